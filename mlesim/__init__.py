@@ -1,0 +1,90 @@
+"""Check maximum likelihood estimators by simulation."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mlesim.errors import InputError
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `mlesim --help` does not wait for NumPy, SciPy and pandas.
+_NAMES_BY_MODULE = {
+    "mlesim.checks": ["Verdict", "Verification", "verify"],
+    "mlesim.fitting": ["Fit", "fit"],
+    "mlesim.models": ["Model"],
+    "mlesim.models.censoring": ["censored"],
+    "mlesim.models.domains": ["choice", "circle", "counts", "interval", "positive", "real", "unit"],
+    "mlesim.models.joint": ["JointModel"],
+    "mlesim.models.regression": ["regression"],
+    "mlesim.models.scipy_model": ["from_scipy"],
+    "mlesim.models.table": ["from_table"],
+    "mlesim.simulation": [
+        "Estimate",
+        "Study",
+        "batched",
+        "grid",
+        "load",
+        "mle",
+        "performance",
+        "simulate",
+    ],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_SUBPACKAGES = ["models", "strategies", "testing"]
+
+__all__ = [
+    "Estimate",
+    "Fit",
+    "InputError",
+    "JointModel",
+    "Model",
+    "Study",
+    "Verdict",
+    "Verification",
+    "batched",
+    "censored",
+    "choice",
+    "circle",
+    "counts",
+    "fit",
+    "from_scipy",
+    "from_table",
+    "grid",
+    "interval",
+    "load",
+    "mle",
+    "models",
+    "performance",
+    "positive",
+    "real",
+    "regression",
+    "simulate",
+    "unit",
+    "verify",
+]
+
+if TYPE_CHECKING:
+    from mlesim import models
+    from mlesim.checks import Verdict, Verification, verify
+    from mlesim.fitting import Fit, fit
+    from mlesim.models import Model
+    from mlesim.models.censoring import censored
+    from mlesim.models.domains import choice, circle, counts, interval, positive, real, unit
+    from mlesim.models.joint import JointModel
+    from mlesim.models.regression import regression
+    from mlesim.models.scipy_model import from_scipy
+    from mlesim.models.table import from_table
+    from mlesim.simulation import Estimate, Study, batched, grid, load, mle, performance, simulate
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"mlesim.{name}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'mlesim' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_MODULE_OF[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_SUBPACKAGES})
