@@ -1,0 +1,155 @@
+"""A batch of data sets of one size."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mlesim.arrays import Floats, Ints
+
+
+class Samples(ABC):
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """The number of data sets."""
+
+    @property
+    @abstractmethod
+    def n(self) -> int:
+        """The size of each."""
+
+    @abstractmethod
+    def take(self, rows: Ints | slice) -> Self: ...
+
+    @abstractmethod
+    def one(self, row: int) -> Any:
+        """One data set as a user's estimator sees it: a copy, which it cannot spoil for others."""
+
+    @abstractmethod
+    def batch(self) -> Any:
+        """A copy of them all, as a batched estimator sees them."""
+
+    @abstractmethod
+    def numbers(self, most: int) -> Floats:
+        """About `most` observations of each data set, spread through it, to guess starts from."""
+
+    @abstractmethod
+    def _followed_by(self, others: Sequence[Any]) -> Self: ...
+
+    @staticmethod
+    def join(parts: Sequence[Samples]) -> Samples:
+        return parts[0] if len(parts) == 1 else parts[0]._followed_by(parts[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnSamples(Samples):
+    """Independent observations. The first column, the response, has the shape (count, n).
+
+    Any other column has that shape too, or (1, n) if it is the same in every replicate.
+    """
+
+    columns: dict[str, Floats]
+    shared: frozenset[str] = frozenset()
+
+    @property
+    def values(self) -> Floats:
+        return next(iter(self.columns.values()))
+
+    @property
+    def count(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def n(self) -> int:
+        return int(self.values.shape[1])
+
+    def _is_shared(self, name: str) -> bool:
+        """`shared` is needed only to tell, in a batch of one, which columns `join` may share."""
+        return name in self.shared or len(self.columns[name]) < self.count
+
+    def take(self, rows: Ints | slice) -> Self:
+        columns = {k: v if self._is_shared(k) else v[rows] for k, v in self.columns.items()}
+        return replace(self, columns=columns, shared=frozenset(filter(self._is_shared, columns)))
+
+    def one(self, row: int) -> Any:
+        if len(self.columns) == 1:
+            return self.values[row].copy()
+        import pandas as pd
+
+        return pd.DataFrame({k: v[row if len(v) > 1 else 0] for k, v in self.columns.items()})
+
+    def batch(self) -> Any:
+        if len(self.columns) == 1:
+            return self.values.copy()
+        return {k: np.broadcast_to(v, self.values.shape).copy() for k, v in self.columns.items()}
+
+    def numbers(self, most: int) -> Floats:
+        return _thinned(self.values, most)
+
+    def thinned(self, most: int) -> Self:
+        return replace(self, columns={k: _thinned(v, most) for k, v in self.columns.items()})
+
+    def _followed_by(self, others: Sequence[ColumnSamples]) -> Self:
+        parts = [self, *others]
+        columns = {
+            name: column
+            if self._is_shared(name)
+            else np.concatenate([part.columns[name] for part in parts])
+            for name, column in self.columns.items()
+        }
+        return replace(self, columns=columns)
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectSamples(Samples):
+    """Data sets of any type, as a JointModel draws them."""
+
+    items: list[Any]
+    size: int
+
+    @property
+    def count(self) -> int:
+        return len(self.items)
+
+    @property
+    def n(self) -> int:
+        return self.size
+
+    def take(self, rows: Ints | slice) -> Self:
+        chosen = self.items[rows] if isinstance(rows, slice) else [self.items[r] for r in rows]
+        return replace(self, items=chosen)
+
+    def one(self, row: int) -> Any:
+        return copy.deepcopy(self.items[row])
+
+    def batch(self) -> Any:
+        return copy.deepcopy(self.items)
+
+    def numbers(self, most: int) -> Floats:
+        numbers = np.ones((self.count, most))
+        for row, item in enumerate(self.items):
+            try:
+                flat = np.asarray(item, dtype=float).ravel()
+            except (TypeError, ValueError):
+                continue
+            if flat.size:
+                numbers[row] = flat[np.arange(most) * flat.size // most]
+        return numbers
+
+    def _followed_by(self, others: Sequence[ObjectSamples]) -> Self:
+        return replace(self, items=[item for part in (self, *others) for item in part.items])
+
+
+def _thinned(values: Floats, most: int) -> Floats:
+    n = values.shape[1]
+    if n <= most:
+        return values
+    # Golden-ratio positions cover sorted data evenly, and fall in step with no periodic layout.
+    positions = np.arange(1, most + 1) * ((5**0.5 - 1) / 2) % 1
+    return values.take(np.sort((positions * n).astype(np.int64)), axis=1)
