@@ -1,0 +1,192 @@
+"""The results of a verification: a verdict for each property, and what they add up to."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from mlesim.checks.evidence import Curve, Errors, Refits, Twins, Witness
+from mlesim.errors import suggest
+from mlesim.results import TEXT_WIDTH, Result, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mlesim.models.base import BaseModel
+    from mlesim.simulation import Study
+
+
+class Verdict(StrEnum):
+    holds = "holds"
+    violated = "violated"
+    inconclusive = "inconclusive"
+    not_applicable = "not_applicable"
+
+    @property
+    def passes(self) -> bool:
+        return self in (Verdict.holds, Verdict.not_applicable)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding(Result):
+    """The verdict on one property, with its reason and its evidence."""
+
+    name: str
+    verdict: Verdict
+    reason: str
+    #: What the property says, in plain words.
+    claim: str = ""
+    gating: bool = True
+    #: Python source that shows a violation again.
+    reproduce: str | None = None
+    witness: Witness | None = None
+    #: For a limit that holds, the smallest simulated n from which it is within tolerance.
+    within_tolerance_from: int | None = None
+    #: For a limit that has not set in, about the n that it needs.
+    needed_n: int | None = None
+    curves: tuple[Curve, ...] = ()
+    refits: tuple[Refits, ...] = ()
+    twins: tuple[Twins, ...] = ()
+
+    def sections(self) -> list[str | pd.DataFrame]:
+        return [f"{self.name}: {self.verdict}. {self.reason}", *_code(self.reproduce)]
+
+    def to_dict(self) -> dict[str, Any]:
+        witness = self.witness and {k: _listed(v) for k, v in vars(self.witness).items()}
+        return {
+            "verdict": self.verdict.value,
+            "reason": self.reason,
+            "claim": self.claim,
+            "gating": self.gating,
+            "reproduce": self.reproduce,
+            "witness": plain(witness),
+            "within_tolerance_from": self.within_tolerance_from,
+            "needed_n": self.needed_n,
+            "curves": plain([asdict(curve) for curve in self.curves]),
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification(Result, Mapping[str, Finding]):
+    """The findings by property, causes before their consequences."""
+
+    properties: dict[str, Finding]
+    model: BaseModel
+    theta: dict[str, float]
+    #: The estimator's label.
+    estimator: str
+    seed: int
+    alpha: float
+    #: Python source that repeats the verification.
+    call: str
+    #: The data sets given to the estimator, and the observations in them.
+    fits: int
+    observations: int
+    errors: tuple[Errors, ...]
+    #: The study is built when first asked for, since most callers want only the verdicts.
+    build_study: Callable[[], Study] = field(kw_only=True)
+
+    def __getitem__(self, name: str) -> Finding:
+        if name not in self.properties:
+            raise KeyError(
+                f"{name!r} was not checked; there are verdicts on {', '.join(self.properties)}."
+                + suggest(name, self.properties)
+            )
+        return self.properties[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.properties)
+
+    def __len__(self) -> int:
+        return len(self.properties)
+
+    def __bool__(self) -> bool:
+        """Otherwise `assert verify(...)` would pass for any estimator."""
+        return self.ok
+
+    @cached_property
+    def study(self) -> Study:
+        return self.build_study()
+
+    def gating(self, verdict: Verdict) -> list[Finding]:
+        """The gating findings with this verdict."""
+        return [f for f in self.values() if f.gating and f.verdict is verdict]
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.verdict.passes for finding in self.values() if finding.gating)
+
+    @property
+    def exit_status(self) -> int:
+        """0 if ok, 1 if a gating property is violated, and otherwise 3."""
+        return 0 if self.ok else 1 if self.gating(Verdict.violated) else 3
+
+    @property
+    def title(self) -> str:
+        theta = ", ".join(f"{name} = {value:.10g}" for name, value in self.theta.items())
+        return f"{self.model.name} at {theta}, estimated by {self.estimator}"
+
+    @property
+    def summary(self) -> str:
+        """The outcome in a sentence or two."""
+        if self.ok:
+            idle = ", ".join(finding.name for finding in self.gating(Verdict.not_applicable))
+            return "Every gating property holds" + (
+                f", or does not apply ({idle})." if idle else "."
+            )
+        return " ".join(
+            f"{verdict.capitalize()}: {', '.join(finding.name for finding in findings)}."
+            for verdict in (Verdict.violated, Verdict.inconclusive)
+            if (findings := self.gating(verdict))
+        )
+
+    @property
+    def ranked(self) -> list[Finding]:
+        """The findings in reading order: the root cause first, and those that do not gate last."""
+        order = {Verdict.violated: 0, Verdict.inconclusive: 1}
+        return sorted(self.values(), key=lambda f: (not f.gating, order.get(f.verdict, 2)))
+
+    def sections(self) -> list[str | pd.DataFrame]:
+        sections: list[str | pd.DataFrame] = [f"{self.title}\n{self.summary}"]
+        for finding in self.ranked:
+            head = f"{finding.name}: {finding.verdict.replace('_', ' ')}"
+            if not finding.gating:
+                fact = "yes" if finding.verdict is Verdict.holds else finding.verdict
+                fact = "no" if finding.verdict is Verdict.violated else fact.replace("_", " ")
+                head = f"{finding.name} (for information, never a failure): {fact}"
+            reason = textwrap.indent(textwrap.fill(finding.reason, TEXT_WIDTH - 2), "  ")
+            code = _code(finding.reproduce) if finding.gating else []
+            sections.append("\n".join([head, reason, *code]))
+        sections.append(
+            f"{self.fits:,} fits on {self.observations:,} observations, seed {self.seed}. The "
+            "limits say nothing about a given small n; for that, use fit.check()."
+        )
+        return sections
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "summary": self.summary,
+            "model": self.model.name,
+            "theta": plain(self.theta),
+            "estimator": self.estimator,
+            "seed": self.seed,
+            "alpha": self.alpha,
+            "call": self.call,
+            "fits": self.fits,
+            "observations": self.observations,
+            "properties": {name: finding.to_dict() for name, finding in self.items()},
+        }
+
+
+def _code(source: str | None) -> list[str]:
+    return [textwrap.indent(source, "    ")] if source else []
+
+
+def _listed(value: Any) -> Any:
+    """A DataFrame as its columns; anything else as it is."""
+    return value.to_dict("list") if hasattr(value, "columns") else value
