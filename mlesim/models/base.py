@@ -6,12 +6,13 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Bools, Floats
 from mlesim.calculus import Path
 from mlesim.errors import InputError, suggest
 from mlesim.models.domains import Domain, real, require_domain
@@ -74,6 +75,10 @@ class BaseModel(ABC):
     def given(self, samples: Samples) -> BaseModel:
         """The model, able to simulate data with the same known columns as `samples`."""
         return self
+
+    def admits(self, samples: Samples) -> Bools:
+        """Which of another model's samples lie in this one's support."""
+        return np.ones(samples.count, dtype=bool)
 
     def quadrature(self, theta: Floats) -> Quadrature | None:
         return None
@@ -143,7 +148,7 @@ class BaseModel(ABC):
                 raise InputError(f"{self.name} already has {name!r}; choose another name.")
             if not callable(function):
                 raise InputError(f"{name} must be a function of parameters, not {function!r}.")
-            for wanted in _wanted(function, known):
+            for wanted in wanted_names(function, known):
                 self._require_name(wanted, dict.fromkeys(known))
             model.derived[name] = function
         return model
@@ -167,6 +172,16 @@ class BaseModel(ABC):
         if key not in self._memo:
             self._memo[key] = compute()
         return self._memo[key]
+
+    def by_structure(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """`compute()`, kept across calls for all models with the same `structure`."""
+        structure = self.structure
+        if structure is None:
+            return self.remembered(key, compute)
+        facts = self.remembered("facts", lambda: _facts(structure))
+        if key not in facts:
+            facts[key] = compute()
+        return facts[key]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_memo": None if self._memo is None else {}}
@@ -228,7 +243,7 @@ class BaseModel(ABC):
             return theta
         values: dict[str, Any] = {**self.fixed, **dict(zip(self.params, theta, strict=True))}
         for name, function in self.derived.items():
-            arguments = {key: values[key] for key in _wanted(function, list(values))}
+            arguments = {key: values[key] for key in wanted_names(function, list(values))}
             values[name] = _derived_values(name, function, arguments, theta.shape[1:])
         return np.array([values[name] for name in self.names])
 
@@ -280,6 +295,11 @@ class BaseModel(ABC):
         return f"<{self.name}: {'; '.join(parts)}>"
 
 
+@lru_cache(maxsize=256)
+def _facts(structure: Hashable) -> dict[Hashable, Any]:
+    return {}
+
+
 def _parameter_domain(name: object, domain: object) -> Domain:
     if not isinstance(name, str):
         raise InputError(f"A parameter's name must be a string, not {name!r}.")
@@ -318,9 +338,9 @@ def _source(value: Any, most: int = 1000) -> str:
     return repr(np.asarray(value).tolist()) if len(value) <= most else "..."
 
 
-def _wanted(function: Callable[..., Any], known: list[str]) -> list[str]:
-    """The names that a derived quantity's function asks for."""
-    parameters = inspect.signature(function).parameters.values()
+def wanted_names(function: Callable[..., Any], known: list[str], skip: int = 0) -> list[str]:
+    """The names that a user's function asks for, after its first `skip` arguments."""
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
     named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     wanted = [p.name for p in named if p.default is p.empty or p.name in known]
     if any(p.kind is p.VAR_KEYWORD for p in parameters):

@@ -42,6 +42,10 @@ class Likelihood(ABC):
         """The derivatives of each observation's term, on a last axis; None if there are none."""
         return None
 
+    def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats | None:
+        terms = self.terms(theta, units, rows)
+        return None if terms is None else terms.score
+
 
 class FunctionLikelihood(Likelihood):
     """Any batched function `value(theta, rows)`, differentiated by finite differences."""
@@ -80,3 +84,6 @@ class SumLikelihood(Likelihood):
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
         return self._formula.terms(theta, units, self.rows(rows))
+
+    def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+        return self._formula.terms(theta, units, self.rows(rows), order=1).score

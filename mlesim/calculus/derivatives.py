@@ -1,0 +1,124 @@
+"""Directional derivatives of a graph, with one rule for each operation.
+
+Derivatives run forward from the inputs, so each stays of the size of its own value times the
+relative step. That keeps data at 1e-200 or 1e200 in range, and a branch that is not taken cannot
+leak a NaN.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mlesim.calculus.graph import SELECTIONS, Node, Untraceable, make
+from mlesim.calculus.special import HALF_LOG_TWO_PI, seam
+
+_TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+
+
+def _gamma_density(a: Node, x: Node) -> Any:
+    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
+
+
+def _beta_density(a: Node, b: Node, x: Node) -> Any:
+    return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+
+
+def _t_density(df: Node, t: Node) -> Any:
+    log_norm = special.betaln(df / 2, 0.5) + 0.5 * np.log(df)
+    return np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - log_norm)
+
+
+#: The slope of a function in its last argument, given its value y and its arguments.
+SLOPES: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda y, x: 0.5 / y,
+    "exp": lambda y, x: y,
+    "expm1": lambda y, x: np.exp(x),
+    "log1p": lambda y, x: 1 / (1 + x),
+    "sin": lambda y, x: np.cos(x),
+    "cos": lambda y, x: -np.sin(x),
+    "arctan": lambda y, x: 1 / (1 + x * x),
+    "arcsinh": lambda y, x: 1 / np.sqrt(1 + x * x),
+    "softplus": lambda y, x: special.expit(x),
+    "expit": lambda y, x: y * special.expit(-x),
+    "erf": lambda y, x: _TWO_OVER_ROOT_PI * np.exp(-x * x),
+    "erfc": lambda y, x: -_TWO_OVER_ROOT_PI * np.exp(-x * x),
+    "erfcx": lambda y, x: 2 * x * y - _TWO_OVER_ROOT_PI,
+    "ndtr": lambda y, x: np.exp(-0.5 * x * x - HALF_LOG_TWO_PI),
+    "log_ndtr": lambda y, x: math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)),
+    "ndtri": lambda y, x: np.exp(0.5 * y * y + HALF_LOG_TWO_PI),
+    "i0e": lambda y, x: special.i1e(x) - seam(x < 0, -y, y),
+    "i1e": lambda y, x: special.i0e(x) - seam(x == 0, 0.5, y / x) - seam(x < 0, -y, y),
+    "gammainc": lambda y, a, x: _gamma_density(a, x),
+    "gammaincc": lambda y, a, x: -_gamma_density(a, x),
+    "betainc": lambda y, a, b, x: _beta_density(a, b, x),
+    "stdtr": lambda y, df, t: _t_density(df, t),
+}
+
+
+class Direction:
+    """Differentiates along one direction, given by the derivative of each seed node."""
+
+    def __init__(self, seeds: Mapping[int, Node], zero: Node) -> None:
+        self._known, self._zero = dict(seeds), zero
+
+    def __call__(self, output: Node) -> Node:
+        pending = [output]
+        while pending:
+            node = pending[-1]
+            needed = [arg for arg in _varying_args(node) if arg.index not in self._known]
+            if node.index in self._known:
+                pending.pop()
+            elif needed:
+                pending += needed
+            else:
+                changes = [self._known[arg.index] for arg in _varying_args(node)]
+                constant = all(change.is_constant(0) for change in changes)
+                self._known[node.index] = self._zero if constant else _chain_rule(node, changes)
+        return self._known[output.index]
+
+
+def _varying_args(node: Node) -> tuple[Node, ...]:
+    """The arguments whose changes matter to the node's."""
+    if node.op in SELECTIONS:
+        return node.args[1:]
+    if node.op == "apply":
+        return node.args[:1]
+    return () if node.op in ("floor", "rint") else node.args
+
+
+def _chain_rule(node: Node, changes: list[Node]) -> Any:
+    a, b = node.args[0], node.args[-1]
+    da, db = changes[0], changes[-1]
+    match node.op:
+        case "add" | "sub" | "neg":
+            return make(node.op, *changes)
+        case "variable":
+            return da
+        case "mul":
+            return make("add", make("mul", da, b), make("mul", a, db))
+        case "div":
+            return (da - node * db) * (1 / b)
+        case "log_abs":
+            return da * (1 / a)
+        case "abs":
+            return seam(a < 0, -da, da)
+        case "where" | "seam":
+            return make("seam", a, da, db)
+        case "apply":
+            inner = Direction({a.index: a.graph.constant(1)}, a.graph.constant(0))
+            return make("apply", a, inner(b)) * da
+    if not all(change.is_constant(0) for change in changes[:-1]):
+        raise Untraceable(f"{node.op} has no closed-form derivative in its shape arguments")
+    return SLOPES[node.op](node, *node.args) * db
+
+
+def expansion(value: Node, directions: list[Mapping[int, Node]], order: int) -> list[Node]:
+    """The value, then its first derivatives, then the upper triangle of the second, by rows."""
+    along = [Direction(seeds, value.graph.constant(0)) for seeds in directions]
+    first = [derivative(value) for derivative in along] if order else []
+    if order < 2:
+        return [value, *first]
+    return [value, *first, *(later(g) for j, g in enumerate(first) for later in along[j:])]

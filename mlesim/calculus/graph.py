@@ -1,0 +1,183 @@
+"""Expression graphs. A node stands in for an array, and records what NumPy is asked to do."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+LOGICAL = frozenset({"and", "or", "not"})
+#: "seam" chooses between two ways to compute one smooth function; "where" may make a kink.
+SELECTIONS = frozenset({"where", "seam"})
+
+#: What each NumPy or SciPy function does to nodes, by name. `tracing` fills it in.
+TRACED: dict[str, Callable[..., Any]] = {}
+
+_FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg}
+
+
+class Untraceable(Exception):
+    """The function does something that a graph cannot record."""
+
+
+class Node(NDArrayOperatorsMixin):
+    __slots__ = ("args", "graph", "index", "op", "payload")
+
+    def __init__(self, graph: Graph, op: str, args: tuple[Node, ...], payload: Any) -> None:
+        self.graph, self.op, self.args, self.payload = graph, op, args, payload
+        self.index = len(graph.nodes)
+
+    @property
+    def boolean(self) -> bool:
+        return self.op in COMPARISONS or self.op in LOGICAL
+
+    def is_constant(self, value: float) -> bool:
+        return self.op == "constant" and self.payload == value
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise Untraceable(f"it uses {ufunc.__name__} with options or as a reduction")
+        return _rule(ufunc.__name__)(*map(self.graph.lift, inputs))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return _rule(function.__name__)(*args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        # After np.asarray(x), NumPy holds a node as an object and calls x.log() for np.log(x).
+        if name in TRACED:
+            return lambda *others: TRACED[name](self, *others)
+        raise AttributeError(f"it uses the array attribute {name!r}")
+
+    def __bool__(self) -> NoReturn:
+        raise Untraceable("it branches with `if` on a value; np.where can be traced")
+
+    def __float__(self) -> NoReturn:
+        raise Untraceable("it converts a value to a float, as `math` functions do")
+
+    # The mixin's in-place operators pass `out=`; a node is immutable, so these rebind instead.
+    def __iadd__(self, other: Any) -> Any:
+        return self + other
+
+    def __isub__(self, other: Any) -> Any:
+        return self - other
+
+    def __imul__(self, other: Any) -> Any:
+        return self * other
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self / other
+
+
+def _rule(name: str) -> Callable[..., Any]:
+    if name not in TRACED:
+        raise Untraceable(f"it calls {name}, which has no derivative rule")
+    return TRACED[name]
+
+
+class Graph:
+    """Nodes in the order they were made. Equal expressions are one node."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._known: dict[Hashable, Node] = {}
+
+    @property
+    def key(self) -> Hashable:
+        return tuple(self._known)
+
+    def input(self, name: Hashable) -> Node:
+        return self._intern("input", (), name, name)
+
+    def constant(self, value: float) -> Node:
+        return self._intern("constant", (), float(value), float(value).hex())
+
+    def lift(self, value: Any) -> Node:
+        if isinstance(value, Node):
+            return value
+        if isinstance(value, float | int):
+            return self.constant(value)
+        array = np.asarray(value)
+        if array.size != 1:
+            raise Untraceable("it combines values with an array of its own")
+        item = array.item()
+        return item if isinstance(item, Node) else self.constant(item)
+
+    def number(self, value: Any) -> Node:
+        node = self.lift(value)
+        return self.make("where", node, 1.0, 0.0) if node.boolean else node
+
+    def truth(self, value: Any) -> Node:
+        node = self.lift(value)
+        return node if node.boolean else self.make("ne", node, 0.0)
+
+    def make(self, op: str, *operands: Any) -> Node:
+        """The node for one operation, with truth values and numbers converted as NumPy would."""
+        conditions = len(operands) if op in LOGICAL else int(op in SELECTIONS)
+        args = (*map(self.truth, operands[:conditions]), *map(self.number, operands[conditions:]))
+        simpler = self._simplified(op, args)
+        return self._intern(op, args, None, None) if simpler is None else simpler
+
+    def _simplified(self, op: str, args: tuple[Node, ...]) -> Node | None:
+        """Only rules that change no digit: terms are never regrouped, so none can cancel anew."""
+        first, last = args[0], args[-1]
+        if op in _FOLDED and all(arg.op == "constant" for arg in args):
+            return self.constant(_FOLDED[op](*(arg.payload for arg in args)))
+        match op:
+            case "add" | "sub" if last.is_constant(0):
+                return first
+            case "add" | "sub" if first.is_constant(0):
+                return last if op == "add" else self.make("neg", last)
+            case "mul" | "div" if first.is_constant(0) or last.is_constant(1):
+                return first
+            case "mul" if last.is_constant(0) or first.is_constant(1):
+                return last
+            case "neg" | "abs" if first.op == "neg":
+                return first.args[0] if op == "neg" else self.make("abs", first.args[0])
+            case "where" | "seam" if args[1] is last:
+                return last
+            case "add" | "mul" if first.index > last.index:
+                return self.make(op, last, first)
+        return None
+
+    def _intern(self, op: str, args: tuple[Node, ...], payload: Any, label: Hashable) -> Node:
+        key = (op, label, *[arg.index for arg in args])
+        node = self._known.get(key)
+        if node is None:
+            node = self._known[key] = Node(self, op, args, payload)
+            self.nodes.append(node)
+        return node
+
+
+def make(op: str, *operands: Any) -> Node:
+    """`Graph.make` on the graph of whichever operand is a node."""
+    for operand in operands:
+        if isinstance(operand, Node):
+            return operand.graph.make(op, *operands)
+    raise Untraceable("it hides a value inside another array")
+
+
+def reachable(outputs: Iterable[Node], stop: Iterable[Node] = ()) -> list[Node]:
+    """The nodes that `outputs` need, each after its arguments, not looking behind `stop`."""
+    stops = {node.index for node in stop}
+    found: dict[int, Node] = {}
+    pending = list(outputs)
+    while pending:
+        node = pending.pop()
+        if node.index not in found:
+            found[node.index] = node
+            if node.index not in stops:
+                pending.extend(node.args)
+    return [found[index] for index in sorted(found)]
+
+
+def dependents(nodes: list[Node], sources: Iterable[Node]) -> set[int]:
+    """The indices of the sources and of all those `nodes` (in order) that depend on one."""
+    found = {source.index for source in sources}
+    for node in nodes:
+        if any(arg.index in found for arg in node.args):
+            found.add(node.index)
+    return found

@@ -1,0 +1,40 @@
+"""What a formula offers once it is bound to data, compiled or not."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mlesim.arrays import Floats, Ints
+
+#: One entry for each parameter, of shape (B,), or (B, n) for a value per observation.
+Point = Floats | Sequence[Floats]
+
+
+class Derivatives(NamedTuple):
+    value: Floats
+    score: Floats
+    hessian: Floats
+
+
+class BoundFormula(ABC):
+    """`rows` picks the data for each of the B points. Derivatives are along `units`: (p, B) for
+    one direction along each parameter, or (p, p, B) for general ones, as [parameter, direction].
+    With `order=1` the Hessian may be left empty.
+    """
+
+    count: int
+    n: int
+    rough: bool
+    errors: dict[int, str]
+
+    @abstractmethod
+    def value(self, theta: Point, rows: Ints) -> Floats:
+        """The sum over each row's observations, (B,)."""
+
+    @abstractmethod
+    def sums(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
+        """The sum and its derivatives: (B,), (p, B) and (p, p, B)."""
+
+    @abstractmethod
+    def terms(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
+        """The same before summing, with a last axis of length n."""

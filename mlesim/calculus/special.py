@@ -1,0 +1,107 @@
+"""Functions that keep their digits, and those of their derivatives, where the plain forms cancel.
+
+Each works on arrays and on nodes alike.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mlesim.calculus.graph import Node, make
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def seam(condition: Any, one_way: Any, other_way: Any) -> Any:
+    """np.where between two ways to compute the same smooth function: it leaves no kink."""
+    if isinstance(condition, Node):
+        return make("seam", condition, one_way, other_way)
+    if isinstance(one_way, Node) or isinstance(other_way, Node):
+        return one_way if condition else other_way
+    return np.where(condition, one_way, other_way)
+
+
+def univariate(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Differentiate `function` once, in its own argument, rather than once for each parameter."""
+
+    @wraps(function)
+    def applied(x: Any) -> Any:
+        if isinstance(x, Node):
+            variable = make("variable", x)
+            return make("apply", variable, function(variable))
+        with np.errstate(all="ignore"):  # Both sides of a seam are computed everywhere.
+            return function(np.asarray(x, dtype=float))
+
+    return applied
+
+
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    """Horner's rule, from the constant term up."""
+    total: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+# B(2k) / (2k (2k - 1)), with B the Bernoulli numbers. From x = 10, the next term is 3e-17.
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+
+
+@univariate
+def stirling_error(x: Any) -> Any:
+    """log Gamma(x) less Stirling's (x - 1/2) log x - x + log(2 pi) / 2, for x > 0."""
+    small = x < 10
+    y = seam(small, x + 10, x)
+    inverse = 1 / y
+    # Gamma(x + 10) / Gamma(x + 1), with the factors paired from the outside in.
+    pair = x * (x + 10)
+    rising = (pair + 9) * (pair + 16) * (pair + 21) * (pair + 24) * (x + 5)
+    shift = (y - 0.5) * np.log(y) - (x + 0.5) * np.log(x) - 10 - np.log(rising)
+    return inverse * polynomial(inverse * inverse, _STIRLING) + seam(small, shift, 0.0)
+
+
+@univariate
+def log1p_ratio(z: Any) -> Any:
+    """log(1 + z) / z, which is 1 at 0."""
+    # At |z| = 0.02 the series' second derivative is off by 1e-16, and the quotient's by 1e-12.
+    series = polynomial(z, [(-1) ** k / (k + 1) for k in range(12)])
+    return seam((z < 0.02) & (z > -0.02), series, np.log1p(z) / z)
+
+
+def log_tangent_gap(x: Any, mean: Any) -> Any:
+    """log z - (z - 1) at z = x / mean: the part of a log-density that a huge count multiplies."""
+    z = x / mean
+    return seam(z > 1e-300, np.log(z), np.log(x) - np.log(mean)) - (z - 1)
+
+
+def poisson_log_mass(x: Any, mean: Any) -> Any:
+    """The Poisson log-probability in saddle-point form, exact for counts up to 2**53."""
+    normaliser = stirling_error(x) + 0.5 * np.log(x) + HALF_LOG_TWO_PI
+    z = mean / x
+    return seam(x > 0, x * (np.log(z) - (z - 1)) - normaliser, -mean)
+
+
+@univariate
+def log_scaled_bessel(x: Any) -> Any:
+    """log(exp(-x) I0(x)), whose derivative I1 / I0 - 1 cancels for large x."""
+    # Hankel's expansion has the terms ((2k - 1)!!)**2 / (k! (8x)**k); at 200 the ninth is 2e-18.
+    terms = np.cumprod([(2 * k - 1) ** 2 / (8 * k) for k in range(1, 9)]).tolist()
+    inverse = 1 / x
+    large = np.log1p(inverse * polynomial(inverse, terms)) - 0.5 * np.log(x) - HALF_LOG_TWO_PI
+    return seam(x > 200, large, np.log(special.i0e(x)))
+
+
+def log_beta_remainder(a: Any, b: Any) -> Any:
+    """log B(a, b) less a log(a / (a + b)) + b log(b / (a + b))."""
+    errors = stirling_error(a) + stirling_error(b) - stirling_error(a + b)
+    return errors + 0.5 * np.log(1 / a + 1 / b) + HALF_LOG_TWO_PI
+
+
+@univariate
+def log_one_minus_exp(x: Any) -> Any:
+    """log(1 - exp(x)) for x < 0, from whichever form keeps its digits."""
+    return seam(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))

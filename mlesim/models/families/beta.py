@@ -1,0 +1,36 @@
+"""A proportion strictly between 0 and 1, with mean a / (a + b)."""
+
+from typing import Any
+
+import numpy as np
+
+from mlesim.calculus.special import log_beta_remainder, log_tangent_gap
+from mlesim.models.domains import Domain, positive
+from mlesim.models.families._summaries import mean_and_sd
+from mlesim.models.model import Model
+
+
+def logpdf(x: Any, a: Any, b: Any) -> Any:
+    # Written about the mean, so that large a and b multiply only small terms.
+    gaps = a * log_tangent_gap(x, a / (a + b)) + b * log_tangent_gap(1 - x, b / (a + b))
+    return gaps - log_beta_remainder(a, b) - (np.log(x) + np.log1p(-x))
+
+
+def sample(rng: np.random.Generator, size: int, a: Any, b: Any) -> Any:
+    return rng.beta(a, b, size)
+
+
+def start(x: Any) -> Any:
+    centre, spread = mean_and_sd(x)
+    total = centre * (1 - centre) / spread**2 - 1
+    return {"a": centre * total, "b": (1 - centre) * total}
+
+
+beta = Model(
+    logpdf,
+    sample,
+    params={"a": positive, "b": positive},
+    support=Domain(0.0, 1.0),
+    start=start,
+    name="beta",
+)

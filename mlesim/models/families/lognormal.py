@@ -1,0 +1,37 @@
+"""A positive value whose logarithm is normal(mu, sigma)."""
+
+from typing import Any
+
+import numpy as np
+
+from mlesim.models.domains import positive, real
+from mlesim.models.families import normal
+from mlesim.models.families._summaries import mean_and_sd
+from mlesim.models.model import Model
+
+
+def logpdf(x: Any, mu: Any, sigma: Any) -> Any:
+    return normal.logpdf(np.log(x), mu, sigma) - np.log(x)
+
+
+def logsf(x: Any, mu: Any, sigma: Any) -> Any:
+    return normal.logsf(np.log(x), mu, sigma)
+
+
+def sample(rng: np.random.Generator, size: int, mu: Any, sigma: Any) -> Any:
+    return np.exp(normal.sample(rng, size, mu, sigma))
+
+
+def mle(x: Any) -> Any:
+    return mean_and_sd(np.log(x))
+
+
+lognormal = Model(
+    logpdf,
+    sample,
+    params={"mu": real, "sigma": positive},
+    support=positive,
+    logsf=logsf,
+    mle=mle,
+    name="lognormal",
+)

@@ -1,0 +1,36 @@
+"""An overdispersed count, with variance mean + mean**2 / size."""
+
+from typing import Any
+
+import numpy as np
+
+from mlesim.calculus.special import poisson_log_mass, stirling_error
+from mlesim.models.domains import counts, positive
+from mlesim.models.model import Model
+
+
+def logpdf(x: Any, mean: Any, size: Any) -> Any:
+    # A Poisson term, and corrections that each vanish as size grows, so that nothing cancels.
+    ratio = (x + size) / (mean + size)
+    gap = size * (np.log(ratio) - (ratio - 1)) - 0.5 * np.log1p(x / size)
+    errors = stirling_error(x + size) - stirling_error(size)
+    return poisson_log_mass(x, ratio * mean) + (gap + errors)
+
+
+def sample(rng: np.random.Generator, count: int, mean: Any, size: Any) -> Any:
+    return rng.poisson(rng.standard_gamma(size, count) * (mean / size))
+
+
+def start(x: Any) -> Any:
+    mean = x.mean(axis=-1)
+    return {"mean": mean, "size": mean**2 / np.maximum(x.var(axis=-1) - mean, mean / 100)}
+
+
+negative_binomial = Model(
+    logpdf,
+    sample,
+    params={"mean": positive, "size": positive},
+    support=counts,
+    start=start,
+    name="negative_binomial",
+)

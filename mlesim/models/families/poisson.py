@@ -1,0 +1,32 @@
+"""A count of events at a constant rate over a known exposure."""
+
+from typing import Any
+
+import numpy as np
+
+from mlesim.calculus.special import poisson_log_mass
+from mlesim.models.domains import counts, nonnegative, positive
+from mlesim.models.model import Model
+
+
+def logpdf(x: Any, rate: Any, exposure: Any) -> Any:
+    return poisson_log_mass(x, rate * exposure)
+
+
+def sample(rng: np.random.Generator, size: int, rate: Any, exposure: Any) -> Any:
+    return rng.poisson(rate * exposure, size)
+
+
+def mle(x: Any, exposure: Any) -> Any:
+    return {"rate": x.sum(axis=-1) / np.broadcast_to(exposure, x.shape).sum(axis=-1)}
+
+
+poisson = Model(
+    logpdf,
+    sample,
+    params={"rate": nonnegative},
+    support=counts,
+    mle=mle,
+    constants={"exposure": positive},
+    name="poisson",
+).fix(exposure=1)

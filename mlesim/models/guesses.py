@@ -1,0 +1,74 @@
+"""Call a model's `start` or `mle` function on a batch of samples."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mlesim.arrays import Floats
+from mlesim.errors import InputError
+
+
+def apply_to_rows(
+    function: Callable[..., Any],
+    x: Floats,
+    known: Mapping[str, Any],
+    names: Sequence[str],
+    *,
+    batched: bool,
+) -> Floats:
+    """`function(x, **known)` for each row of x, as (names, B). What it leaves out is NaN."""
+    with np.errstate(all="ignore"):
+        if batched:
+            return _stacked(function(_read_only(x), **known), names, x.shape[:1])
+        out = np.full((len(names), len(x)), np.nan)
+        for row, sample in enumerate(x):
+            try:
+                answer = function(sample.copy(), **_of_row(known, row))
+            except (ArithmeticError, ValueError):  # No answer for this sample: the search decides.
+                continue
+            out[:, row] = _stacked(answer, names, ())
+        return out
+
+
+def takes_batches(
+    function: Callable[..., Any], x: Floats, known: Mapping[str, Any], names: Sequence[str]
+) -> bool:
+    """Whether the function reduces along the last axis, tried on a few example rows."""
+    singly = apply_to_rows(function, x, known, names, batched=False)
+    try:
+        together = apply_to_rows(function, x, known, names, batched=True)
+    except Exception:
+        return False
+    return np.isfinite(singly).any().item() and np.allclose(
+        singly, together, rtol=1e-9, atol=0, equal_nan=True
+    )
+
+
+def _read_only(x: Floats) -> Floats:
+    view = x.view()
+    view.flags.writeable = False
+    return view
+
+
+def _of_row(known: Mapping[str, Any], row: int) -> dict[str, Any]:
+    return {k: v[row if len(v) > 1 else 0] if np.ndim(v) == 2 else v for k, v in known.items()}
+
+
+def _stacked(answer: Any, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
+    if not isinstance(answer, Mapping):
+        values = (
+            answer if isinstance(answer, tuple | list) or np.ndim(answer) > len(shape) else [answer]
+        )
+        if len(values) != len(names):
+            raise InputError(
+                f"`start` and `mle` must return a dict, or one value for each of "
+                f"{', '.join(names)}; this one returned {len(values)}."
+            )
+        answer = dict(zip(names, values, strict=True))
+    if unknown := [name for name in answer if name not in names]:
+        raise InputError(f"`start` or `mle` returned {unknown[0]!r}, which is not a parameter.")
+    out = np.empty((len(names), *shape))
+    for j, name in enumerate(names):
+        out[j] = answer.get(name, np.nan)
+    return out

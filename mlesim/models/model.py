@@ -1,0 +1,301 @@
+"""A model of independent observations, given by a log-density in plain NumPy."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlesim.arrays import Bools, Floats
+from mlesim.calculus import Formula, Path
+from mlesim.errors import InputError
+from mlesim.models.base import BaseModel, wanted_names
+from mlesim.models.domains import Domain, real, require_domain
+from mlesim.models.guesses import apply_to_rows, takes_batches
+from mlesim.models.likelihood import SumLikelihood
+from mlesim.models.reading import column_names, find_column, is_table, numeric_column
+from mlesim.models.samples import ColumnSamples, Samples
+from mlesim.models.symmetry import Symmetry, find_symmetry
+
+if TYPE_CHECKING:
+    from mlesim.models.law import Quadrature
+
+
+def example_values(domain: Domain) -> Floats:
+    """Five ordinary members of a domain, to try a function on."""
+    if domain.values is not None:
+        return np.resize(domain.values, 5)
+    if domain.integer:
+        return np.minimum(
+            max(domain.low, min(0, domain.high - 7)) + np.array([1, 0, 2, 7, 3.0]), domain.high
+        )
+    return domain.move(domain.centre, np.array([0.3, -0.8, 1.1, -0.2, 0.65]))
+
+
+class Model(BaseModel):
+    """Independent observations with the log-density `logpdf(x, **params)`.
+
+    `sample(rng, size, **params)` draws `size` of them; without it, a sampler is derived from the
+    density. `logsf` is the log of the survival function, for censoring. `start(x)` and `mle(x)`
+    give start values and a closed-form estimate, as a dict or in `params` order; they run faster if
+    they reduce along `axis=-1`. `constants` declares known quantities, which `fix` sets.
+    """
+
+    def __init__(
+        self,
+        logpdf: Callable[..., Any],
+        sample: Callable[..., Any] | None = None,
+        params: Mapping[str, Domain] | None = None,
+        support: Domain = real,
+        *,
+        logsf: Callable[..., Any] | None = None,
+        start: Callable[..., Any] | None = None,
+        mle: Callable[..., Any] | None = None,
+        constants: Mapping[str, Domain] | None = None,
+        name: str = "model",
+    ) -> None:
+        super().__init__(params or {}, constants=constants, name=name)
+        self.logpdf, self.sample, self.logsf = logpdf, sample, logsf
+        self.start, self.mle = start, mle
+        self.support = require_domain("support", support)
+        names = [*self.declared, *self.constants]
+        #: The name of the observations' column in simulated data.
+        self.response = "observed" if "x" in names else "x"
+        _require_signature("logpdf", logpdf, ["x"], names)
+        for role, function, leading in (
+            ("sample", sample, ["rng", "size"]),
+            ("logsf", logsf, ["x"]),
+        ):
+            if function is not None:
+                _require_signature(role, function, leading, names)
+
+    # The likelihood.
+
+    @property
+    def row_constants(self) -> list[str]:
+        """The fixed names that have a value for each observation."""
+        return [name for name, value in self.fixed.items() if not isinstance(value, float)]
+
+    def formula(self, term: Callable[..., Any], columns: Mapping[str, Floats]) -> Formula:
+        """`term(**columns, **params)`, with this model's fixed values; `columns` are examples."""
+        self.require_constants()
+        domains = {**self.declared, **self.constants}
+        examples = {**columns, **{k: example_values(domains[k]) for k in self.row_constants}}
+        names = list(examples)
+        for j, (name, domain) in enumerate(self.params.items()):
+            examples[name] = np.roll(example_values(domain), j + 1)
+        numbers = {name: value for name, value in self.fixed.items() if isinstance(value, float)}
+        return Formula(term, names, list(self.params), numbers, examples)
+
+    @property
+    def _density(self) -> Formula:
+        def term(**arguments: Any) -> Any:
+            return self.logpdf(arguments.pop(self.response), **arguments)
+
+        examples = {self.response: example_values(self.support)}
+        formula: Formula = self.remembered("density", lambda: self.formula(term, examples))
+        return formula
+
+    @property
+    def path(self) -> Path:
+        return self._density.path
+
+    @property
+    def structure(self) -> Hashable | None:
+        key = self._density.key
+        return key and (key, tuple(self.params.items()), self.support, self.start, self.mle)
+
+    def likelihood(self, samples: Samples) -> SumLikelihood:
+        bound = self._density.bind(self._columns(samples))
+        return SumLikelihood(bound, list(self.params.values()))
+
+    def log_density(self, x: ArrayLike, theta: Floats) -> Floats:
+        """At one theta, with -inf outside the support."""
+        x = np.asarray(x, dtype=float)
+        inside = self.support.contains(x)
+        values = np.full(x.shape, -np.inf)
+        values[inside] = self._pointwise(x[inside], np.asarray(theta)[:, None])
+        return values
+
+    def _pointwise(self, x: Floats, theta: Floats) -> Floats:
+        """Each x at its own column of theta, or all at one; any row constants at their first."""
+        if not len(x):
+            return x
+        shape = (1, -1) if theta.shape[1] == 1 else (-1, 1)
+        x = x.reshape(shape)
+        known = {k: np.full(x.shape, v[0, 0]) for k, v in self.known_columns(1).items()}
+        bound = self._density.bind({self.response: x, **known})
+        terms = bound.terms(theta, np.ones_like(theta), np.arange(len(x)), order=0).value
+        return np.fmax(terms.ravel(), -np.inf)
+
+    @property
+    def symmetry(self) -> Symmetry:
+        if self.row_constants:
+            return Symmetry()
+        model = self.prepared()
+        found: Symmetry = model.by_structure(
+            "symmetry", lambda: find_symmetry(model._pointwise, model.params, model.support)
+        )
+        return found
+
+    def quadrature(self, theta: Floats) -> Quadrature | None:
+        from mlesim.models.law import quadrature_of
+
+        return quadrature_of(self, theta)
+
+    # Hints for the fitter.
+
+    def closed_form(self, samples: Samples) -> Floats | None:
+        if self.mle is None or self.params != self.declared:
+            return None
+        return self._guess(self.mle, samples)
+
+    def first_guess(self, samples: Samples) -> Floats | None:
+        function = self.start or self.mle
+        return None if function is None else self._guess(function, samples)
+
+    def _guess(self, function: Callable[..., Any], samples: Samples) -> Floats:
+        columns, names = self._columns(samples), list(self.declared)
+        wanted = wanted_names(function, list(self.fixed), skip=1)
+        known = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
+
+        def is_batched() -> bool:
+            x = np.random.default_rng(0).choice(example_values(self.support), size=(4, 9))
+            few = {k: np.resize(v, x.shape) if np.ndim(v) else v for k, v in known.items()}
+            return takes_batches(function, x, few, names)
+
+        batched = self.by_structure(("batched", function), is_batched)
+        values = apply_to_rows(function, columns[self.response], known, names, batched=batched)
+        return values[[names.index(name) for name in self.params]]
+
+    def thinned(self, samples: Samples, most: int) -> Samples:
+        return ColumnSamples(self._columns(samples)).thinned(most)
+
+    def admits(self, samples: Samples) -> Bools:
+        return self.support.contains(self._columns(samples)[self.response]).all(axis=1)
+
+    # Data, simulated and real.
+
+    def known_columns(self, n: int) -> dict[str, Floats]:
+        """The row constants, repeated in turn to fill n rows: each (1, n)."""
+        for name in self.row_constants:
+            if isinstance(column := self.fixed[name], str):
+                raise InputError(
+                    f"{name} comes from the column {column!r}, so simulating needs its values: "
+                    f"use model.fix({name}=frame[{column!r}]), or the `.model` of a fit."
+                )
+        return {name: np.resize(self.fixed[name], (1, n)) for name in self.row_constants}
+
+    def _columns(self, samples: Samples) -> dict[str, Floats]:
+        if not isinstance(samples, ColumnSamples):
+            raise InputError(f"{self.name} fits columns of numbers, not a JointModel's data.")
+        own = {k: samples.columns[k] for k in self.row_constants if k in samples.columns}
+        if len(own) < len(self.row_constants):
+            own = self.known_columns(samples.n) | own
+        return {self.response: samples.values, **own}
+
+    def draw(
+        self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
+    ) -> ColumnSamples:
+        known = self.known_columns(n)
+        if self.sample is None and known:
+            values = np.empty((replicates, n))
+            distinct, group = np.unique(
+                np.vstack(list(known.values())), axis=1, return_inverse=True
+            )
+            for k, column in enumerate(distinct.T):
+                model = self.remembered(
+                    tuple(column),
+                    lambda c=column: self.fix(**dict(zip(known, c, strict=True))).prepared(),
+                )
+                values[:, group == k] = model.draw(
+                    rng, theta, replicates, (group == k).sum()
+                ).values
+        else:
+            tiled = {name: np.tile(column[0], replicates) for name, column in known.items()}
+            values = self.draw_values(rng, replicates * n, theta, tiled).reshape(replicates, n)
+        return ColumnSamples({self.response: values, **known}, frozenset(known))
+
+    def draw_values(
+        self, rng: np.random.Generator, size: int, theta: Floats, varying: Mapping[str, Floats]
+    ) -> Floats:
+        """`size` validated draws at theta, except that `varying` gives some names a value each."""
+        self.require_constants()
+        if self.sample is None:
+            from mlesim.models.law import law_of
+
+            law = self.remembered(("law", theta.tobytes()), lambda: law_of(self, theta))
+            return self._validated(law.draw(rng, size), size, theta)
+        try:
+            with np.errstate(all="ignore"):
+                drawn = self.sample(rng, size, **(self.arguments(theta) | dict(varying)))
+                values = np.asarray(drawn, dtype=float)
+        except Exception as error:
+            raise InputError(f"The sampler failed at {self.named(theta)}: {error!r}.") from error
+        return self._validated(values, size, theta)
+
+    def _validated(self, values: Floats, size: int, theta: Floats) -> Floats:
+        if values.shape != (size,):
+            raise InputError(
+                f"The sampler returned the shape {values.shape} when asked for size={size}. "
+                "It must return that many values: pass `size` on to the generator."
+            )
+        support, least, most = self.support, values.min(), values.max()
+        if not support.low <= least <= most <= support.high:
+            bad = least if not least >= support.low else most
+            raise InputError(
+                f"The sampler drew {bad:g} at {self.named(theta)}, which is outside the support "
+                f"{support}. Mend `sample`, or declare the right `support`."
+            )
+        # A true value can round onto an open edge, as gamma(0.005) does to 0 in 2% of draws.
+        low, high = support.extremes
+        return values if low <= least and most <= high else np.clip(values, low, high)
+
+    def read(self, data: Any) -> ColumnSamples:
+        self.require_constants()
+        names, known = column_names(data) if is_table(data) else [], {}
+        domains = {**self.declared, **self.constants}
+        for name in self.row_constants:
+            source = self.fixed[name]
+            if name in names and not (isinstance(source, str) and source in names):
+                source = name  # As in simulated data.
+            if isinstance(source, str):
+                if not is_table(data):
+                    raise InputError(f"{name} comes from the column {source!r}; pass a DataFrame.")
+                names.remove(found := find_column(names, source))
+                source = numeric_column(data[found], f"Column {found!r}", domains[name])
+            known[name] = np.asarray(source)[None]
+        if not is_table(data):
+            values = numeric_column(data, "The sample", self.support)
+        elif len(names) == 1:
+            values = numeric_column(data[names[0]], f"Column {names[0]!r}", self.support)
+        else:
+            raise InputError(
+                f"{self.name} needs one column of observations, but the data offer {names}. "
+                "Pass only the columns that it needs, or choose one with column=."
+            )
+        for name, column in known.items():
+            if column.size != len(values):
+                raise InputError(f"{name} has {column.size} values for {len(values)} observations.")
+        return ColumnSamples({self.response: values[None], **known}, frozenset(known))
+
+    def given(self, samples: Samples) -> Model:
+        if not self.row_constants:
+            return self
+        columns = self._columns(samples)
+        return self.fix(**{name: columns[name][0] for name in self.row_constants})
+
+
+def _require_signature(role: str, function: Any, leading: list[str], names: list[str]) -> None:
+    form = f"{role}({', '.join([*leading, *names])})"
+    if not callable(function):
+        raise InputError(f"{role} must be a function, {form}, not {function!r}.")
+    try:
+        inspect.signature(function).bind(*leading, **dict.fromkeys(names))
+    except TypeError as error:
+        raise InputError(f"{role} must have the form {form}, but: {error}.") from None
+    except ValueError:  # A built-in function with no signature to inspect.
+        return
