@@ -1,0 +1,237 @@
+import csv
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mlesim import InputError
+from mlesim.files import Selection, grid, read_observations, read_table
+
+HOURS = [12.5, 1234.75, 0.25, 2500.0]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, *, decimal=None, sheet=None, **selection):
+        path = tmp_path / "data.csv"
+        if isinstance(content, dict):
+            book = openpyxl.Workbook()
+            book.remove(book.active)
+            for name, rows in content.items():
+                page = book.create_sheet(name)
+                for row in rows:
+                    page.append(row)
+            book.save(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        table = read_table(path, decimal=decimal, sheet=sheet)
+        return read_observations(table, Selection(**selection))
+
+    return read
+
+
+def values(observations):
+    return observations.frame.iloc[:, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "12.5\n1234.75\n0.25\n2500",
+        "hours\r12.5\r1234.75\r0.25\r2500\r\r\r",
+        "time in hours\n12,5\n1234,75\n0,25\n2500\n",
+        "12,5\n1234,75\n0,25\n2500\n",
+        "hours\n12,50\n1234,75\n0,25\n2500,00\n",
+        'hours\n"12,5"\n"1.234,75"\n"0,25"\n2.500\n',
+        "hours\n12.5\n1,234.75\n0.25\n2,500\n",
+        "hours\n12,5\n1 234,75\n0,25\n2\u00a0500\n",
+        "hours\n1.25E1\n\uff11\uff12\uff13\uff14.75\n.25\n+2500.\n",
+        '2024 tests, rig 3\n""\nhours\n12.5\n1234.75\n0.25\n2500\n',
+        "hours\n(h)\n12.5\n1234.75\n0.25\n2500\n\nMeasured by the lab\n",
+        "12.5, 1234.75, 0.25, 2500\n",
+        "12.5 1234.75 0.25 2500",
+        "no;hours\n1;12,5\n2;1234,75\n3;0,25\n4;2500\n;;\n",
+        ",hours\n0,12.5\n1,1234.75\n2,0.25\n3,2500\n",
+        "site\thours\nA\t12,5\nB, east\t1234,75\nC\t0,25\nD\t2500\nTotal\t3747,5\n",
+        "Voltage,34\n\nsite,hours\n,h\nA,12.5\nB,1234.75\nC,0.25\nD,2500\n\nMean,936.9\nSD,1190\n",
+        "sep=;\nsite;hours\nA;12.5\nB;1234.75\nC;0.25\nD;2500\n",
+        "site   hours\nA       12.5\nB    1234.75\nC       0.25\nD       2500\n",
+        "| site | hours |\n|---|--:|\n| A | 12.5 |\n| B | 1234.75 |\n| C | 0.25 |\n| D | 2500 |\n",
+        '```csv\nsite,hours\n"A\nB",12.5\n5" bolt,1234.75\nC,0.25\nD,2500\n```\n',
+        "site,hours\n\x1b[1;31mZ\u00fcrich\x1b[0m,12.5\nB,1234.75\nC,0.25\nD,2500\n",
+    ],
+)
+def test_a_typed_file_reads_as_the_clean_one(read, text):
+    assert values(read(text)) == HOURS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_encodings(read, encoding):
+    text = "Nr\t Gr\u00f6\u00dfe \r\n7\t12,5\r\n9\t1234,75\r\n3\t0,25\r\n1\t2500\r\n"
+    assert values(read(text.encode(encoding), column="gr\u00f6\u00dfe")) == HOURS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("hours\n", "no rows of numbers"),
+        ("hours\n1,234\n2,500\n", "Row 2, column 'hours' holds '1,234'.*1.234 or 1234.*--decimal"),
+        ("hours\n850\n1.200\n2.500\n", "Row 3.*1.200 or 1200"),
+        ("a;hours\nx;1.234\ny;2.500\n", "Row 2.*--decimal"),
+        ("12,5\n3,25\n", "Row 1 holds '12,5'.*one number or two columns"),
+        ("Life, hours\n12,5\n3,25\n", "Row 2 holds '12,5'.*one number or two columns"),
+        ("site,hours\nA,12\nB,3,5\n", "Row 3 has 3 fields.*row 1 has 2"),
+        ('site,hours\nA,1\n"B,2\nC,3\n', "Line 3 has a stray quote"),
+        ("hours\nn/a\n1\n2\n", "Row 2, column 'hours' holds 'n/a'.*missing"),
+        ('hours\n1\n""\n2\n', "Row 3, column 'hours' is empty"),
+        ("site,hours\nA,1\nB,\nC,2\n", "Row 3, column 'hours' is empty.*--skip-missing"),
+        ("<5\n7\n9\n", "Row 1.*'<5', which is not a number"),
+        ("hours\n7\n9\nbroken\n", "Row 4.*'broken'"),
+        ("hours\n7\n10\u00b2\n9\n", "Row 3.*not a number"),
+        ("hours\n7\n1e999\n9\n", "Row 3.*not finite"),
+        ("hours\n7\n1,23,4\n9\n", "Row 3.*not a number"),
+        ("hours\n12.5\n1234.75\n0.25\n2500\n3747.5\n", "Row 6.*sum of the rows above"),
+        ("hours\n1\n2\n4\n6\n\n3.25\n", "Row 7.*mean of the rows above"),
+        ("a,b\n1.5,2\n3,4\n", "Choose from 'a', 'b' with --column"),
+        (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
+    ],
+)
+def test_what_is_unclear_is_refused_with_its_place(read, text, message):
+    with pytest.raises(InputError, match=f"data.csv: .*{message}"):
+        read(text)
+
+
+def test_a_decimal_mark_settles_two_readings(read):
+    assert values(read("hours\n1,234\n2,500\n", decimal=",")) == [1.234, 2.5]
+    assert values(read("hours\n1,234\n2,500\n", decimal=".")) == [1234, 2500]
+    assert values(read("12,5\n3,25\n", decimal=",")) == [12.5, 3.25]
+    assert values(read("12,5\n3,25\n", decimal=".", column="2")) == [5, 25]
+    assert values(read("x\n1.234\n2.500\n")) == [1.234, 2.5]
+    assert values(read("x;y\n1.234;0,5\n2.500;1\n", column="x")) == [1234, 2500]
+
+
+def test_a_column_of_truth_values(read):
+    assert values(read("TRUE\nFALSE\nTRUE\n")) == values(read("ill\nyes\nNo\nyes\n")) == [1, 0, 1]
+
+
+def test_counts_that_add_up_by_chance_are_observations(read):
+    assert values(read("cases\n1\n0\n1\n1\n1\n4\n")) == [1, 0, 1, 1, 1, 4]
+
+
+def test_whatever_is_left_out_is_named(read):
+    observations = read("My rig\nhours\n1.5\n\nNA\n2\n", skip_missing=True)
+    assert values(observations) == [1.5, 2]
+    notes = " ".join(observations.notes)
+    assert "Row 1 ('My rig')" in notes
+    assert "empty in column 'hours': row 4" in notes
+    assert "missing value: row 5" in notes
+
+
+def test_a_word_below_the_named_header_is_no_new_header(read):
+    with pytest.raises(InputError, match="Below 'hours' in row 1 stands 'broken'"):
+        read("hours\nbroken\n1\n2\n", column="hours")
+
+
+@pytest.mark.parametrize(
+    ("cells", "event"),
+    [
+        ("1 0 1", "e"),
+        ("TRUE FALSE TRUE", "e"),
+        ("yes No YES", "E"),
+        ("T F T", "e"),
+        ("F S F", "e"),
+        ("2 1 2", "e=2"),
+        ("broke ok Broke", "e=broke"),
+    ],
+)
+def test_event_columns(read, cells, event):
+    rows = [f"{time},{cell}" for time, cell in zip([5, 7, 9], cells.split(), strict=True)]
+    observations = read("\n".join(["t,e", *rows]), event=event)
+    assert observations.censored
+    assert observations.frame.to_dict("list") == {"time": [5, 7, 9], "event": [1, 0, 1]}
+
+
+@pytest.mark.parametrize(
+    ("text", "event", "message"),
+    [
+        ("t,e\n5,1\n7,2\n", "e", "Row 3, column 'e' holds '2'.*--event 'e=VALUE'"),
+        ("t,e\n5,1\n7,\n", "e=1", "Row 3, column 'e' is empty"),
+        ("t,e\n5,1\n7,2\n", "e=3", "No row has '3'"),
+        ("t,censored\n5,1\n7,0\n", "censored", "1 may mean an event or a censored time"),
+    ],
+)
+def test_unclear_events_are_refused(read, text, event, message):
+    with pytest.raises(InputError, match=message):
+        read(text, event=event)
+
+
+def test_open_ends(read):
+    frame = read("Left,Right\n20,\n20,30\n,5\nNA,7\n9,Inf\n").frame
+    expected = [[20, np.nan], [20, 30], [np.nan, 5], [np.nan, 7], [9, np.inf]]
+    np.testing.assert_array_equal(frame, expected)
+    with pytest.raises(InputError, match="Row 3, column 'right' holds '#DIV/0!'"):
+        read({"data": [["left", "right"], [1, 2], [3, "#DIV/0!"], [4, 5]]})
+
+
+def test_rows_are_filtered_and_keep_their_numbers(read):
+    text = "time,kV,years\n1.5,26,1\n2.5,34.0,2\nbad,26,3\n3.5,34,5\n"
+    frame = read(text, where=[("kv", "34")], known=["years"]).frame
+    assert frame.to_dict() == {"time": {3: 2.5, 5: 3.5}, "years": {3: 2, 5: 5}}
+    with pytest.raises(InputError, match="Row 3, column 'kV' is empty"):
+        read("time,kV\n1.5,34\n2.5,\n", where=[("kV", "34")])
+
+
+def test_workbooks(read):
+    rows = [[], [None, "Rig 3"], [], [None, "hours"], *([None, x] for x in [1.234, 850, "0,5", 9])]
+    assert values(read({"notes": [["Made in", 2024]], "data": rows})) == [1.234, 850, 0.5, 9]
+    with pytest.raises(InputError, match="--sheet"):
+        read({"a": rows, "b": rows})
+    assert values(read({"a": rows, "b": [[1], [5], [2]]}, sheet="B")) == [1, 5, 2]
+
+
+def test_parquet_and_labels(tmp_path):
+    frame = pd.DataFrame({"method": ["mean", "NA", "mean"], "n": [5, 5, 9], "b": [1.234, None, 3]})
+    frame.to_parquet(tmp_path / "results.parquet")
+    table = read_table(tmp_path / "results.parquet")
+    assert table.labels(table.find("method")).tolist() == ["mean", "NA", "mean"]
+    assert table.labels(table.find("n")).tolist() == [5, 5, 9]
+    np.testing.assert_array_equal(table.numbers(table.find("b"), gaps=True), frame["b"])
+
+
+def test_a_file_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_BYTES", 5)
+    with pytest.raises(InputError, match="the limit"):
+        read("1\n2\n3\n4\n")
+
+
+@settings(max_examples=150)
+@given(
+    numbers=st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=4),
+    separator=st.sampled_from(",;\t"),
+    mark=st.sampled_from(".,"),
+    style=st.sampled_from(["{!r}", "{:.2f}", "{:,.1f}", "{:.6e}"]),
+    title=st.booleans(),
+    labels=st.booleans(),
+)
+def test_any_spreadsheet_export_reads_back(
+    tmp_path_factory, numbers, separator, mark, style, title, labels
+):
+    written = [style.format(number) for number in numbers]
+    local = [x.translate(str.maketrans(".,", ",.")) if mark == "," else x for x in written]
+    rows = [["Results, week 3"], []] * title + [["site"] * labels + ["value"] + ["other"] * labels]
+    rows += [["a b"] * labels + [cell] + [local[0]] * labels for cell in local]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(rows)
+    path = tmp_path_factory.mktemp("export") / "data.csv"
+    path.write_text(text.getvalue(), newline="")
+    try:
+        found = values(read_observations(read_table(path), Selection("value")))
+    except InputError as error:
+        assert "which may" in str(error)
+    else:
+        assert found == [float(x.replace(",", "")) for x in written]
