@@ -136,6 +136,8 @@ def _hessian_places(size: int) -> Ints:
 
 
 class CompiledFormula(BoundFormula):
+    analytic = True
+
     def __init__(self, program: Program, constants: Floats, columns: list[Floats]) -> None:
         self.count, self.n = max(map(len, columns)), columns[0].shape[1]
         self.rough, self.errors = program.rough, {}

@@ -25,6 +25,7 @@ class BoundFormula(ABC):
     count: int
     n: int
     rough: bool
+    analytic: bool
     errors: dict[int, str]
 
     @abstractmethod

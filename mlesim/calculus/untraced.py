@@ -14,7 +14,7 @@ _CHUNK = 16_384
 
 
 class UntracedFormula(BoundFormula):
-    rough = True
+    rough, analytic = True, False
 
     def __init__(
         self,

@@ -20,14 +20,14 @@ def apply_to_rows(
     """`function(x, **known)` for each row of x, as (names, B). What it leaves out is NaN."""
     with np.errstate(all="ignore"):
         if batched:
-            return _stacked(function(_read_only(x), **known), names, x.shape[:1])
+            return stacked(function(_read_only(x), **known), names, x.shape[:1])
         out = np.full((len(names), len(x)), np.nan)
         for row, sample in enumerate(x):
             try:
                 answer = function(sample.copy(), **_of_row(known, row))
             except (ArithmeticError, ValueError):  # No answer for this sample: the search decides.
                 continue
-            out[:, row] = _stacked(answer, names, ())
+            out[:, row] = stacked(answer, names, ())
         return out
 
 
@@ -55,7 +55,7 @@ def _of_row(known: Mapping[str, Any], row: int) -> dict[str, Any]:
     return {k: v[row if len(v) > 1 else 0] if np.ndim(v) == 2 else v for k, v in known.items()}
 
 
-def _stacked(answer: Any, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
+def stacked(answer: Any, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
     if not isinstance(answer, Mapping):
         values = (
             answer if isinstance(answer, tuple | list) or np.ndim(answer) > len(shape) else [answer]

@@ -18,6 +18,8 @@ from mlesim.models.domains import Domain
 class Likelihood(ABC):
     #: Whether it may have kinks or jumps, so that a Hessian must be checked before it is trusted.
     rough: bool = True
+    #: Whether `derivatives` is exact, and so can be taken along a unit of zero.
+    analytic: bool = False
 
     def __init__(self, domains: Sequence[Domain], count: int, n: int) -> None:
         self.domains, self.count, self.n = tuple(domains), count, n
@@ -72,6 +74,7 @@ class SumLikelihood(Likelihood):
         super().__init__(domains, formula.count, formula.n)
         self._formula = formula
         self.rough, self.errors = formula.rough, formula.errors
+        self.analytic = formula.analytic
 
     def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
         return np.fmax(self._formula.value(theta, self.rows(rows)), -np.inf)  # fmax drops NaN

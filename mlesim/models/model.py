@@ -64,13 +64,13 @@ class Model(BaseModel):
         names = [*self.declared, *self.constants]
         #: The name of the observations' column in simulated data.
         self.response = "observed" if "x" in names else "x"
-        _require_signature("logpdf", logpdf, ["x"], names)
+        require_signature("logpdf", logpdf, ["x"], names)
         for role, function, leading in (
             ("sample", sample, ["rng", "size"]),
             ("logsf", logsf, ["x"]),
         ):
             if function is not None:
-                _require_signature(role, function, leading, names)
+                require_signature(role, function, leading, names)
 
     # The likelihood.
 
@@ -289,7 +289,7 @@ class Model(BaseModel):
         return self.fix(**{name: columns[name][0] for name in self.row_constants})
 
 
-def _require_signature(role: str, function: Any, leading: list[str], names: list[str]) -> None:
+def require_signature(role: str, function: Any, leading: list[str], names: list[str]) -> None:
     form = f"{role}({', '.join([*leading, *names])})"
     if not callable(function):
         raise InputError(f"{role} must be a function, {form}, not {function!r}.")

@@ -39,6 +39,11 @@ class Samples(ABC):
     def numbers(self, most: int) -> Floats:
         """About `most` observations of each data set, spread through it, to guess starts from."""
 
+    def extremes(self) -> tuple[Floats, Floats]:
+        """The least and the greatest observation of each data set."""
+        numbers = self.numbers(self.n)
+        return numbers.min(axis=1), numbers.max(axis=1)
+
     @abstractmethod
     def _followed_by(self, others: Sequence[Any]) -> Self: ...
 

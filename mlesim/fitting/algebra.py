@@ -1,0 +1,101 @@
+"""Small symmetric systems, many at once, with the batch on the last axis.
+
+LAPACK would cost half a microsecond for each 2 x 2 matrix. Sums over parameters use Python's `sum`,
+whose order, unlike NumPy's, does not depend on the size of the batch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.fitting.coordinates import Coordinates
+from mlesim.models import Likelihood
+
+#: A pivot this small beside its diagonal entry has lost more than half of its digits.
+ILL_CONDITIONED = 1e-8
+
+
+class Step(NamedTuple):
+    step: Floats
+    #: Twice the gain that the quadratic model predicts; near a maximum, the squared distance to
+    #: it in standard errors.
+    decrement: Floats
+    concave: Bools
+    ill_conditioned: Bools
+
+
+def newton_step(score: Floats, information: Floats, radius: Floats) -> Step:
+    """Solve information @ step = score by elimination, made safe for any matrix.
+
+    A pivot that is negative counts as positive, so the step always leads uphill, and one that is
+    too small is raised until its part of the step is within `radius`.
+    """
+    size = len(score)
+    matrix, step = information.copy(), score.copy()
+    decrement = np.zeros(score.shape[1])
+    concave, ill = np.ones(len(decrement), dtype=bool), np.zeros(len(decrement), dtype=bool)
+    for j in range(size):
+        pivot = np.abs(matrix[j, j])
+        concave &= matrix[j, j] > 0
+        if j:
+            ill |= pivot < ILL_CONDITIONED * np.abs(information[j, j])
+        pivot = np.maximum(pivot, np.abs(step[j]) / radius + 1e-300)
+        if j + 1 < size:
+            # After a pivot has been altered, the full multipliers could be of any size.
+            multipliers = matrix[j, j + 1 :] / pivot
+            if not concave.all():
+                multipliers = np.where(concave, multipliers, np.clip(multipliers, -1, 1))
+            matrix[j + 1 :, j + 1 :] -= multipliers[:, None] * matrix[j, j + 1 :]
+            step[j + 1 :] -= multipliers * step[j]
+            matrix[j + 1 :, j] = multipliers
+        solved = step[j] / pivot
+        decrement += solved * step[j]
+        step[j] = solved
+    for j in range(size - 1, 0, -1):
+        step[:j] -= matrix[j, :j] * step[j]
+    return Step(step, decrement, concave, ill)
+
+
+def inverse(information: Floats) -> tuple[Floats, Bools]:
+    """The inverses, NaN unless positive definite, and which were ill conditioned."""
+    matrix = information.copy()
+    definite, ill = np.ones(matrix.shape[2], dtype=bool), np.zeros(matrix.shape[2], dtype=bool)
+    for j in range(len(matrix)):  # The sweep operator, which leaves minus the inverse.
+        definite &= matrix[j, j] > 0
+        ill |= np.abs(matrix[j, j]) < ILL_CONDITIONED * np.abs(information[j, j])
+        reciprocal = 1 / matrix[j, j]
+        row = matrix[j] * reciprocal
+        matrix -= row[:, None] * matrix[j]
+        matrix[j], matrix[:, j] = row, row
+        matrix[j, j] = -reciprocal
+    return matrix * np.where(definite, -1.0, np.nan), ill
+
+
+def sandwich(outer: Floats, inner: Floats) -> Floats:
+    """outer @ inner @ outer.T for each member of the batch."""
+    left, middle = (np.ascontiguousarray(np.moveaxis(m, -1, 0)) for m in (outer, inner))
+    return np.moveaxis(left @ middle @ left.transpose(0, 2, 1), 0, -1)
+
+
+def along_axes(
+    likelihood: Likelihood, theta: Floats, space: Coordinates, information: Floats, rows: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """The eigenvectors of `information`, and the score and information taken afresh along them.
+
+    Along a narrow ridge the curvature is a tiny difference of huge entries, and is lost in their
+    rounding. Differentiating along the ridge itself, in the free coordinates, recovers it.
+    """
+    axes = np.moveaxis(np.linalg.eigh(np.nan_to_num(np.moveaxis(information, -1, 0)))[1], 0, -1)
+    axes = axes[:, ::-1]  # Steepest first, the stable order for elimination.
+    _, score, hessian = likelihood.derivatives(theta, axes * space.units(theta)[:, None], rows)
+    bends = space.bends(theta, turned_back(axes, score))
+    hessian = hessian + sandwich(axes.transpose(1, 0, 2), np.eye(len(theta))[..., None] * bends)
+    # Rounding leaves about 1e-16 for each observation along a direction that is exactly flat.
+    flat = np.maximum(np.abs(score), np.abs(np.diagonal(hessian).T)) < 1e-13 * likelihood.n
+    return axes, np.where(flat, 0, score), np.where(flat | flat[:, None], 0, -hessian)
+
+
+def turned_back(axes: Floats, vector: Floats) -> Floats:
+    """A vector given along `axes`, in the parameters' own coordinates."""
+    return np.asarray(sum(axes[:, k] * entry for k, entry in enumerate(vector)))

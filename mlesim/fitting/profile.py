@@ -1,0 +1,89 @@
+"""The profile likelihood of a parameter or a derived quantity."""
+
+import numpy as np
+
+from mlesim.arrays import Floats, Ints
+from mlesim.calculus import Derivatives, differentiate
+from mlesim.fitting.climbs import Peaks
+from mlesim.fitting.coordinates import Coordinates
+from mlesim.fitting.fits import Fits
+from mlesim.fitting.local import climb_from
+from mlesim.models import Likelihood
+
+
+class Profile:
+    """Maximises over everything else, with the quantity at or near given targets."""
+
+    def __init__(self, fits: Fits, name: str, slack: float = 0.3) -> None:
+        self.fits, self.index = fits, fits.model.names.index(name)
+        self.derived = name in fits.model.derived
+        estimate, se = fits.estimate[self.index], fits.se[self.index]
+        #: A sizeable change in the quantity, for each sample.
+        self.scale = np.where(se > 0, se, np.where(estimate != 0, np.abs(estimate) / 10, 0.1))
+        self._slack = slack
+
+    def at(self, target: Floats, rows: Ints, near: Floats) -> Peaks:
+        """The constrained maxima, searched from the thetas `near`."""
+        fits, lengths = self.fits, self.fits.lengths[:, rows]
+        if self.derived:
+            tethered = _Tethered(self, target, rows, self._slack * self.scale[rows])
+            peaks = climb_from(tethered, near, lengths=lengths)
+            peaks.value += tethered.stretch(peaks.theta, np.arange(len(rows))) ** 2 / 2
+            return peaks
+        space = Coordinates.of(fits.likelihood.domains, lengths)
+        start = space.inside(near)
+        start[self.index] = target
+        self._make_possible(start, rows, space)
+        return climb_from(fits.likelihood, start, rows, lengths=lengths, held=[self.index])
+
+    def _make_possible(self, start: Floats, rows: Ints, space: Coordinates) -> None:
+        """Where the target has moved the support off the data, move another parameter to follow."""
+        likelihood = self.fits.likelihood
+        others = [j for j, d in enumerate(space.domains) if j != self.index and not d.discrete]
+        if not others:
+            return
+        lost = np.flatnonzero(likelihood.value(start, rows) == -np.inf)
+        for step in (0.1, -0.1, 0.5, -0.5, 2, -2, 8, -8):
+            for j in others:
+                if not len(lost):
+                    return
+                moved = space.take(lost).along(j, start[:, lost], step)
+                possible = np.isfinite(likelihood.value(moved, rows[lost]))
+                start[:, lost[possible]] = moved[:, possible]
+                lost = lost[~possible]
+
+
+class _Tethered(Likelihood):
+    """The log-likelihood less a spring that pulls a derived quantity toward a target.
+
+    However slack the spring, its maximum is the likeliest theta among all with that value of the
+    quantity, so it lies exactly on the profile. No function needs to be inverted.
+    """
+
+    def __init__(self, profile: Profile, target: Floats, rows: Ints, slack: Floats) -> None:
+        self._whole = profile.fits.likelihood
+        super().__init__(self._whole.domains, len(rows), self._whole.n)
+        self._model, self._index = profile.fits.model, profile.index
+        self._target, self._rows, self._slack = target, rows, slack
+        self.rough = self._whole.rough
+
+    def stretch(self, theta: Floats, rows: Ints) -> Floats:
+        quantity: Floats = self._model.quantities(theta)[self._index]
+        return (quantity - self._target[rows]) / self._slack[rows]
+
+    def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
+        chosen = self.rows(rows)
+        value = self._whole.value(theta, self._rows[chosen]) - self.stretch(theta, chosen) ** 2 / 2
+        return np.fmax(value, -np.inf)
+
+    def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
+        chosen = self.rows(rows)
+        value, score, hessian = self._whole.derivatives(theta, units, self._rows[chosen])
+        stretch, slope, bend = differentiate(
+            lambda at, index: self.stretch(at, chosen[index]), theta, units, self.n
+        )
+        return Derivatives(
+            value - stretch**2 / 2,
+            score - stretch * slope,
+            hessian - slope[:, None] * slope - stretch * bend,
+        )

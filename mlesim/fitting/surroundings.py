@@ -1,0 +1,62 @@
+"""What the likelihood does around a point where derivatives alone cannot be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.fitting.coordinates import Coordinates
+from mlesim.models import Likelihood
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Each answer has the shape (p, B), with one row for each parameter moved alone."""
+
+    likelihood: Likelihood
+    theta: Floats
+    value: Floats
+    rows: Ints
+    space: Coordinates
+
+    def drops(self, steps: Floats) -> Floats:
+        """How far the log-likelihood falls after each step."""
+        moved = [self.space.along(j, self.theta, step) for j, step in enumerate(steps)]
+        values = self.likelihood.value(np.hstack(moved), np.tile(self.rows, len(steps)))
+        return self.value - values.reshape(steps.shape)
+
+    def either_side(self, steps: Floats) -> Floats:
+        return np.array([self.drops(steps), self.drops(-steps)])
+
+    def smooth(self, information: Floats) -> Bools:
+        """Whether the Hessian foretells the fall at a tenth of a standard error."""
+        curvature = np.diagonal(information).T
+        steps = np.where(curvature > 0, np.minimum(0.1 / np.sqrt(curvature), 0.05), 0.05)
+        ratio = self.either_side(steps).sum(axis=0) / (curvature * steps**2)
+        return np.logical_and(curvature > 0, np.abs(ratio - 1) < 0.2)
+
+    def walls(self) -> Bools:
+        """Whether the sample is impossible just beyond the point, as below max(x) for a uniform."""
+        steps = np.maximum(1e-7, 8 * self.space.resolution(self.theta))
+        walled: Bools = (self.either_side(steps) == np.inf).any(axis=0)
+        return walled
+
+    def spike(self) -> Bools:
+        """Whether the point sits on a singularity; of shape (B,)."""
+        finest = 64 * self.space.resolution(self.theta)
+        near = np.maximum(finest, 1e-10)
+        tiny, short, long = (self.either_side(s).min(axis=0) for s in (finest, near, 1000 * near))
+        # Off a kink the fall grows with the step, here a thousandfold; off a pole, with its log.
+        pole = (short > 0.01) & (long < 30 * short) & np.isfinite(long)
+        needle = (tiny > self.likelihood.n) & np.isfinite(tiny)
+        out_of_range = np.abs(np.log10(self.space.units(self.theta) / self.space.lengths)) > 305
+        found: Bools = (pole | needle | out_of_range).any(axis=0)
+        return (found & (self.value > -1000 * self.likelihood.n)) | (self.value == np.inf)
+
+    def edges(self, start: Floats) -> Floats:
+        """-1 or 1 where a parameter has run far toward an edge, and could go on at no cost."""
+        travel = self.space.travel(start, self.theta)
+        direction = np.sign(travel) * (np.abs(travel) > 3)
+        direction[[domain.circular for domain in self.space.domains]] = 0
+        edges: Floats = direction * (np.abs(self.drops(3 * direction)) < 1e-4)
+        return edges
