@@ -1,0 +1,115 @@
+"""Run a simulation study, or open a stored one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from mlesim.errors import probability, whole_number
+from mlesim.models import resolve
+from mlesim.models.base import BaseModel
+from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_room
+from mlesim.simulation.estimates import Chunk
+from mlesim.simulation.jobs import Job, one_thread
+from mlesim.simulation.outcome import Outcome
+from mlesim.simulation.plan import Plan
+from mlesim.simulation.runner import Progress, Runner, Span
+from mlesim.simulation.study import Study
+from mlesim.simulation.theory import Theory, theory_of
+
+if TYPE_CHECKING:
+    from mlesim.simulation.keeping import Keeper
+
+
+def simulate(
+    model: BaseModel | str,
+    theta: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    *,
+    n: int | Sequence[int],
+    replicates: int,
+    estimators: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    workers: int | None = None,
+    executor: Any = None,
+    store: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Study:
+    """Draw `replicates` samples for each scenario in `theta` and each `n`, and estimate from each.
+
+    All the `estimators` see the same samples. The numbers do not depend on `workers` (by default
+    every core) or on `executor` (a `concurrent.futures.Executor` or a Dask client). With `store`, a
+    folder, finished work is kept: the same call resumes, and a larger one extends it.
+    """
+    model, scenarios, sizes = resolve(model), read_scenarios(theta), read_sizes(n)
+    replicates, seed = whole_number("replicates", replicates), whole_number("seed", seed, 0)
+    level, chosen = probability("level", level), read_estimators(estimators)
+    runner = Runner(workers, executor, progress)
+    names = sum(len(estimator.fitted(model).names) for estimator in chosen.values())
+    require_room(len(scenarios) * len(sizes), replicates, names, max(sizes), runner.workers)
+    with ExitStack() as stack:
+        with one_thread():
+            plan = Plan(model, scenarios, sizes, replicates, chosen, level, seed)
+        keeper = None
+        if store is not None:
+            from mlesim.simulation.keeping import keeping
+            from mlesim.simulation.store import Store
+
+            keeper = stack.enter_context(keeping(Store(store), plan))
+        outcomes = _run(plan, stack.enter_context(runner), keeper, scored=executor is not None)
+    settings = plan.settings
+    return Study(
+        model,
+        model.name,
+        model.names,
+        [setting.scenario for setting in settings],
+        plan.methods,
+        outcomes,
+        level,
+        seed,
+        planned=len(outcomes) * replicates,
+        workers=runner.workers,
+        call=plan.call,
+        witnesses={index: (s.cell.n, s.witness) for index, s in enumerate(settings)},
+    )
+
+
+def load(store: str | os.PathLike[str], model: BaseModel | str | None = None) -> Study:
+    """A stored study, finished or not. Only `study.sample` needs the `model`."""
+    from mlesim.simulation.keeping import stored_study
+    from mlesim.simulation.store import Store
+
+    return stored_study(Store(store), None if model is None else resolve(model))
+
+
+def _run(plan: Plan, runner: Runner, keeper: Keeper | None, *, scored: bool) -> list[Outcome]:
+    """Scores are computed now if they are to be stored, or if a cluster is there to do it."""
+    about: dict[Job, tuple[int, Theory | None]] = {}
+    pieces: dict[Job, list[Chunk]] = {}
+    spans: list[Span] = []
+    for index, setting, cell in plan.cells():
+        with one_thread():
+            theory = keeper.theory(cell) if keeper else theory_of(cell) if scored else None
+        units = None if theory is None else theory.score_units
+        job = Job(cell, setting.estimators, plan.level, theory is not None, units)
+        finished = keeper.finished(cell) if keeper else None
+        about[job], pieces[job] = (index, theory), [finished] if finished else []
+        spans += [Span(job, *gap) for gap in _gaps(finished, plan.replicates)]
+    for job, chunk in runner.stream(spans):
+        pieces[job].append(chunk)
+        if keeper:
+            keeper.add(job.cell, chunk)
+    return [
+        Outcome(index, job.cell.n, Chunk.join(pieces.pop(job)), job.cell, theory)
+        for job, (index, theory) in about.items()
+    ]
+
+
+def _gaps(finished: Chunk | None, replicates: int) -> Iterator[tuple[int, int]]:
+    start = 0
+    for low, high in finished.runs() if finished else ():
+        yield start, low
+        start = high
+    yield start, replicates

@@ -1,0 +1,173 @@
+"""What a study is asked to do: its scenarios, sizes and estimators, checked before any work."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlesim.errors import InputError, whole_number
+from mlesim.models.base import BaseModel
+from mlesim.results import plain
+from mlesim.simulation.cell import Cell
+from mlesim.simulation.estimators import Estimator, read_estimator
+
+MOST_CELLS = 100_000
+# The results as arrays (48), as `study.estimates` (115), and the copies that build it.
+_BYTES_PER_ROW = 200
+# A sample, its copy for the estimator, and the temporaries of a log-density that is not compiled.
+_BYTES_PER_OBSERVATION = 96
+_SURELY_FITS = 2**28
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One data-generating mechanism, in plain values."""
+
+    #: The values as the user gave them.
+    values: dict[str, Any]
+    #: The true value of every name, fixed and derived ones included.
+    truth: dict[str, float]
+    key: str
+
+    @staticmethod
+    def of(cell: Cell, values: Mapping[str, Any]) -> Scenario:
+        model = cell.model
+        truth = {name: value for name, value in model.fixed.items() if isinstance(value, float)}
+        quantities = model.quantities(cell.theta[:, None])[:, 0].tolist()
+        truth |= zip(model.names, quantities, strict=True)
+        given = {k: plain(np.asarray(v) if np.ndim(v) else v) for k, v in values.items()}
+        return Scenario(given, truth, cell.scenario_key)
+
+
+@dataclass(frozen=True)
+class Method:
+    """An estimator, as far as the tables need to know it."""
+
+    label: str
+    #: The number of free parameters in the model whose likelihood it reports.
+    parameters: int
+    #: Whether that is the model which the samples are drawn from.
+    true_model: bool
+    #: The names whose errors wrap around the circle.
+    circular: list[str]
+
+    @staticmethod
+    def of(estimator: Estimator, model: BaseModel) -> Method:
+        fitted = estimator.fitted(model)
+        circular = [name for name, domain in fitted.params.items() if domain.circular]
+        same = fitted is model or fitted.expression == model.expression != "model"
+        return Method(estimator.label, len(fitted.params), same, circular)
+
+
+def grid(**factors: Any) -> list[dict[str, Any]]:
+    """Every combination of the factors' values, with the last factor changing fastest."""
+    levels = {name: _listed(values) for name, values in factors.items()}
+    count = 1
+    for name, values in levels.items():
+        if not values:
+            raise InputError(f"The factor {name} has no values; give at least one.")
+        count *= len(values)
+    _require_few_cells(count)
+    return [dict(zip(levels, row, strict=True)) for row in itertools.product(*levels.values())]
+
+
+def _listed(values: Any) -> list[Any]:
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, set | frozenset):
+        return sorted(values)
+    single = isinstance(values, str | Mapping) or not isinstance(values, Iterable)
+    return [values] if single else list(values)
+
+
+def read_scenarios(theta: Any) -> list[Any]:
+    scenarios = theta.to_dict("records") if hasattr(theta, "columns") else _listed(theta)
+    if not scenarios:
+        raise InputError("theta is an empty list; give at least one scenario.")
+    return list(scenarios)
+
+
+def read_sizes(n: Any) -> list[int]:
+    sizes = [whole_number("n", size) for size in _listed(n)]
+    if not sizes:
+        raise InputError("n is an empty list; give at least one sample size.")
+    if len(set(sizes)) < len(sizes):
+        raise InputError(f"n lists a size twice, in {sizes}; both would get the same samples.")
+    return sizes
+
+
+def read_estimators(estimators: Any) -> dict[str, Estimator]:
+    if estimators is None:
+        estimators = {"mle": "mle"}
+    if not isinstance(estimators, Mapping) or not estimators:
+        raise InputError(
+            'estimators must map names to estimators, as in {"mle": "mle", "mine": my_fit}, '
+            f"not {estimators!r}."
+        )
+    for name in estimators:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"An estimator's name must be a non-empty string, not {name!r}.")
+    return {name: read_estimator(spec) for name, spec in estimators.items()}
+
+
+def require_distinct(scenarios: Sequence[Scenario]) -> None:
+    first: dict[str, int] = {}
+    for index, scenario in enumerate(scenarios):
+        if first.setdefault(scenario.key, index) != index:
+            raise InputError(
+                f"Scenarios {first[scenario.key]} and {index} are both {scenario.values}, and "
+                "would get the same samples. Remove one; for more samples, raise replicates."
+            )
+
+
+def _require_few_cells(count: int) -> None:
+    if count > MOST_CELLS:
+        raise InputError(
+            f"The design has {count:,} combinations, and the limit is {MOST_CELLS:,}. Use fewer "
+            "levels, or split it into several studies."
+        )
+
+
+def require_room(cells: int, replicates: int, names: int, n: int, workers: int) -> None:
+    """Refuse a study that memory cannot hold. `names` counts over all the estimators."""
+    _require_few_cells(cells)
+    rows = cells * replicates * names
+    results, samples = rows * _BYTES_PER_ROW, n * _BYTES_PER_OBSERVATION * min(workers, replicates)
+    if results + samples < _SURELY_FITS:
+        return
+    memory = _memory()
+    if samples > memory / 2:
+        most = int(n * memory / 2 / samples)
+        raise InputError(
+            f"Samples of n = {n:,} need about {samples / 1e9:,.1f} GB, and the limit is half of "
+            f"this machine's {memory / 1e9:.1f} GB of memory. Lower n to {most:,} or less, or use "
+            "fewer workers."
+        )
+    if results + samples > memory:
+        most = (memory - samples) // _BYTES_PER_ROW
+        raise InputError(
+            f"This study has {rows:,} rows of results, which need about {results / 1e9:,.1f} GB. "
+            f"The limit with this machine's {memory / 1e9:.1f} GB of memory is {most:,} rows, or "
+            f"{most // (cells * names):,} replicates of this design. Lower replicates (a pilot's "
+            "replicates_needed says how many you need), or run the scenarios and sizes in "
+            "separate calls, each with its own store: they get the same samples either way."
+        )
+
+
+def _memory() -> int:
+    """The bytes that this process may use: the machine's, or its container's or ulimit's."""
+    import psutil
+
+    limits = [int(psutil.virtual_memory().total)]
+    if sys.platform == "linux":
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+        with suppress(OSError, ValueError):  # Absent, or "max".
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)

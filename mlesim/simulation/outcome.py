@@ -1,0 +1,58 @@
+"""The results in one cell of a study, and the theory that goes with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mlesim.arrays import Floats
+from mlesim.simulation.cell import Cell
+from mlesim.simulation.estimates import Chunk
+from mlesim.simulation.jobs import Job, one_thread
+from mlesim.simulation.runner import Runner, Span
+from mlesim.simulation.theory import Theory, theory_of
+
+
+@dataclass(eq=False)
+class Outcome:
+    #: The scenario's position in the study.
+    scenario: int
+    n: int
+    chunk: Chunk
+    #: None in a study that was loaded without its model.
+    cell: Cell | None = None
+    #: None until something asks for it.
+    theory: Theory | None = None
+    #: The units of `chunk.score`, while there is no `theory` to hold them.
+    score_units: Floats | None = None
+
+    def add_theory(self) -> None:
+        if self.theory is None and self.cell is not None:
+            with one_thread():
+                self.theory = theory_of(self.cell, self.score_units)
+
+    @property
+    def lacks_scores(self) -> bool:
+        wanted = self.theory is not None and self.theory.score_units is not None
+        return self.chunk.true_loglik is None or (wanted and self.chunk.score is None)
+
+
+def add_scores(outcomes: Sequence[Outcome], workers: int | None) -> None:
+    """Draw the samples again for their scores and log-likelihoods at the true theta.
+
+    Most of a fast study's time would go on these, so they wait until they are asked for.
+    """
+    owners, spans = {}, []
+    for outcome in outcomes:
+        if outcome.cell is not None and outcome.lacks_scores:
+            units = None if outcome.theory is None else outcome.theory.score_units
+            job = Job(outcome.cell, {}, 0.0, True, units)
+            owners[job] = outcome
+            spans += [Span(job, *run) for run in outcome.chunk.runs()]
+    pieces: dict[Job, list[Chunk]] = {job: [] for job in owners}
+    with Runner(workers) as runner:
+        for job, piece in runner.stream(spans):
+            pieces[job].append(piece)
+    for job, outcome in owners.items():
+        scored = Chunk.join(pieces.pop(job))
+        outcome.chunk = replace(outcome.chunk, score=scored.score, true_loglik=scored.true_loglik)

@@ -1,0 +1,105 @@
+"""One Parquet file of a store: some replicates of one cell, with a row for each."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mlesim.fitting import Status
+from mlesim.simulation.estimates import PER_NAME, TEXTS, Chunk, Estimates
+
+_HEADER = b"mlesim"
+_LABELS = [Status(code).label for code in range(len(Status))]
+
+
+class Part(NamedTuple):
+    #: The identity of the store, and the key of the scenario.
+    store: str
+    scenario: str
+    n: int
+    chunk: Chunk
+
+
+def _column(*words: object) -> str:
+    """A column's name. Users' names may hold anything, so their slashes are escaped."""
+    return "/".join(str(word).replace("%", "%25").replace("/", "%2F") for word in words)
+
+
+def encoded(part: Part) -> bytes:
+    chunk = part.chunk
+    columns: dict[str, Any] = {"replicate": chunk.replicates, "true_loglik": chunk.true_loglik}
+    score = () if chunk.score is None else chunk.score
+    columns |= {f"score_{j}": values for j, values in enumerate(score)}
+    worded = []
+    for estimator, estimates in chunk.estimates.items():
+        for key in PER_NAME:
+            for name, values in zip(estimates.names, getattr(estimates, key), strict=True):
+                columns[_column(estimator, key, name)] = values
+        columns[_column(estimator, "loglik")] = estimates.loglik
+        columns[_column(estimator, "success")] = estimates.success
+        columns[_column(estimator, "status")] = pa.array(_LABELS).take(estimates.status)
+        for key in TEXTS:
+            texts, count = getattr(estimates, key), chunk.count
+            listed = [texts.get(row) for row in range(count)] if texts else pa.nulls(count)
+            columns[_column(estimator, key)] = pa.array(listed).cast(pa.string())
+        worded += [_column(estimator, key) for key in ("status", *TEXTS)]
+    header = {
+        "store": part.store,
+        "scenario": part.scenario,
+        "n": part.n,
+        "scores": len(score),
+        "estimators": {k: {"names": e.names, "named": e.named} for k, e in chunk.estimates.items()},
+    }
+    sink = pa.BufferOutputStream()
+    # Random floats do not compress, and the checksums turn silent damage into an error.
+    pq.write_table(
+        pa.table(columns, metadata={_HEADER: json.dumps(header)}),
+        sink,
+        compression="none",
+        use_dictionary=worded,
+        write_statistics=False,
+        write_page_checksum=True,
+    )
+    return bytes(sink.getvalue())
+
+
+def decoded(path: Path) -> Part | None:
+    """The part in a file, or None if the file is damaged."""
+    content = path.read_bytes()
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        table = file.read(use_threads=False)
+        header = json.loads(table.schema.metadata[_HEADER])
+        scores = [table[f"score_{j}"].to_numpy() for j in range(header["scores"])]
+        chunk = Chunk(
+            table["replicate"].to_numpy(),
+            {
+                name: _estimates(table, name, **about)
+                for name, about in header["estimators"].items()
+            },
+            np.array(scores) if scores else None,
+            table["true_loglik"].to_numpy(),
+        )
+        return Part(header["store"], header["scenario"], header["n"], chunk)
+    except (OSError, ValueError, KeyError, TypeError, NotImplementedError):
+        return None
+
+
+def _estimates(table: Any, estimator: str, names: list[str], named: bool) -> Estimates:
+    values: dict[str, Any] = {
+        key: np.array([table[_column(estimator, key, name)].to_numpy() for name in names])
+        for key in PER_NAME
+    }
+    values |= {key: table[_column(estimator, key)].to_numpy() for key in ("loglik", "success")}
+    status = table[_column(estimator, "status")].combine_chunks().dictionary_encode()
+    codes = np.array([_LABELS.index(label) for label in status.dictionary.to_pylist()], np.int8)
+    for key in TEXTS:
+        column = table[_column(estimator, key)]
+        texts = column.to_pylist() if column.null_count < len(column) else []
+        values[key] = {row: text for row, text in enumerate(texts) if text is not None}
+    return Estimates(tuple(names), status=codes[status.indices.to_numpy()], named=named, **values)

@@ -1,0 +1,124 @@
+"""A folder that keeps a study's finished work: a JSON manifest and Parquet files, with no code."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mlesim.errors import InputError
+from mlesim.simulation.estimates import Chunk
+from mlesim.simulation.manifest import FORMAT, Manifest
+from mlesim.simulation.parts import Part, decoded, encoded
+
+# No part can be understood without the manifest, so it is kept twice.
+_MANIFESTS = ("manifest.json", "manifest.copy")
+_UNFINISHED = ".mlesim-unfinished"
+
+#: The key of a scenario, and n.
+CellKey = tuple[str, int]
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        if not isinstance(folder, str | os.PathLike) or folder == "":
+            raise InputError(f"store must be the path of a folder, not {folder!r}.")
+        self.folder = Path(folder).expanduser().absolute()
+        self._parts = self.folder / "parts"
+
+    def manifest(self) -> Manifest | None:
+        """None if no study has been started here."""
+        present = [self.folder / name for name in _MANIFESTS if (self.folder / name).exists()]
+        for path in present:
+            try:
+                stored = json.loads(path.read_bytes())
+                if stored["format_version"] != FORMAT:
+                    raise InputError(
+                        f"The store {self.folder} has the format version "
+                        f"{stored['format_version']}, and this mlesim reads {FORMAT}. Upgrade mlesim."
+                    )
+                return Manifest.from_json(stored)
+            except InputError:
+                raise
+            except (ValueError, KeyError, TypeError, AttributeError):
+                continue
+        if present or any(self._parts.glob("*.parquet")):
+            raise InputError(
+                f"{self.folder} has no manifest that mlesim can read: it is damaged, or the folder "
+                "belongs to something else. Nothing was changed; choose another folder."
+            )
+        return None
+
+    def chunks(self, manifest: Manifest, *, repair: bool = False) -> dict[CellKey, Chunk]:
+        """All the finished work. With `repair`, damaged files are set aside."""
+        found: dict[CellKey, list[Chunk]] = {}
+        for path in sorted(self._parts.glob("[!.]*.parquet")):
+            part = decoded(path)
+            if part is not None and part.store == manifest.identity:
+                found.setdefault((part.scenario, part.n), []).append(part.chunk)
+            elif part is not None:
+                warnings.warn(f"{path} belongs to another study, and is left out.", stacklevel=4)
+            elif repair:
+                path.replace(path.with_suffix(".damaged"))
+            else:
+                warnings.warn(
+                    f"{path} is damaged, and is left out. Run the study again to replace it.",
+                    stacklevel=3,
+                )
+        return {key: Chunk.join(found.pop(key)) for key in list(found)}
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """The system frees the lock when its process ends, so a killed run leaves none behind."""
+        lock = FileLock(self.folder / "mlesim.lock", timeout=0)
+        try:
+            self._parts.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to the store {self.folder}. Wait for it to end, or use "
+                "another folder; mlesim.load can read it meanwhile."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"The store {self.folder} cannot be written to ({error.strerror}). Choose a folder "
+                "that you can write to."
+            ) from error
+        try:
+            for leftover in self.folder.glob(f"{_UNFINISHED}*"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        content = json.dumps(manifest.to_json(), indent=1, allow_nan=False).encode()
+        for name in _MANIFESTS:
+            self._write(self.folder / name, content)
+
+    def save_chunk(self, manifest: Manifest, cell: CellKey, chunk: Chunk) -> None:
+        name = f"{cell[0][:8]}-n{cell[1]}-r{chunk.replicates[0]}-{uuid.uuid4().hex[:8]}.parquet"
+        self._write(self._parts / name, encoded(Part(manifest.identity, *cell, chunk)))
+
+    def _write(self, path: Path, content: bytes) -> None:
+        """A reader sees the whole file or none of it, even after a power cut."""
+        unfinished = self.folder / _UNFINISHED
+        try:
+            with unfinished.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.replace(path)
+        except OSError as error:
+            unfinished.unlink(missing_ok=True)
+            raise OSError(
+                error.errno,
+                f"{error.strerror or error}, while writing to the store {self.folder}. The work "
+                "already stored is safe; mend the cause, and the same call resumes",
+            ) from error

@@ -1,0 +1,359 @@
+"""The result of a simulation study."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlesim.arrays import Floats
+from mlesim.errors import InputError, suggest, whole_number
+from mlesim.models.base import BaseModel
+from mlesim.results import Result, plain
+from mlesim.simulation.cell import Cell, same_witness
+from mlesim.simulation.design import Method, Scenario
+from mlesim.simulation.estimates import Chunk
+from mlesim.simulation.estimators import Estimator
+from mlesim.simulation.measures import FROM_THEORY, MEASURES, ON_REQUEST, read_measures
+from mlesim.simulation.outcome import Outcome, add_scores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mlesim.simulation.tables import Table
+
+_HEADLINE = ("bias", "empirical_se", "model_se", "coverage")
+_MOST_PRINTED_ROWS = 60
+#: A factor with the name of another column, as the uniform's `upper` has, gets a prefix.
+_TAKEN = {
+    *("scenario", "n", "estimator", "replicate", "parameter", "true", "estimate", "se", "lower"),
+    *("upper", "loglik", "status", "measure", "value", "mcse", "used", "needed", "message"),
+    *("count", "share", "statistic", "degrees", "quantile", "distance", *MEASURES),
+}
+Measures = str | Iterable[str] | None
+
+
+@dataclass(eq=False, repr=False)
+class Study(Result):
+    """Every replicate's estimates, and the tables made from them. pandas loads on first use."""
+
+    #: None in a study that was loaded without its model's code.
+    model: BaseModel | None
+    model_name: str
+    #: The model's parameters and derived quantities.
+    names: tuple[str, ...]
+    design: list[Scenario]
+    methods: dict[str, Method]
+    #: One for each scenario and n that has results.
+    outcomes: list[Outcome]
+    level: float
+    seed: int
+    #: The number of replicates asked for, over all the cells. A stored study may hold fewer.
+    planned: int = 0
+    #: The cores that later work, such as the theory, may use.
+    workers: int | None = None
+    #: Python source that repeats the study, as far as that can be known.
+    call: str = ""
+    #: By scenario: an n, and the cell's witness when the study ran.
+    witnesses: dict[int, tuple[int, list[float]]] = field(default_factory=dict)
+
+    @staticmethod
+    def from_chunks(
+        results: Sequence[tuple[Cell, Chunk, Floats | None]],
+        estimators: Mapping[str, Estimator],
+        level: float,
+        workers: int | None = None,
+    ) -> Study:
+        """A study from each cell's results under `Runner.run`, with the `score_units` given there."""
+        model, seed = results[0][0].model, results[0][0].seed
+        scenarios = {c.scenario_key: Scenario.of(c, c.model.named(c.theta)) for c, _, _ in results}
+        outcomes = [
+            Outcome(list(scenarios).index(cell.scenario_key), cell.n, chunk, cell, None, units)
+            for cell, chunk, units in results
+        ]
+        methods = {name: Method.of(estimator, model) for name, estimator in estimators.items()}
+        design = list(scenarios.values())
+        return Study(
+            model, model.name, model.names, design, methods, outcomes, level, seed, 0, workers
+        )
+
+    # The design.
+
+    @property
+    def scenarios(self) -> list[dict[str, Any]]:
+        return [dict(scenario.values) for scenario in self.design]
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(dict.fromkeys(outcome.n for outcome in self.outcomes))
+
+    @property
+    def estimators(self) -> list[str]:
+        return list(self.methods)
+
+    @property
+    def parameters(self) -> list[str]:
+        """Every name that an estimator reports."""
+        reports = (e.names for o in self.outcomes for e in o.chunk.estimates.values())
+        return list(dict.fromkeys(name for names in reports for name in names))
+
+    @property
+    def replicates(self) -> int:
+        """The most that any cell has."""
+        return max((outcome.chunk.count for outcome in self.outcomes), default=0)
+
+    @property
+    def complete(self) -> bool:
+        return sum(outcome.chunk.count for outcome in self.outcomes) >= self.planned
+
+    @cached_property
+    def factor_columns(self) -> dict[str, str]:
+        """The column of each name whose value varies between the scenarios, with that name."""
+        columns = {}
+        for name in dict.fromkeys(name for scenario in self.design for name in scenario.values):
+            values = [s.values.get(name, s.truth.get(name)) for s in self.design]
+            if any(value != values[0] for value in values):
+                columns[f"true_{name}" if name in _TAKEN or name in ON_REQUEST else name] = name
+        return columns
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.factor_columns)
+
+    # The results.
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """A row for each scenario, n, estimator, replicate and parameter."""
+        from mlesim.simulation.frames import estimates_frame
+
+        return estimates_frame(self)
+
+    def failures(self) -> pd.DataFrame:
+        """The failed fits, counted by message, each with a replicate to pass to `sample`."""
+        from mlesim.simulation.frames import incidents_frame
+
+        return incidents_frame(self, "failures")
+
+    def remarks(self) -> pd.DataFrame:
+        """What the estimators warned of or printed, counted in the same way."""
+        from mlesim.simulation.frames import incidents_frame
+
+        return incidents_frame(self, "remarks")
+
+    def sample(self, n: int | None = None, replicate: int = 0, scenario: int = 0) -> Any:
+        """One replicate's data, as the estimators saw them."""
+        scenario = whole_number("scenario", scenario, 0)
+        replicate = whole_number("replicate", replicate, 0)
+        if scenario >= len(self.design):
+            raise InputError(f"scenario must be from 0 to {len(self.design) - 1}, not {scenario}.")
+        own = {o.n: o for o in self.outcomes if o.scenario == scenario}
+        outcome = next(iter(own.values())) if n is None and len(own) == 1 else own.get(n or 0)
+        if outcome is None:
+            raise InputError(f"n must be one of this study's sizes, {list(own)}, not {n!r}.")
+        if replicate > (last := outcome.chunk.replicates[-1]):
+            raise InputError(f"replicate must be from 0 to {last}, not {replicate}.")
+        if outcome.cell is None:
+            raise InputError(
+                "A store holds no code, so drawing a sample again needs the model: "
+                "use mlesim.load(store, model=...)."
+            )
+        if not self._unchanged(outcome):
+            raise InputError(f"{self._changed}, so it would not draw the same sample.")
+        return outcome.cell.samples(replicate, replicate + 1).one(0)
+
+    def performance(
+        self,
+        measures: Measures = None,
+        *,
+        null: float | Mapping[str, float] = 0.0,
+        reference: str | None = None,
+    ) -> pd.DataFrame:
+        """Each measure with its Monte Carlo standard error, and the number of replicates used.
+
+        `power` tests against `null`, one number or a dict by parameter. `relative_precision` is
+        against the estimator `reference`, by default the first.
+        """
+        import pandas as pd
+
+        from mlesim.simulation import frames
+
+        names, nulls = read_measures(measures), self._nulls(null)
+        reference = self._estimator("reference", reference)
+        self._complete(theory=bool({*FROM_THEORY} & {*names}), scores="bias_controlled" in names)
+        keys = frames.series_columns(self, frames.series_of(self.outcomes), len(names))
+        measured = frames.measured(self, names, nulls, reference)
+        return pd.DataFrame(keys | frames.measure_columns(names, measured))
+
+    def table(
+        self, measures: Measures = None, *, columns: str | Sequence[str] = "measure", **options: Any
+    ) -> Table:
+        """`performance` with "value (MCSE)" cells, ready for `.to_markdown()` and `.to_latex()`."""
+        from mlesim.simulation.tables import wide
+
+        return wide(
+            self.performance(_HEADLINE if measures is None else measures, **options), columns
+        )
+
+    def replicates_needed(self, measure: str, mcse: float, **options: Any) -> pd.DataFrame:
+        """With this study as the pilot: how many replicates bring a measure's MCSE to `mcse`."""
+        if not (isinstance(mcse, Real) and 0 < mcse < math.inf):
+            raise InputError(f"mcse must be a positive number, not {mcse!r}.")
+        frame = self.performance([measure], **options)
+        run = self.performance("failure_rate")["used"]
+        return frame.assign(needed=np.ceil(run * (frame["mcse"] / mcse) ** 2))
+
+    # Theory beside the simulation.
+
+    def theory(self) -> pd.DataFrame:
+        """The MLE's first-order bias and the Cramér-Rao bound, beside what was simulated."""
+        import pandas as pd
+
+        from mlesim.simulation import frames
+
+        self._complete(theory=True, scores=False)
+        series = frames.series_of(self.outcomes)
+        value, mcse, _ = frames.measured(self, ["bias", "empirical_se"], {}, "")
+        true, bound, bias = np.reshape([one.predicted(self) for one in series], (-1, 3)).T
+        return pd.DataFrame(
+            frames.series_columns(self, series)
+            | {"true": true, "bias": value[:, 0], "bias_mcse": mcse[:, 0], "cox_snell_bias": bias}
+            | {"empirical_se": value[:, 1], "empirical_se_mcse": mcse[:, 1], "cramer_rao_se": bound}
+        )
+
+    def likelihood_ratio(
+        self, alternative: str | None = None, null: str | None = None, degrees: int | None = None
+    ) -> pd.DataFrame:
+        """Twice the log of the likelihood ratio, against chi-squared, in each cell.
+
+        The ratio is between the estimator `alternative` (by default the first) and the estimator
+        `null`, or without one, the true theta.
+        """
+        from mlesim.simulation.ratios import summary_frame
+
+        return summary_frame(self, *self._hypotheses(alternative, null, degrees))
+
+    def likelihood_ratio_statistics(
+        self, alternative: str | None = None, null: str | None = None, degrees: int | None = None
+    ) -> pd.DataFrame:
+        """The statistic of `likelihood_ratio` in each replicate; NaN where a fit failed."""
+        from mlesim.simulation.ratios import statistics_frame
+
+        return statistics_frame(self, *self._hypotheses(alternative, null, degrees))
+
+    def _hypotheses(
+        self, alternative: str | None, null: str | None, degrees: int | None
+    ) -> tuple[str, str | None, int]:
+        from mlesim.simulation.ratios import degrees_of_freedom
+
+        null = None if null is None else self._estimator("null", null)
+        if alternative is None:
+            alternative = next((name for name in self.methods if name != null), None)
+        alternative = self._estimator("alternative", alternative)
+        degrees = degrees_of_freedom(self, alternative, null, degrees)
+        self._complete(theory=False, scores=null is None)
+        return alternative, null, degrees
+
+    def _complete(self, *, theory: bool, scores: bool) -> None:
+        """Compute what has waited to be asked for."""
+        wanting = [
+            o for o in self.outcomes if (theory and o.theory is None) or (scores and o.lacks_scores)
+        ]
+        by_scenario = {o.scenario: o for o in wanting}
+        if not all(map(self._unchanged, by_scenario.values())):
+            warnings.warn(f"{self._changed}, so what needs its theory is left out.", stacklevel=3)
+            return
+        for outcome in wanting if theory else ():
+            outcome.add_theory()
+        if scores:
+            add_scores(wanting, self.workers)
+
+    def _unchanged(self, outcome: Outcome) -> bool:
+        cell = outcome.cell
+        if cell is None or outcome.scenario not in self.witnesses:
+            return True
+        n, witness = self.witnesses[outcome.scenario]
+        return same_witness(witness, Cell(cell.model, cell.theta, n, cell.seed).witness())
+
+    @property
+    def _changed(self) -> str:
+        return (
+            f"The model {self.model_name!r}, or a value that it reads, changed after this study ran"
+        )
+
+    def _estimator(self, role: str, name: str | None) -> str:
+        if name is not None and name not in self.estimators:
+            raise InputError(
+                f"{role} must be one of the estimators {self.estimators}, not {name!r}."
+                + suggest(name, self.methods)
+            )
+        return self.estimators[0] if name is None else name
+
+    def _nulls(self, null: Any) -> dict[str, float]:
+        known = self.parameters
+        nulls = dict(null) if isinstance(null, Mapping) else dict.fromkeys(known, null)
+        for name, value in nulls.items():
+            if name not in known:
+                raise InputError(f"null names {name!r}, but the parameters are {known}.")
+            if not isinstance(value, Real):
+                raise InputError(f"null must be a number, or a dict of them, not {null!r}.")
+        return nulls
+
+    # Showing it.
+
+    @property
+    def title(self) -> str:
+        counts = sorted({outcome.chunk.count for outcome in self.outcomes}) or [0]
+        replicates = " to ".join(f"{count:,}" for count in dict.fromkeys((counts[0], counts[-1])))
+        at = ", ".join(f"{k} = {v}" for k, v in self.design[0].values.items() if np.ndim(v) == 0)
+        where = f"at {at}" if len(self.design) == 1 else f"in {len(self.design)} scenarios"
+        return (
+            f"Simulation of {self.model_name} {where}: {replicates} replicates, seed {self.seed}."
+        )
+
+    def sections(self) -> list[str | pd.DataFrame]:
+        sections: list[str | pd.DataFrame] = [self.title]
+        if not self.complete:
+            done = sum(outcome.chunk.count for outcome in self.outcomes)
+            sections.append(f"Unfinished: {done:,} of {self.planned:,} replicates are done.")
+        if self.outcomes:
+            intervals = f"{100 * self.level:g}% intervals"
+            sections.append(f"Monte Carlo standard errors are in brackets; {intervals}.")
+            sections += self._shortened(self.table(), "table()")
+        for heading, method in (
+            ("These fits failed, and the measures are over the others:", "failures"),
+            ("The estimators warned or printed:", "remarks"),
+        ):
+            if len(frame := getattr(self, method)()):
+                sections += [heading, *self._shortened(frame, f"{method}()")]
+        return sections
+
+    def _shortened(self, frame: pd.DataFrame, source: str) -> list[str | pd.DataFrame]:
+        frame = frame.drop(columns="scenario") if len(self.design) == 1 else frame
+        if len(frame) <= _MOST_PRINTED_ROWS:
+            return [frame]
+        return [frame.head(_MOST_PRINTED_ROWS), f"study.{source} has all {len(frame):,} rows."]
+
+    def to_dict(self) -> dict[str, Any]:
+        summary: dict[str, Any] = plain(
+            {
+                "model": self.model_name,
+                "scenarios": self.scenarios,
+                "n": self.sizes,
+                "replicates": self.replicates,
+                "estimators": {name: method.label for name, method in self.methods.items()},
+                "level": self.level,
+                "seed": self.seed,
+                "complete": self.complete,
+                "performance": self.performance().to_dict("records"),
+                "failures": self.failures().to_dict("records"),
+                "remarks": self.remarks().to_dict("records"),
+            }
+        )
+        return summary

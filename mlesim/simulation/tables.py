@@ -1,0 +1,118 @@
+"""Wide tables of "value (MCSE)" cells, for a manuscript."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from mlesim.errors import InputError, suggest
+
+_LATEX = str.maketrans(
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        # At the start of a row these would be read as arguments of the line break before it.
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+    }
+)
+# An underscore between letters or digits is no emphasis, so names such as model_se stay readable.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_MISSING = "-"
+
+
+class Table(pd.DataFrame):
+    """A DataFrame whose Markdown and LaTeX show every name as plain text."""
+
+    @property
+    def _constructor(self) -> type[Table]:
+        return Table
+
+    def to_markdown(self, *arguments: Any, **options: Any) -> Any:
+        options = {"index": self._has_named_rows(), "disable_numparse": True} | options
+        return self._escaped(_as_markdown).to_markdown(*arguments, **options)
+
+    def to_latex(self, *arguments: Any, **options: Any) -> Any:
+        """A booktabs table. `escape=False` lets through LaTeX that you wrote into it."""
+        escape = options.get("escape") is not False
+        options = {"index": self._has_named_rows()} | options | {"escape": False}
+        return self._escaped(_as_latex if escape else str).to_latex(*arguments, **options)
+
+    def _has_named_rows(self) -> bool:
+        return any(self.index.names) or not pd.api.types.is_integer_dtype(self.index)
+
+    def _escaped(self, escape: Callable[[str], str]) -> pd.DataFrame:
+        def text(value: Any) -> str:
+            if isinstance(value, float):
+                return _MISSING if math.isnan(value) else f"{value:.12g}"
+            return escape(" ".join(str(value).split()))
+
+        def name(value: Any) -> str | None:
+            return None if value is None else text(value)
+
+        frame = pd.DataFrame(self).astype(object).map(text).rename(index=text, columns=text)
+        return frame.rename_axis(index=name, columns=name)
+
+
+def _as_latex(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def _as_markdown(text: str) -> str:
+    return _MARKDOWN.sub(lambda match: "\\" + match[0], text).translate(_ENTITIES)
+
+
+def with_mcse(value: float, mcse: float) -> str:
+    """The MCSE to two significant digits, and the value to the same decimal place."""
+    if math.isnan(value):
+        return _MISSING
+    if not (math.isfinite(value) and math.isfinite(mcse)):
+        return f"{value:.4g}"
+    if mcse <= 1e-13 * abs(value):  # What is left is rounding.
+        return f"{value:.4g} (0)"
+    decimals = 1 - int(f"{mcse:.1e}".partition("e")[2])
+    power = math.floor(math.log10(max(abs(value), mcse)))
+    if -5 <= power <= 6:
+        places = max(decimals, 0)
+        return f"{round(value, decimals):z.{places}f} ({round(mcse, decimals):.{places}f})"
+    places = max(decimals + power, 0)
+    return f"{value / 10.0**power:z.{places}f}e{power} ({mcse / 10.0**power:.{places}f}e{power})"
+
+
+def wide(performance: pd.DataFrame, columns: str | Sequence[str] = "measure") -> Table:
+    """A long table of measures with the values of `columns` across the top, in their order."""
+    keys = [key for key in performance.columns if key not in ("value", "mcse", "used")]
+    across = [columns] if isinstance(columns, str) else list(columns)
+    for name in across or [""]:
+        if name not in keys:
+            listed = ", ".join(map(str, keys))
+            raise InputError(
+                f"columns must be among {listed}, not {name!r}." + suggest(name, map(str, keys))
+            )
+    down = [key for key in keys if key not in across]
+    if "scenario" in down and any(keys.index(name) < keys.index("n") for name in across):
+        down.remove("scenario")  # It would keep a factor's levels on separate rows.
+    cells: dict[tuple[Any, ...], dict[str, str]] = {}
+    plain = performance.astype(object).where(performance.notna(), None)
+    texts = map(with_mcse, performance["value"].tolist(), performance["mcse"].tolist())
+    for row, text in zip(plain.to_dict("records"), texts, strict=True):
+        heading = ", ".join(_heading(name, row[name]) for name in across)
+        cells.setdefault(tuple(row[key] for key in down), {})[heading] = text
+    left = pd.DataFrame(list(cells), columns=down)
+    right = pd.DataFrame(list(cells.values())).fillna(_MISSING)
+    return Table(pd.concat([left, right], axis=1))
+
+
+def _heading(name: str, value: Any) -> str:
+    return value if isinstance(value, str) else f"{name} = {value}"
