@@ -109,7 +109,7 @@ class Model(BaseModel):
         return key and (key, tuple(self.params.items()), self.support, self.start, self.mle)
 
     def likelihood(self, samples: Samples) -> SumLikelihood:
-        bound = self._density.bind(self._columns(samples))
+        bound = self._density.bind(self.columns(samples))
         return SumLikelihood(bound, list(self.params.values()))
 
     def log_density(self, x: ArrayLike, theta: Floats) -> Floats:
@@ -158,7 +158,7 @@ class Model(BaseModel):
         return None if function is None else self._guess(function, samples)
 
     def _guess(self, function: Callable[..., Any], samples: Samples) -> Floats:
-        columns, names = self._columns(samples), list(self.declared)
+        columns, names = self.columns(samples), list(self.declared)
         wanted = wanted_names(function, list(self.fixed), skip=1)
         known = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
 
@@ -172,10 +172,10 @@ class Model(BaseModel):
         return values[[names.index(name) for name in self.params]]
 
     def thinned(self, samples: Samples, most: int) -> Samples:
-        return ColumnSamples(self._columns(samples)).thinned(most)
+        return ColumnSamples(self.columns(samples)).thinned(most)
 
     def admits(self, samples: Samples) -> Bools:
-        return self.support.contains(self._columns(samples)[self.response]).all(axis=1)
+        return self.support.contains(self.columns(samples)[self.response]).all(axis=1)
 
     # Data, simulated and real.
 
@@ -189,7 +189,7 @@ class Model(BaseModel):
                 )
         return {name: np.resize(self.fixed[name], (1, n)) for name in self.row_constants}
 
-    def _columns(self, samples: Samples) -> dict[str, Floats]:
+    def columns(self, samples: Samples) -> dict[str, Floats]:
         if not isinstance(samples, ColumnSamples):
             raise InputError(f"{self.name} fits columns of numbers, not a JointModel's data.")
         own = {k: samples.columns[k] for k in self.row_constants if k in samples.columns}
@@ -285,7 +285,7 @@ class Model(BaseModel):
     def given(self, samples: Samples) -> Model:
         if not self.row_constants:
             return self
-        columns = self._columns(samples)
+        columns = self.columns(samples)
         return self.fix(**{name: columns[name][0] for name in self.row_constants})
 
 

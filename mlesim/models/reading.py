@@ -53,13 +53,13 @@ def numeric_column(
     if missing.any() and not allow_missing:
         raise InputError(
             f"{label} has {missing.sum()} missing (NaN) of {column.size} values, the first "
-            f"{_place(values, int(missing.argmax()))}. Remove them, or fill them in."
+            f"{place(values, int(missing.argmax()))}. Remove them, or fill them in."
         )
     outside = ~(domain.contains(column) | missing)
     if outside.any():
         first = int(outside.argmax())
         raise InputError(
-            f"{label} holds {column[first]:.15g} {_place(values, first)}, which is outside "
+            f"{label} holds {column[first]:.15g} {place(values, first)}, which is outside "
             f"{domain} ({outside.sum()} of {column.size} values are). Correct the data, or "
             "choose a model that allows them."
         )
@@ -85,7 +85,7 @@ def _floats(values: Any, label: str) -> Floats:
         except (TypeError, ValueError):
             shown = str(cell) if isinstance(cell, str) else cell
             raise InputError(
-                f"{label} holds {shown!r} {_place(values, position)}, which is not a number."
+                f"{label} holds {shown!r} {place(values, position)}, which is not a number."
             ) from None
     return numbers
 
@@ -98,7 +98,7 @@ def _is_ragged(values: Any) -> bool:
     return False
 
 
-def _place(values: Any, position: int) -> str:
+def place(values: Any, position: int) -> str:
     """Where a value stands: by its row label in a Series, otherwise by its position."""
     index = getattr(values, "index", None)
     if index is None or callable(index):
