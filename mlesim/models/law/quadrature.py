@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Floats, Ints
 from mlesim.errors import InputError
 from mlesim.models.law.distribution import Law
 from mlesim.models.law.tails import Tail
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 #: The most values of a known column that get a law of their own.
 _MOST_ROWS = 48
+_MOST_STRATA = 256
 
 
 @dataclass(frozen=True)
@@ -126,18 +127,31 @@ def over_rows(model: Model, quadrature: Callable[[Model], Quadrature]) -> Quadra
 
 def representatives(table: Floats) -> tuple[Floats, Floats]:
     """A few columns of `table`, and weights with which they stand for all of them."""
+    if len(table) == 1:
+        nodes, below, upper = shared_between(table[0], _MOST_ROWS)
+        above = np.minimum(below + 1, len(nodes) - 1)
+        weights = np.bincount(below, 1 - upper, len(nodes)) + np.bincount(above, upper, len(nodes))
+        return nodes[None], weights / table.size
     distinct, counts = np.unique(table, axis=1, return_counts=True)
     shares = counts / counts.sum()
-    if len(shares) <= _MOST_ROWS:
+    if len(shares) <= _MOST_STRATA:
         return distinct, shares
-    if len(table) > 1:
-        strata = np.searchsorted(np.cumsum(shares), (np.arange(256) + 0.5) / 256)
-        return distinct[:, strata], np.full(256, 1 / 256)
-    # Each value is shared between its neighbours, which is exact for an exposure or for trials.
-    values = distinct[0]
-    nodes = np.unique(values[np.linspace(0, len(values) - 1, _MOST_ROWS).round().astype(int)])
-    place = np.interp(values, nodes, np.arange(len(nodes)))
-    below = np.minimum(place.astype(int), len(nodes) - 2)
-    upper = shares * (place - below)
-    weights = np.bincount(below, shares - upper, len(nodes)) + np.bincount(below + 1, upper)
-    return nodes[None], weights
+    strata = np.searchsorted(np.cumsum(shares), (np.arange(_MOST_STRATA) + 0.5) / _MOST_STRATA)
+    return distinct[:, strata], np.full(_MOST_STRATA, 1 / _MOST_STRATA)
+
+
+def shared_between(values: Floats, most: int) -> tuple[Floats, Ints, Floats]:
+    """About `most` nodes, the node below each value, and its share that goes to the next.
+
+    An average over the nodes is then exact for what is linear, such as the information that an
+    exposure or a number of trials brings.
+    """
+    nodes = np.unique(values)
+    if len(nodes) > most:
+        # Closer together in rank toward both ends, where the values thin out.
+        ranks = (1 - np.cos(np.linspace(0, np.pi, most))) / 2 * (len(nodes) - 1)
+        nodes = np.union1d(nodes[ranks.round().astype(int)], nodes[-2:])
+    below = np.searchsorted(nodes, values, side="right") - 1
+    gaps = np.diff(nodes, append=np.inf)[below]
+    with np.errstate(invalid="ignore"):  # An infinite value is a node, and keeps its whole share.
+        return nodes, below, np.nan_to_num((values - nodes[below]) / gaps)
