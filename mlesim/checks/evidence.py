@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mlesim.arrays import Floats, Ints
 
 
@@ -35,6 +37,20 @@ class Curve:
     tolerance: float | None = None
     theory: Floats | None = None
     theory_label: str = ""
+
+    @staticmethod
+    def of(
+        measure: str,
+        name: str,
+        label: str,
+        bands: Mapping[int, tuple[float, float, float]],
+        counts: Mapping[int, int],
+        **extras: Any,
+    ) -> "Curve":
+        """From a (value, lower, upper) and a number of replicates for each n."""
+        value, lower, upper = np.array(list(bands.values())).T
+        sizes, replicates = np.array(list(bands)), np.array([counts[n] for n in bands])
+        return Curve(measure, name, label, sizes, replicates, value, lower, upper, **extras)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,70 @@
+"""What the checks of one verification share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from mlesim.arrays import Floats
+from mlesim.checks.budget import Budget
+from mlesim.checks.ladder import Ladder
+from mlesim.checks.soundness import Soundness, examine
+from mlesim.checks.theory import Theory
+from mlesim.checks.verdicts import Finding, Verdict
+from mlesim.models.base import BaseModel
+from mlesim.simulation.estimators import Estimator
+from mlesim.simulation.runner import Runner
+
+
+@dataclass(eq=False)
+class Case:
+    """An estimator on a prepared model at one theta."""
+
+    model: BaseModel
+    theta: Floats
+    estimator: Estimator
+    seed: int
+    alpha: float
+    budget: Budget
+    max_n: int | None
+    #: Whether limits will be judged too, for which the exact checks must leave most of the budget.
+    has_limits: bool
+    runner: Runner
+
+    @property
+    def alpha_each(self) -> float:
+        """Noise can mislead the examination of the model and the limits, which get half each."""
+        return self.alpha / 2
+
+    @cached_property
+    def soundness(self) -> Soundness:
+        """Examined whether or not `model` is asked for, since the other checks rest on it."""
+        return examine(self.model, self.theta, self.seed, self.alpha_each)
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        theory = Theory(
+            self.model, self.theta, self.seed, self.runner, self.soundness.score_is_valid
+        )
+        return Ladder(theory, self.estimator, self.budget, self.runner)
+
+
+class Check(ABC):
+    name: ClassVar[str]
+    claim: ClassVar[str]
+    #: Whether it gates when the user does not name the properties.
+    gates: ClassVar[bool] = True
+    #: The default tolerance, if a user may set one.
+    tolerance: ClassVar[float | None] = None
+
+    def finding(self, verdict: Verdict, reason: str, **evidence: Any) -> Finding:
+        return Finding(self.name, verdict, reason, self.claim, **evidence)
+
+
+class ExactCheck(Check):
+    """A property that single data sets can refute."""
+
+    @abstractmethod
+    def judge(self, case: Case, tolerance: float) -> Finding: ...

@@ -1,0 +1,182 @@
+"""The estimate maximises the likelihood of its own sample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mlesim.arrays import Floats, Ints
+from mlesim.checks.case import Case, ExactCheck
+from mlesim.checks.evidence import Witness
+from mlesim.checks.heights import GAIN_TOLERANCE, Rivals, gains, height_of, is_member
+from mlesim.checks.verdicts import Finding, Verdict
+from mlesim.checks.wording import listed, sample_sentence, witness_source
+from mlesim.fitting import Fits, Status, climb_from, fit_samples
+from mlesim.models import BaseModel, Samples
+
+#: Random points tried on each sample, and how many of the best are climbed from.
+_SCATTERED, _CLIMBED = 48, 2
+FEWEST_JUDGED = 8
+
+
+def find_higher(
+    model: BaseModel, samples: Samples, estimates: Floats, truth: Floats | None = None
+) -> Rivals:
+    """Search each sample for a maximum that is higher than its estimate.
+
+    `estimates` is as for `height_of`. The climbs start from the estimate, the true theta if it is
+    known, the built-in fit, and random points around them, so no closed form or start value of the
+    model is taken on trust. Only a maximum that is attained counts: no estimator is blamed for an
+    unbounded spike, or for a supremum at infinity.
+    """
+    with np.errstate(all="ignore"):
+        fits = fit_samples(model, samples)
+        size, count = fits.theta.shape
+        own = np.where(np.isnan(estimates[:size]), fits.theta, estimates[:size])
+        known = [] if truth is None else [np.repeat(truth[:, None], count, axis=1)]
+        anchors = [own, np.where(fits.theta == own, np.nan, fits.theta), *known]
+        anchors[1] = np.where(np.isnan(anchors[1]).all(axis=0), np.nan, fits.theta)
+        theta, height = _highest(fits, anchors, _scattered(fits, [fits.theta, own, *known]))
+        return Rivals(theta, gains(height, height_of(fits, estimates, [theta, *known])))
+
+
+def _scattered(fits: Fits, centres: list[Floats]) -> list[Floats]:
+    """The likeliest of many random points, from a third of a natural step away to three."""
+    rng, (size, count) = np.random.default_rng(0), fits.theta.shape
+    tries = max(_SCATTERED * 25 // max(fits.likelihood.n, 25), 2 * _CLIMBED)
+    steps = rng.normal(size=(size, tries, 1)) * 3.0 ** rng.uniform(-1, 1, size=(tries, 1))
+    points = np.stack([centres[k % len(centres)] for k in range(tries)], axis=1)
+    for j, domain in enumerate(fits.model.params.values()):
+        if not domain.discrete:
+            points[j] = domain.move(
+                points[j], steps[j] * (0.5 if domain.bounded else fits.lengths[j])
+            )
+    flat, rows = points.reshape(size, -1), np.tile(np.arange(count), tries)
+    values, valid = np.full(len(rows), -np.inf), is_member(fits.model, flat)
+    if valid.any():
+        values[valid] = fits.likelihood.value(np.ascontiguousarray(flat[:, valid]), rows[valid])
+    order = np.argsort(-values.reshape(tries, count), axis=0)[:_CLIMBED]
+    return [points[:, chosen, np.arange(count)] for chosen in order]
+
+
+def _highest(fits: Fits, anchors: list[Floats], scattered: list[Floats]) -> tuple[Floats, Floats]:
+    """The best attained maximum of each sample, and its height; NaN where there is none."""
+    count, starts = fits.theta.shape[1], np.hstack([*anchors, *scattered])
+    theta, height = np.full(fits.theta.shape, np.nan), np.full(count, np.nan)
+    tried = np.flatnonzero(is_member(fits.model, starts))
+    if not len(tried):
+        return theta, height
+    rows: Ints = tried % count
+    peaks = climb_from(fits.likelihood, starts[:, tried], rows, lengths=fits.lengths[:, rows])
+    attained = peaks.found & is_member(fits.model, peaks.theta)
+    if (peaks.status == Status.NO_MLE).any():
+        # Beside the spikes of an unbounded likelihood lie spurious maxima that nobody is after.
+        attained &= tried < count * len(anchors)
+    for k in np.flatnonzero(attained)[np.argsort(peaks.value[attained])]:
+        theta[:, rows[k]], height[rows[k]] = peaks.theta[:, k], peaks.value[k]
+    return theta, height
+
+
+def batches(case: Case, counts: dict[int, int]) -> Iterator[tuple[Samples, Floats]]:
+    """The ladder's first samples at each n, with the estimates (NaN where a fit failed)."""
+    for n, wanted in counts.items():
+        if batch := case.ladder.first(n, wanted, share=1 / 16 if case.has_limits else 1 / 4):
+            samples, found = batch
+            yield (
+                samples,
+                np.where(found.success, found.rows_for("estimate", case.model.names), np.nan),
+            )
+
+
+def too_few(judged: int, tried: int) -> str | None:
+    if tried < FEWEST_JUDGED:
+        return f"The budget left room for only {tried} samples. Raise max_fits."
+    if judged < max(FEWEST_JUDGED, tried / 8):
+        return (
+            f"Only {judged} of {tried} samples had both an estimate and a maximum to compare it "
+            "with. Either the estimator fails, or samples at this theta seldom have an MLE."
+        )
+    return None
+
+
+def shortfall(witness: Witness) -> str:
+    """A clause on how far an estimate is from the higher point."""
+    better = listed(witness.better or {})
+    if witness.gain == np.inf:
+        return (
+            f"the estimate {listed(witness.estimate)} is impossible for the data, unlike {better}"
+        )
+    return (
+        f"{better} has a log-likelihood higher by {witness.gain:.3g} than the estimate "
+        f"{listed(witness.estimate)}"
+    )
+
+
+class Maximum(ExactCheck):
+    name = "maximum"
+    claim = "On every sample, no other theta is more likely than the estimate."
+    tolerance = GAIN_TOLERANCE
+
+    def judge(self, case: Case, tolerance: float) -> Finding:
+        # Rival maxima are commonest in the smallest samples; loose stopping shows in the largest.
+        least = 5 * len(case.theta)
+        counts = {least: 128} | {n: c for n, c in ((25, 32), (100, 24), (1600, 4)) if n > least}
+        found, sizes = [np.empty(0)], []
+        for samples, estimates in batches(case, counts):
+            rivals = find_higher(case.model, samples, estimates, case.theta)
+            if (row := rivals.worst(tolerance)) is not None:
+                return self._violated(case, samples, estimates, rivals, row, tolerance)
+            found.append(rivals.gain)
+            sizes.append(samples.n)
+        gain = np.concatenate(found)
+        judged = int(np.sum(~np.isnan(gain)))
+        if why := too_few(judged, len(gain)):
+            return self.finding(Verdict.inconclusive, why)
+        skipped = f" Another {len(gain) - judged} had no estimate or no MLE." * (judged < len(gain))
+        return self.finding(
+            Verdict.holds,
+            f"On {judged} samples of size {sizes[0]:,} to {sizes[-1]:,}, an independent search "
+            f"gained at most {max(np.nanmax(gain), 0):.1g} in log-likelihood, against a tolerance "
+            f"of {tolerance:g}.{skipped}",
+        )
+
+    def _violated(
+        self,
+        case: Case,
+        samples: Samples,
+        estimates: Floats,
+        rivals: Rivals,
+        row: int,
+        limit: float,
+    ) -> Finding:
+        witness = rivals.witness(case.model, samples, estimates, row)
+        beaten = int(np.sum(rivals.gain > limit))
+        reason = (
+            f"On {beaten} of {samples.count} samples of size {samples.n:,}, the estimate is not the "
+            f"maximum (tolerance {limit:g}). On the worst, {shortfall(witness)}. "
+            f"{_cause(case, samples.take(np.array([row])), witness, beaten / samples.count)} "
+            f"{sample_sentence(witness.sample)}"
+        )
+        source = witness_source(case.ladder.theory.cell(samples.n), row, witness)
+        return self.finding(Verdict.violated, reason, witness=witness, reproduce=source)
+
+
+def _cause(case: Case, sample: Samples, witness: Witness, share: float) -> str:
+    if (
+        not case.estimator.opaque
+        and case.estimator.fitted(case.model).closed_form(sample) is not None
+    ):
+        return "The model's closed-form `mle` does not maximise its log-density; mend or remove it."
+    theta = np.array([[witness.estimate.get(name, np.nan)] for name in case.model.params])
+    if witness.gain != np.inf and is_member(case.model, theta)[0]:
+        fits = fit_samples(case.model, sample)
+        here = fits.likelihood.value(theta)[0]
+        if (
+            climb_from(fits.likelihood, theta, lengths=fits.lengths).value[0] - here
+            < GAIN_TOLERANCE
+        ):
+            return "The estimate is only a local maximum; try several starts."
+    if share < 0.5:
+        return "Most samples are fine, so the optimiser probably stops short, or is clipped."
+    return "Either the optimiser stops short, or this is another estimator than the MLE."

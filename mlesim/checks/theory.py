@@ -1,0 +1,141 @@
+"""What the model predicts for any estimator at the true theta: bounds, influences and units."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from mlesim.arrays import Bools, Floats
+from mlesim.checks.bands import NORMAL_IQR
+from mlesim.models.base import BaseModel
+from mlesim.models.information import ScoreMoments, cox_snell, cramer_rao, score_moments
+from mlesim.simulation.estimates import Chunk
+from mlesim.simulation.estimators import MaximumLikelihood
+from mlesim.simulation.runner import Cell, Runner
+
+LEVEL = 0.95
+WALD_Z = float(ndtri(0.5 + LEVEL / 2))
+#: The first n at which a verdict on a limit may be given.
+FIRST_N = 1600
+PILOT_REPLICATES = 128
+
+
+class Theory:
+    """With `trust_score` off, as for a sampler that disagrees with its density, there are no bounds."""
+
+    def __init__(
+        self, model: BaseModel, theta: Floats, seed: int, runner: Runner, trust_score: bool = True
+    ) -> None:
+        self.model, self.theta, self.trust_score = model, theta, trust_score
+        self._seed, self._runner = seed, runner
+        self.truth = dict(
+            zip(model.names, model.quantities(theta[:, None])[:, 0].tolist(), strict=True)
+        )
+        self.moments, self.pilot = cache(self._moments), cache(self._pilot)
+        self.unit, self._bounds = cache(self._unit), cache(self._all_bounds)
+        self.first_order_bias = cache(self._first_order_bias)
+
+    def cell(self, n: int) -> Cell:
+        return Cell(self.model, self.theta, n, self._seed)
+
+    def errors(self, name: str, estimates: Floats) -> Floats:
+        return self.model.domain(name).difference(estimates, self.truth[name])
+
+    def edge_distance(self, name: str) -> float:
+        """Infinite for a finite set, whose ends are members like any other."""
+        domain = self.model.domain(name)
+        return np.inf if domain.discrete else float(domain.edge_distance(self.truth[name]))
+
+    @property
+    def on_edge(self) -> list[str]:
+        return [name for name in self.model.params if self.edge_distance(name) == 0]
+
+    # The score.
+
+    def _moments(self, n: int) -> ScoreMoments:
+        return score_moments(self.model, self.theta, n)
+
+    @cached_property
+    def regular(self) -> Bools:
+        """The parameters whose score may be used.
+
+        Their bound takes the others as known. That is fair only if those converge clearly faster:
+        from n = 100 to 1,600 the usual rate gains a factor of 4, and a moving wall one of 16.
+        """
+        regular = self.moments(FIRST_N).regular & self.trust_score
+        others = [name for name, kept in zip(self.model.params, regular, strict=True) if not kept]
+        if regular.any() and others:
+            walls = [name for name in others if not self.model.domain(name).discrete]
+            fast = [self.spread(name, FIRST_N) <= self.spread(name, 100) / 7 for name in walls]
+            return regular & all(fast)
+        return regular
+
+    @property
+    def score_units(self) -> Floats | None:
+        return self.moments(FIRST_N).units if self.regular.any() else None
+
+    def _all_bounds(self, n: int) -> dict[str, float]:
+        bounds = cramer_rao(self.model, self.theta, n) if self.regular.any() else np.nan
+        return dict(zip(self.model.names, np.broadcast_to(bounds, len(self.truth)), strict=True))
+
+    def bound(self, name: str, n: int) -> float:
+        """The Cramér-Rao standard deviation, or NaN if there is none."""
+        return float(self._bounds(n)[name])
+
+    def has_bound(self, name: str) -> bool:
+        return not np.isnan(self.bound(name, FIRST_N))
+
+    def loadings(self, name: str, n: int) -> Floats:
+        """What turns a sample's score, in `score_units`, into the influence on `name`."""
+        moments = self.moments(n)
+        slopes = self.model.jacobian(self.theta[:, None], moments.units[:, None])[:, :, 0]
+        slope = np.where(moments.regular, slopes[self.model.names.index(name)], 0)
+        loadings: Floats = slope @ moments.inverse * (moments.units / self.moments(FIRST_N).units)
+        return loadings / n
+
+    def is_noisy(self, n: int) -> bool:
+        """Whether the information is a simulated variance, with no curvature to confirm it."""
+        moments = self.moments(n)
+        pairs = np.ix_(self.regular, self.regular)
+        return not (
+            moments.exact or np.allclose(moments.information[pairs], moments.curvature[pairs])
+        )
+
+    def _first_order_bias(self, n: int) -> dict[str, float]:
+        bias = cox_snell(self.model, self.theta, n) if self.regular.any() else np.nan
+        return dict(zip(self.model.names, np.broadcast_to(bias, len(self.truth)), strict=True))
+
+    # The built-in MLE, as a yardstick where the score is none.
+
+    def _pilot(self, n: int) -> Chunk:
+        estimators = {"mle": MaximumLikelihood()}
+        return self._runner.run(self.cell(n), estimators, 0, PILOT_REPLICATES, LEVEL)
+
+    def pilot_errors(self, name: str, n: int) -> Floats:
+        """NaN where a fit failed."""
+        found = self.pilot(n).estimates["mle"]
+        estimates = found.rows_for("estimate", [name])[0]
+        return self.errors(
+            name, np.where(found.success & np.isfinite(estimates), estimates, np.nan)
+        )
+
+    def spread(self, name: str, n: int) -> float:
+        """The built-in MLE's standard deviation, from its quartiles. NaN if it mostly fails."""
+        errors = self.pilot_errors(name, n)
+        if np.isnan(errors).mean() > 0.5:
+            return np.nan
+        return float(np.ptp(np.nanquantile(errors, [0.25, 0.75]))) / NORMAL_IQR
+
+    def _unit(self, name: str) -> float:
+        """u: one observation's standard deviation, or the distance to an edge if that is less."""
+        domain, true = self.model.domain(name), self.truth[name]
+        if domain.values is not None:
+            return min((abs(value - true) for value in domain.values if value != true), default=1.0)
+        if self.has_bound(name):
+            sd = self.bound(name, FIRST_N) * FIRST_N**0.5
+        else:
+            sds = (self.spread(name, n) * n**0.5 for n in (25, 100, FIRST_N))
+            sd = next((sd for sd in sds if sd > 0), abs(true) or 1.0)
+        return min(sd, self.edge_distance(name) or np.inf)

@@ -1,0 +1,194 @@
+"""`verify`: read the arguments, run the checks on one shared simulation, and gather the verdicts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mlesim.checks.bands import winsorised
+from mlesim.checks.budget import MAX_FITS, MAX_OBSERVATIONS, Budget
+from mlesim.checks.case import Case, Check, ExactCheck
+from mlesim.checks.catalogue import CHECKS
+from mlesim.checks.evidence import Errors
+from mlesim.checks.ladder import Ladder
+from mlesim.checks.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
+from mlesim.checks.theory import LEVEL
+from mlesim.checks.verdicts import Finding, Verdict, Verification
+from mlesim.checks.wording import source
+from mlesim.errors import InputError, probability, suggest, whole_number
+from mlesim.models import BaseModel, resolve
+from mlesim.simulation import Study
+from mlesim.simulation.estimators import read_estimator
+from mlesim.simulation.jobs import one_thread
+from mlesim.simulation.runner import Progress, Runner
+
+ALPHA = 0.001
+
+
+def verify(
+    model: BaseModel | str,
+    theta: Mapping[str, Any],
+    *,
+    estimator: object = None,
+    properties: Iterable[str] | None = None,
+    seed: int = 0,
+    max_fits: int | None = None,
+    alpha: float = ALPHA,
+    tolerances: Mapping[str, float] | None = None,
+    max_observations: int = MAX_OBSERVATIONS,
+    max_n: int | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Verification:
+    """Check by simulation whether an estimator has the properties of an MLE at `theta`.
+
+    `estimator` is the built-in MLE unless given. `properties` names those to run, which then all
+    gate. `alpha` bounds the chance that Monte Carlo noise gives any wrong `violated`.
+    `max_fits` and `max_observations` cap the data sets given to the estimator and the observations
+    in them, and `max_n` the size of one. docs/verify.md is the reference.
+    """
+    model, values = resolve(model).at(theta)
+    model.require_constants()
+    prepared, checks = model.prepared(), read_properties(properties)
+    _require_truth(prepared, values)
+    limits = _read_tolerances(tolerances)
+    budget = Budget(
+        MAX_FITS if max_fits is None else whole_number("max_fits", max_fits),
+        whole_number("max_observations", max_observations),
+    )
+    seed, alpha = whole_number("seed", seed, 0), probability("alpha", alpha)
+    max_n = None if max_n is None else whole_number("max_n", max_n, SMALLEST_MAX_N)
+    method = read_estimator(estimator).at(prepared, theta)
+    has_limits = any(isinstance(check, LimitCheck) for check in checks)
+    runner = Runner(workers)
+    case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, runner)
+    with runner, np.errstate(all="ignore"):
+        findings = _run(case, checks, limits, progress)
+        errors = tuple(_errors(case.ladder))
+
+    options = {
+        "estimator": None if method.expression == '"mle"' else method.expression,
+        "seed": seed or None,
+        "max_fits": max_fits and budget.max_fits,
+        "alpha": None if alpha == ALPHA else alpha,
+        "tolerances": {name: limits[name] for name in tolerances} if tolerances else None,
+        "max_observations": None
+        if max_observations == MAX_OBSERVATIONS
+        else budget.max_observations,
+        "max_n": max_n,
+        "properties": None if properties is None else [check.name for check in checks],
+    }
+    written = "".join(f", {key}={value}" for key, value in options.items() if value is not None)
+    call = f"mlesim.verify({model.expression}, {source(model.named(values))}{written})"
+    return Verification(
+        {
+            c.name: _finished(findings[c.name], c.gates or properties is not None, call)
+            for c in checks
+        },
+        model,
+        model.named(values),
+        method.label,
+        seed,
+        alpha,
+        call,
+        budget.fits,
+        budget.observations,
+        errors,
+        build_study=partial(_study, case.ladder),
+    )
+
+
+def read_properties(properties: Iterable[str] | None) -> list[Check]:
+    """The named checks, in the catalogue's order."""
+    if properties is None:
+        return list(CHECKS.values())
+    single = isinstance(properties, str) or not isinstance(properties, Iterable)
+    names = [properties] if single else list(properties)
+    if not names:
+        raise InputError(f"properties is empty; choose from {', '.join(CHECKS)}, or leave it out.")
+    for name in names:
+        _require_known(name, CHECKS, "property")
+    return [check for name, check in CHECKS.items() if name in names]
+
+
+def _require_known(name: object, known: Mapping[str, object], kind: str) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise InputError(
+            f"There is no {kind} {name!r}; choose from {', '.join(known)}." + suggest(name, known)
+        )
+
+
+def _read_tolerances(tolerances: Mapping[str, float] | None) -> dict[str, float]:
+    limits = {name: check.tolerance for name, check in CHECKS.items() if check.tolerance}
+    if not isinstance(tolerances, Mapping | None):
+        raise InputError(
+            f'tolerances must be a dict such as {{"efficiency": 0.05}}, not {tolerances!r}.'
+        )
+    for name, value in (tolerances or {}).items():
+        _require_known(name, limits, "tolerance for")
+        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise InputError(f"The tolerance for {name} must be a positive number, not {value!r}.")
+        limits[name] = float(value)
+    return limits
+
+
+def _require_truth(model: BaseModel, theta: np.typing.NDArray[np.float64]) -> None:
+    for name, value in zip(model.names, model.quantities(theta[:, None])[:, 0], strict=True):
+        if not np.isfinite(value):
+            raise InputError(
+                f"The derived quantity {name} is {value} at this theta, so there is nothing to "
+                "estimate. Choose another theta, or leave it out of the model."
+            )
+
+
+def _run(
+    case: Case, checks: list[Check], tolerances: dict[str, float], progress: Progress | None
+) -> dict[str, Finding]:
+    findings: list[Finding] = []
+    furthest = 0
+
+    def report(settled: int, text: str) -> None:
+        nonlocal furthest
+        furthest = max(furthest, len(findings) + settled)
+        if progress is not None:
+            progress(furthest, len(checks), text)
+
+    for check in checks:
+        if isinstance(check, ExactCheck):
+            report(0, check.name)
+            with one_thread():
+                findings.append(check.judge(case, tolerances.get(check.name, 0.0)))
+    limits = {check: tolerances[check.name] for check in checks if isinstance(check, LimitCheck)}
+    if limits:
+        findings += judge_limits(case, limits, report)
+    report(0, "done")
+    return {finding.name: finding for finding in findings}
+
+
+def _finished(finding: Finding, gating: bool, call: str) -> Finding:
+    """A violation without a witness of its own is shown again by the call itself."""
+    again = f'print({call}["{finding.name}"])' if finding.verdict is Verdict.violated else None
+    return replace(finding, gating=gating, reproduce=finding.reproduce or again)
+
+
+def _errors(ladder: Ladder) -> Iterator[Errors]:
+    theory = ladder.theory
+    for name in ladder.names:
+        for rung in (rung for rung in ladder.rungs if rung.measures(name)):
+            errors = theory.errors(name, rung.column("estimate", name))
+            sd = float(winsorised(rung.errors(name)).std()) * theory.unit(name)
+            yield Errors(name, rung.n, theory.truth[name], errors, sd, theory.bound(name, rung.n))
+
+
+def _study(ladder: Ladder) -> Study:
+    theory = ladder.theory
+    if not ladder.rungs:
+        raise InputError("No fits were simulated for these properties, so there is no study.")
+    results = [(theory.cell(rung.n), rung.chunk, theory.score_units) for rung in ladder.rungs]
+    return Study.from_chunks(results, {ladder.key: ladder.estimator}, LEVEL)
