@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlesim.arrays import Floats
-from mlesim.files.table import Table, folded
+from mlesim.files.table import Table, folded, listed_rows
 
 _EVENT_WORDS = {"event", "failed", "failure", "fail", "f", "dead", "died", "death", "observed"}
 _CENSORED_WORDS = {"censored", "c", "suspended", "suspension", "s", "alive", "survived", "running"}
@@ -27,10 +27,10 @@ class Selection:
     event: str | None = None
     left: str | None = None
     right: str | None = None
-    #: Other columns that the model reads, such as an exposure.
-    known: Sequence[str] = ()
     where: Sequence[tuple[str, str]] = ()
     skip_missing: bool = False
+    #: Other columns that the model reads, such as an exposure.
+    known: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Observations:
 
 
 def read_observations(table: Table, selection: Selection) -> Observations:
-    notes = [*table.layout.notes, *_empty_rows(table)]
+    notes = table.notes
     filters = [table.find(name) for name, _ in selection.where]
     known = {name: table.find(name) for name in selection.known}
     event, mark = _event_column(table, selection)
@@ -72,19 +72,6 @@ def read_observations(table: Table, selection: Selection) -> Observations:
     return Observations(frame, bool(ends) or event is not None, notes)
 
 
-def _listed(rows: Sequence[int] | pd.Index[int]) -> str:
-    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
-
-
-def _empty_rows(table: Table) -> list[str]:
-    empty = pd.Index(np.arange(table.rows[0], table.rows[-1] + 1)).difference(table.rows)
-    if empty.empty:
-        return []
-    column = f" in column {next(iter(table.names.values()))!r}" if len(table.names) == 1 else ""
-    return [f"Left out as empty{column}: {_listed(empty)}. If a value is missing, fill it in."]
-
-
 def _complete_rows(table: Table, columns: list[int], notes: list[str]) -> Table:
     missing = np.zeros(len(table.rows), dtype=bool)
     for column in columns:
@@ -92,7 +79,7 @@ def _complete_rows(table: Table, columns: list[int], notes: list[str]) -> Table:
     if missing.all():
         raise table.error("Every row has a missing value, so nothing is left to fit.")
     if missing.any():
-        notes.append(f"Left out for a missing value: {_listed(table.rows[missing])}.")
+        notes.append(f"Left out for a missing value: {listed_rows(table.rows[missing])}.")
     return table.keep(~missing)
 
 

@@ -42,6 +42,11 @@ def about(source: str | Path) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from error
 
 
+def listed_rows(rows: pd.Index[int]) -> str:
+    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
+
+
 def folded(text: str) -> str:
     """`text` without the differences of case, spacing and Unicode form that people ignore."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -63,6 +68,17 @@ class Table:
     @property
     def rows(self) -> pd.Index[int]:
         return self.layout.rows
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know was left out: titles, footers and empty rows."""
+        empty = pd.Index(np.arange(self.rows[0], self.rows[-1] + 1)).difference(self.rows)
+        names = list(self.names.values())
+        column = f" in column {names[0]!r}" if len(names) == 1 else ""
+        note = (
+            f"Left out as empty{column}: {listed_rows(empty)}. If a value is missing, fill it in."
+        )
+        return self.layout.notes + [note] * bool(len(empty))
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.source}: {message}")

@@ -1,0 +1,87 @@
+"""Turn the words on a command line into numbers, models and data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mlesim.errors import InputError
+
+if TYPE_CHECKING:
+    from mlesim.cli.console import Console
+    from mlesim.files import Selection, Table
+    from mlesim.fitting import Fit
+    from mlesim.models import BaseModel
+
+
+def pairs(words: Sequence[str] | None, example: str) -> dict[str, str]:
+    """Words of the form NAME=VALUE, also as typed with spaces round the sign."""
+    joined = re.sub(r"\0?=\0?(?=[^\0=]+(\0|$))", "=", "\0".join(words or ()))
+    found: dict[str, str] = {}
+    for word in filter(None, joined.split("\0")):
+        name, sign, value = (part.strip() for part in word.partition("="))
+        if not (name and sign and value):
+            raise InputError(f"{word!r} must have the form NAME=VALUE, as in {example}.")
+        if name in found:
+            raise InputError(f"{name} is given twice, as {found[name]} and {value}; keep one.")
+        found[name] = value
+    return found
+
+
+def listed(words: Sequence[str] | None) -> list[str] | None:
+    """Names from an option that may be repeated, or hold several with commas between."""
+    return " ".join(words).replace(",", " ").split() if words else None
+
+
+def filters(words: Sequence[str] | None) -> list[tuple[str, str]]:
+    return list(pairs(words, "--where voltage=34").items())
+
+
+def number_or_name(text: str) -> float | str:
+    """The number that `text` spells, such as 2.5, 1e-3 or 1/3; or else the text, as a name."""
+    top, slash, bottom = text.rstrip(",").replace("\u2212", "-").partition("/")
+    try:
+        return float(top) / float(bottom) if slash else float(top)
+    except (ValueError, ZeroDivisionError):
+        if re.fullmatch(r"[+-]?[\d.]*,[\d.,]+", text):
+            raise InputError(f"Write {text} with a decimal point, and without commas.") from None
+        return text
+
+
+def model_named(spec: str, fix: Sequence[str] | None) -> BaseModel:
+    from mlesim.models import FAMILIES, resolve
+    from mlesim.simulation.loading import load_object
+
+    family = spec.casefold().replace("-", "_")
+    if ":" in spec or spec.endswith(".py"):
+        model = resolve(load_object(spec))
+    else:
+        model = resolve(family if family in FAMILIES else spec)
+    known = {name: number_or_name(text) for name, text in pairs(fix, "--fix sigma=1").items()}
+    if known.keys() & {"at", "below"} - {*model.declared, *model.constants}:
+        model = censored_model(model)
+    return model.fix(**known) if known else model
+
+
+def censored_model(model: BaseModel) -> BaseModel:
+    from mlesim.models import Model
+    from mlesim.models.censoring import censored
+
+    return censored(model) if isinstance(model, Model) else model
+
+
+def fitted(model: BaseModel, table: Table, selection: Selection, console: Console) -> Fit:
+    """The model's fit to the observations in the table."""
+    import mlesim
+    from mlesim.files import read_observations
+    from mlesim.files.table import about
+
+    columns = [value for value in model.fixed.values() if isinstance(value, str)]
+    observations = read_observations(table, replace(selection, known=columns))
+    console.say(*observations.notes)
+    if observations.censored:
+        model = censored_model(model)
+    with about(table.source):
+        return mlesim.fit(model, observations.frame)

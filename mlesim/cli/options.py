@@ -1,0 +1,34 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def text(help: str, metavar: str = "COLUMN") -> object:
+    return Option(help=help, metavar=metavar)
+
+
+ModelName = Annotated[
+    str, Argument(help="A family (see `mlesim models`), or your own as FILE.py:NAME.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Out = Annotated[Path | None, Option(help="Write the report into this folder.", metavar="DIR")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.", metavar="N")]
+Workers = Annotated[int | None, Option(help="Cores to use; by default, all.", metavar="N")]
+Fix = Annotated[
+    list[str] | None,
+    text("A known parameter or constant: a number, or a column. May be repeated.", "NAME=VALUE"),
+]
+Column = Annotated[str | None, text("The column of observations, by name or number.")]
+Event = Annotated[
+    str | None,
+    text("1 for an event, 0 for a censored time; or say which VALUE is an event.", "COL[=VALUE]"),
+]
+Left = Annotated[str | None, text("The lower ends of censoring intervals; empty is open.")]
+Right = Annotated[str | None, text("The upper ends of censoring intervals; empty is open.")]
+Where = Annotated[list[str] | None, text("Use only these rows. May be repeated.", "COLUMN=VALUE")]
+SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out rows with missing values.")]
+Sheet = Annotated[str | None, text("The sheet of a workbook.", "NAME")]
+Decimal = Annotated[str | None, text("The decimal mark, where the file leaves it open.", ".|,")]

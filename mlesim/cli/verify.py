@@ -1,0 +1,126 @@
+"""`mlesim verify`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import mlesim
+from mlesim.cli import arguments, options
+from mlesim.cli.console import FAILED, Console, running
+from mlesim.cli.fit import described
+from mlesim.errors import InputError
+
+if TYPE_CHECKING:
+    from mlesim.fitting import Fit
+    from mlesim.models import BaseModel
+
+
+def verify(
+    model: options.ModelName,
+    theta: Annotated[
+        list[str] | None, typer.Argument(help="The true parameters.", metavar="NAME=VALUE")
+    ] = None,
+    estimator: Annotated[
+        str | None, typer.Option(help="Check this function, not the MLE.", metavar="FILE.py:NAME")
+    ] = None,
+    properties: Annotated[
+        list[str] | None, typer.Option(help="Check only these properties.", metavar="NAME,...")
+    ] = None,
+    max_fits: Annotated[
+        int | None, typer.Option(help="The most calls of the estimator.", metavar="N")
+    ] = None,
+    fix: options.Fix = None,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    data: Annotated[
+        Path | None,
+        typer.Option(help="Fit this file, and check at its estimate and its n.", metavar="FILE"),
+    ] = None,
+    column: options.Column = None,
+    event: options.Event = None,
+    left: options.Left = None,
+    right: options.Right = None,
+    where: options.Where = None,
+    skip_missing: options.SkipMissing = False,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """Check by simulation whether the properties of an MLE hold.
+
+    \b
+    mlesim verify gamma shape=2 scale=3 --estimator my.py:fit
+    mlesim verify weibull --data lifetimes.csv --column hours --out report
+    """
+    with running(json, out) as console:
+        from mlesim.simulation.loading import load_object
+
+        resolved = arguments.model_named(model, fix)
+        scenario = _scenario(theta)
+        settings: dict[str, Any] = {
+            "estimator": None
+            if estimator is None or estimator == "mle"
+            else load_object(estimator),
+            "properties": arguments.listed(properties),
+            "max_fits": max_fits,
+            "seed": seed,
+            "workers": workers,
+        }
+        if data is None:
+            if any((column, event, left, right, where, skip_missing, sheet, decimal)):
+                raise InputError("The options that choose columns and rows need --data FILE.")
+            with console.progress() as progress:
+                check = mlesim.verify(resolved, scenario, **settings, progress=progress)
+            console.show(check.__repr__, check.to_dict)
+            console.save(check)
+            raise typer.Exit(check.exit_status)
+
+        from mlesim.files import Selection, read_table
+
+        resolved = _with_constants(resolved, scenario)
+        selection = Selection(column, event, left, right, arguments.filters(where), skip_missing)
+        table = read_table(data, sheet=sheet, decimal=decimal)
+        fit = arguments.fitted(resolved, table, selection, console)
+        raise typer.Exit(_verify_fit(fit, settings, console))
+
+
+def _scenario(words: list[str] | None) -> dict[str, float | str]:
+    for word in words or ():
+        if "=" not in word and Path(word).is_file():
+            raise InputError(f"To verify at the fit to a file, write --data {word}.")
+    given = arguments.pairs(words, "shape=2")
+    return {name: arguments.number_or_name(text) for name, text in given.items()}
+
+
+def _with_constants(model: BaseModel, scenario: dict[str, float | str]) -> BaseModel:
+    for name in scenario:
+        if name not in model.constants:
+            raise InputError(
+                f"With --data the parameters come from the fit. Leave {name} out, or if it is "
+                f"known, write --fix {name}={scenario[name]}."
+            )
+    return model.fix(**scenario) if scenario else model
+
+
+def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console) -> int:
+    """Show the fit, how far it can be trusted at its own n, and the limits; return the status."""
+    if not fit.success:
+        console.show(fit.__repr__, lambda: {"ok": False, "properties": {}, "fit": fit.to_dict()})
+        console.say("The fit failed, so there is no estimate to simulate from.")
+        console.save(fit)
+        return FAILED
+    with console.progress() as progress:
+        check = mlesim.verify(fit.model, fit.theta, **settings, progress=progress)
+        at_n = fit.check(seed=settings["seed"], workers=settings["workers"], progress=progress)
+    console.show(
+        lambda: (
+            f"THE FIT\n\n{described(fit)}\n\n\nAT YOUR n\n\n{at_n!r}\n\n\nAS n GROWS WITHOUT END\n\n{check!r}"
+        ),
+        lambda: check.to_dict() | {"fit": fit.to_dict(), "finite_sample": at_n.to_dict()},
+    )
+    console.save(check, fit=fit, finite_sample=at_n)
+    return check.exit_status

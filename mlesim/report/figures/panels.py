@@ -1,0 +1,82 @@
+"""Panels, and how they are laid out on a figure."""
+
+import io
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+from mlesim.report.figures import style
+
+PANEL_INCHES = (4.8, 3.9)
+DOTS_PER_INCH = 170
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes, which makes sense alone."""
+
+    kind: str
+    #: The parameter that it shows, if it is about one.
+    name: str
+    title: str
+    #: What the reader should see in it.
+    subtitle: str
+    paint: Callable[[Axes], None]
+
+    def draw(self, ax: Axes) -> None:
+        self.paint(ax)
+        style.heading(ax, self.title, self.subtitle)
+        style.legend(ax)
+
+
+class Picture(Figure):
+    """A figure that shows itself in a notebook, although pyplot has never heard of it."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self, dpi=100)
+
+
+def png(figure: Figure, dpi: int = DOTS_PER_INCH) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=dpi, metadata={"Software": None})
+    return file.getvalue()
+
+
+def blank(rows: int, columns: int, header_inches: float = 0) -> Picture:
+    width, height = PANEL_INCHES
+    size = (columns * width, rows * height + header_inches)
+    return Picture(size, facecolor="white", layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
+
+
+def grid_shape(count: int) -> tuple[int, int]:
+    columns = count if count <= 3 else 2 if count == 4 else 4 if count % 4 == 0 else 3
+    return math.ceil(count / columns), columns
+
+
+def arrange(panels: Sequence[Panel], figure: FigureBase) -> None:
+    rows, columns = grid_shape(len(panels))
+    grid = figure.add_gridspec(rows, columns, wspace=0.04, hspace=0.04)
+    for index, panel in enumerate(panels):
+        panel.draw(figure.add_subplot(grid[index]))
+
+
+def figure_of(panels: Sequence[Panel]) -> Picture:
+    figure = blank(*grid_shape(len(panels)))
+    arrange(panels, figure)
+    return figure
+
+
+def note(kind: str, text: str) -> Panel:
+    """A panel that says why there is nothing to draw."""
+
+    def paint(ax: Axes) -> None:
+        ax.set_axis_off()
+        wrapped = textwrap.fill(text, 52, max_lines=14)
+        ax.text(0, 0.97, style.literal(wrapped), va="top", fontsize=10, color=style.INK)
+
+    return Panel(kind, "", kind.replace("_", " ").capitalize(), "Nothing to draw.", paint)

@@ -1,0 +1,92 @@
+"""A study as its figures see it: measures computed once, and the cell that the user chose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlesim.errors import InputError
+from mlesim.report.figures.style import number, short
+from mlesim.simulation import Study, frames
+from mlesim.simulation.measures import Replicates
+from mlesim.simulation.outcome import Outcome
+
+
+@dataclass
+class StudyView:
+    study: Study
+    #: What the lollipop and nested-loop plots show.
+    measure: str = "bias"
+    #: None shows every scenario or size where a figure can, and otherwise the first.
+    scenario: int | None = None
+    n: int | None = None
+    _measured: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        if self.study.outcomes and not self.outcomes:
+            raise InputError(
+                f"The study has no cell with scenario={self.scenario} and n={self.n}; it has the "
+                f"scenarios 0 to {len(self.study.design) - 1} and the sizes {self.study.sizes}."
+            )
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        chosen = [o for o in self.study.outcomes if self.scenario in (None, o.scenario)]
+        return sorted((o for o in chosen if self.n in (None, o.n)), key=lambda o: (o.scenario, o.n))
+
+    def performance(self, measure: str, name: str | None) -> pd.DataFrame:
+        """The measure where it has a value, for one name, or for each estimator's first."""
+        if measure not in self._measured:
+            self._measured[measure] = self.study.performance([measure])
+        rows = self._measured[measure]
+        if name is None:
+            rows = rows.drop_duplicates(["scenario", "n", "estimator"])
+        else:
+            rows = rows[rows["parameter"] == name]
+        for column, value in (("scenario", self.scenario), ("n", self.n)):
+            rows = rows if value is None else rows[rows[column] == value]
+        known: pd.DataFrame = rows[np.isfinite(rows["value"])]
+        return known.sort_values(["scenario", "n"], kind="stable")
+
+    def theory(self, scenario: int, name: str) -> pd.DataFrame:
+        """The Cox-Snell bias and the Cramér-Rao bound at each n of one scenario."""
+        if "theory" not in self._measured:
+            self._measured["theory"] = self.study.theory()
+        rows = self._measured["theory"]
+        own = rows[(rows["scenario"] == scenario) & (rows["parameter"] == name)]
+        return own.drop_duplicates("n").sort_values("n")
+
+    def replicates(self, outcome: Outcome, name: str) -> dict[str, Replicates]:
+        """By estimator, the results for one name in one cell, as the measures read them."""
+        return {
+            one.estimator: frames._replicates(self.study, [one], {}, one.estimator)
+            for one in frames.series_of([outcome])
+            if one.parameter == name
+        }
+
+    def index(self, estimator: str) -> int:
+        """An estimator's place, which gives it the same colour in every figure."""
+        return self.study.estimators.index(estimator)
+
+    def factor_levels(self, scenario: int) -> dict[str, str]:
+        own = self.study.design[scenario]
+        return {
+            name: written(own.values.get(name, own.truth.get(name)))
+            for name in self.study.factor_columns.values()
+        }
+
+    def scenario_label(self, scenario: int) -> str:
+        levels = self.factor_levels(scenario).items()
+        return ", ".join(f"{short(name, 12)} = {level}" for name, level in levels)
+
+    def cell_label(self, outcome: Outcome) -> str:
+        return ", ".join(
+            filter(None, [f"n = {outcome.n:,}", self.scenario_label(outcome.scenario)])
+        )
+
+
+def written(value: Any) -> str:
+    return number(value) if isinstance(value, int | float) else short(value, 12)

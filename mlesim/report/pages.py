@@ -1,0 +1,217 @@
+"""What the page of each result says, and in which order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from mlesim.checks import Finding, FiniteSampleCheck, Verification
+from mlesim.fitting import Fit
+from mlesim.report.figures.likelihood import LEVEL, FitView
+from mlesim.report.figures.panels import Panel
+from mlesim.report.figures.verification import BY_PROPERTY
+from mlesim.report.marks import Mark, mark_of, overall_tone
+from mlesim.report.plotting import MOST_NAMES, Figures, figures_of
+from mlesim.simulation import Study
+
+#: A paragraph, a table, or code, which is indented.
+Block = str | pd.DataFrame
+_MOST_ESTIMATES = 100_000
+_MOST_CELL_PANELS = 6
+
+
+@dataclass(frozen=True)
+class VerdictLine:
+    name: str
+    mark: Mark
+    claim: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Part:
+    heading: str
+    blocks: Sequence[Block] = ()
+    panels: Sequence[Panel] = ()
+    anchor: str = ""
+    level: int = 2
+    mark: Mark | None = None
+    verdicts: Sequence[VerdictLine] = ()
+
+
+@dataclass
+class Page:
+    kind: str
+    title: str
+    headline: str
+    tone: str
+    parts: list[Part]
+    #: The CSV files, by the stems of their names.
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    source: str = ""
+    seed: int | None = None
+
+
+def of_verification(check: Verification) -> Page:
+    figures = figures_of(check)
+    lines = [
+        VerdictLine(f.name, mark_of(f), f.claim, f.reason * (f.gating and not f.verdict.passes))
+        for f in check.ranked
+    ]
+    about = (
+        f"From {check.fits:,} fits on {check.observations:,} simulated observations. Most of these "
+        "properties are limits as n grows: they promise nothing at a given small n. In the "
+        "figures, a pale band round a curve is Monte Carlo noise, and dashes are theory."
+    )
+    failures = check.study.failures().drop(columns="scenario") if check.fits else pd.DataFrame()
+    parts = [
+        Part("", verdicts=lines, anchor="verdicts"),
+        Part("The evidence", [about, *_names_left_out(figures)]),
+        *(_evidence(finding, figures) for finding in check.ranked),
+        _failed_fits(failures, figures),
+    ]
+    verdicts = [(f.name, f.verdict.value, f.gating, f.reason) for f in check.ranked]
+    tables = {
+        "verdicts": pd.DataFrame(verdicts, columns=["property", "verdict", "gating", "reason"]),
+        "curves": _curves_table(check),
+        "failures": failures,
+    }
+    tone = overall_tone(check)
+    return Page(
+        "verification", check.title, check.summary, tone, parts, tables, check.call, check.seed
+    )
+
+
+def _evidence(finding: Finding, figures: Figures) -> Part:
+    blocks: list[Block] = [finding.reason]
+    if not finding.gating:
+        blocks.append("This is a fact about the model, and never counts as a failure.")
+    elif finding.reproduce:
+        blocks += ["To see it again:", *(s for s in finding.sections()[1:] if isinstance(s, str))]
+    panels = figures.panels(finding.name) if finding.name in BY_PROPERTY else []
+    panels.sort(key=lambda panel: BY_PROPERTY[finding.name].index(panel.kind))
+    return Part(finding.name.capitalize(), blocks, panels, finding.name, 3, mark_of(finding))
+
+
+def _curves_table(check: Verification) -> pd.DataFrame:
+    columns = ("n", "replicates", "value", "lower", "upper", "theory", "target", "tolerance")
+    frames = [
+        pd.DataFrame(
+            {"property": finding.name, "measure": c.measure, "parameter": c.name, "label": c.label}
+            | {column: getattr(c, column) for column in columns}
+        )
+        for finding in check.values()
+        for c in finding.curves
+    ]
+    numbers = dict.fromkeys(("theory", "tolerance"), float)
+    return pd.concat([frame.astype(numbers) for frame in frames]) if frames else pd.DataFrame()
+
+
+def _failed_fits(failures: pd.DataFrame, figures: Figures) -> Part:
+    if failures.empty:
+        return Part("Failed fits", ["No fit failed."], anchor="failures")
+    about = "No failed fit is drawn again or dropped uncounted. The measures are over the others."
+    return Part("Failed fits", [about, failures], figures.panels("failures"), "failures")
+
+
+def _names_left_out(figures: Figures) -> list[str]:
+    many = len(figures.names) > MOST_NAMES
+    return [f"The figures show the first {MOST_NAMES} parameters; .plot() draws any other."] * many
+
+
+def of_study(study: Study) -> Page:
+    figures = figures_of(study)
+    failures, remarks = study.failures(), study.remarks()
+    fits = sum(e.count for outcome in study.outcomes for e in outcome.chunk.estimates.values())
+    failed = int(failures["count"].sum())
+    sizes = ", ".join(f"{n:,}" for n in study.sizes)
+    headline = f"{', '.join(study.estimators)}, at n = {sizes}: {fits:,} fits, of which "
+    headline += f"{failed:,} failed." if failed else "none failed."
+    headline += "" if study.complete else " The study is unfinished."
+    parts, tables = [], {"failures": failures}
+    if study.outcomes:
+        shown = study.table().drop(columns=["scenario"])
+        about = f"Monte Carlo standard errors are in brackets; {100 * study.level:g}% intervals."
+        overview = [p for kind in figures.groups["overview"] for p in figures.panels(kind)]
+        samples = [figures.panels(k)[:_MOST_CELL_PANELS] for k in ("zip", "pull", "comparison")]
+        parts = [
+            Part("Performance", _names_left_out(figures), overview, "performance"),
+            Part("In numbers", [about, shown], anchor="numbers"),
+            Part("Sample by sample", [], [p for panels in samples for p in panels], "samples"),
+        ]
+        tables |= {"performance": study.performance(), "theory": study.theory()}
+    parts = [part for part in parts if part.blocks or part.panels]
+    parts.append(_failed_fits(failures, figures))
+    if len(remarks):
+        parts.append(Part("What the estimators warned of or printed", [remarks]))
+    if 0 < fits * len(study.parameters) <= _MOST_ESTIMATES:
+        tables["estimates"] = study.estimates
+    tone = "fact" if study.complete and not failed else "inconclusive"
+    title = study.title.rstrip(".")
+    return Page("simulation study", title, headline, tone, parts, tables, study.call, study.seed)
+
+
+def of_fit(fit: Fit) -> Page:
+    figures = figures_of(fit)
+    view: FitView = figures.subject
+    table = pd.DataFrame(
+        {
+            "parameter": list(fit.params),
+            "estimate": list(fit.params.values()),
+            "standard error": list(fit.se.values()),
+        }
+    )
+    blocks: list[Block] = []
+    if view.has_maximum:
+        table[["lower", "upper"]] = list(view.intervals.values())
+        about = f"The limits are those of {LEVEL:.0%} profile-likelihood intervals."
+        criteria = f"Log-likelihood {fit.loglik:.7g}, AIC {fit.aic:.7g}, BIC {fit.bic:.7g}."
+        blocks = [table, f"{about} {criteria}", *_names_left_out(figures)]
+    kinds = ("likelihood", "log_likelihood", "law", "contour")
+    panels = [panel for kind in kinds for panel in figures.panels(kind)]
+    parts = [Part("The fit", blocks, panels, "fit")] if blocks else []
+    tone = "violated" if not fit.success else "holds" if fit.status == "ok" else "inconclusive"
+    title = f"{fit.model.name}, fitted to {fit.n:,} observation{'s' * (fit.n > 1)}"
+    source = f"mlesim.fit({fit.model.expression}, data)"
+    return Page("fit", title, fit.message, tone, parts, {"fit": table}, source)
+
+
+def of_finite_sample(check: FiniteSampleCheck) -> Page:
+    figures = figures_of(check)
+    panels = [panel for kind in figures.single for panel in figures.panels(kind)]
+    rows = [*check.bias, *check.intervals]
+    doubts = [f"the bias of {row.name}" for row in check.bias if not row.within_tolerance]
+    doubts += [
+        f"the {row.method.replace('wald', 'Wald')} interval for {row.name}"
+        for row in check.intervals
+        if not row.within_tolerance
+    ]
+    headline = f"At n = {check.n:,}, the bias and the intervals are within tolerance."
+    if doubts or not rows:
+        headline = f"At n = {check.n:,}, beware of {', '.join(doubts) or 'failed fits'}."
+    basis, *findings = check.sections()
+    blocks = [*findings, str(basis).removeprefix(check.title).strip()]
+    parts = [Part(f"At your n = {check.n:,}", blocks, panels, "at-your-n")]
+    tone = "holds" if rows and not doubts else "inconclusive"
+    source = f"fit.check(seed={check.seed})"
+    tables = {"at_your_n": check.table()}
+    return Page("check of a fit", check.title, headline, tone, parts, tables, source, check.seed)
+
+
+def of_data(limits: Page, fit: Page, at_n: Page) -> Page:
+    """The page of `verify --data`. What holds at the user's own n comes before the limits."""
+    verdicts, *evidence = limits.parts
+    about = f"{limits.headline} These verdicts are about large samples, and not about yours."
+    parts = [
+        *at_n.parts,
+        *fit.parts,
+        Part("As n grows without end", [about]),
+        verdicts,
+        *evidence,
+    ]
+    headline = f"{at_n.headline}\nIn the limit of large n: {limits.headline}"
+    tone = at_n.tone if limits.tone == "holds" else limits.tone
+    tables = limits.tables | fit.tables | at_n.tables
+    return Page(limits.kind, at_n.title, headline, tone, parts, tables, limits.source, limits.seed)
