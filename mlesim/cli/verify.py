@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mlesim.fitting import Fit
     from mlesim.models import BaseModel
 
+_SECTIONS = "THE FIT\n\n{}\n\n\nAT YOUR n\n\n{}\n\n\nAS n GROWS WITHOUT END\n\n{}"
+
 
 def verify(
     model: options.ModelName,
@@ -117,10 +119,8 @@ def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console) -> int:
         check = mlesim.verify(fit.model, fit.theta, **settings, progress=progress)
         at_n = fit.check(seed=settings["seed"], workers=settings["workers"], progress=progress)
     console.show(
-        lambda: (
-            f"THE FIT\n\n{described(fit)}\n\n\nAT YOUR n\n\n{at_n!r}\n\n\nAS n GROWS WITHOUT END\n\n{check!r}"
-        ),
+        lambda: _SECTIONS.format(described(fit), at_n, check),
         lambda: check.to_dict() | {"fit": fit.to_dict(), "finite_sample": at_n.to_dict()},
     )
     console.save(check, fit=fit, finite_sample=at_n)
-    return check.exit_status
+    return int(check.exit_status)

@@ -62,7 +62,7 @@ class StudyView:
     def replicates(self, outcome: Outcome, name: str) -> dict[str, Replicates]:
         """By estimator, the results for one name in one cell, as the measures read them."""
         return {
-            one.estimator: frames._replicates(self.study, [one], {}, one.estimator)
+            one.estimator: frames.replicates_of(self.study, [one], {}, one.estimator)
             for one in frames.series_of([outcome])
             if one.parameter == name
         }
