@@ -33,9 +33,15 @@ class Cell:
     theta: Floats
     n: int
     seed: int
+    #: Tells apart scenarios that differ in a function, such as a law of censoring times.
+    variant: str = ""
+
+    @property
+    def scenario_key(self) -> str:
+        return self._values_key + self.variant
 
     @cached_property
-    def scenario_key(self) -> str:
+    def _values_key(self) -> str:
         """A digest of the scenario's values, whatever their order and whether fixed or free."""
         digest = hashlib.sha256()
         for name, value in sorted(self.model.arguments(self.theta).items()):
@@ -46,7 +52,7 @@ class Cell:
 
     @cached_property
     def key(self) -> int:
-        text = f"{self.seed} {self.n} {self.scenario_key}"
+        text = f"{self.seed} {self.n} {self._values_key}"
         return int(hashlib.sha256(text.encode()).hexdigest()[:32], 16)
 
     @property

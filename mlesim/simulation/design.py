@@ -14,7 +14,6 @@ import numpy as np
 
 from mlesim.errors import InputError, whole_number
 from mlesim.models.base import BaseModel
-from mlesim.results import plain
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import Estimator, read_estimator
 
@@ -42,8 +41,14 @@ class Scenario:
         truth = {name: value for name, value in model.fixed.items() if isinstance(value, float)}
         quantities = model.quantities(cell.theta[:, None])[:, 0].tolist()
         truth |= zip(model.names, quantities, strict=True)
-        given = {k: plain(np.asarray(v) if np.ndim(v) else v) for k, v in values.items()}
+        given = {name: _shown(value) for name, value in values.items()}
         return Scenario(given, truth, cell.scenario_key)
+
+
+def _shown(value: Any) -> Any:
+    if callable(value):
+        return getattr(value, "__name__", type(value).__name__)
+    return np.asarray(value).tolist() if np.ndim(value) or hasattr(value, "dtype") else value
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from mlesim.arrays import Bools, Floats, Ints
 
@@ -16,6 +17,10 @@ PER_NAME = ("estimate", "se", "lower", "upper")
 PER_REPLICATE = ("loglik", "status", "success")
 #: The fields that hold a text for a few replicates.
 TEXTS = ("messages", "remarks")
+
+
+def wald_multiplier(level: float) -> float:
+    return float(special.ndtri((1 + level) / 2))
 
 
 @dataclass(frozen=True, eq=False)

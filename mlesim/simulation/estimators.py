@@ -7,13 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlesim.errors import InputError, suggest
 from mlesim.fitting import Status, fit_samples
+from mlesim.fitting.intervals import METHODS
 from mlesim.fitting.intervals import interval as fitted_interval
 from mlesim.models import FAMILIES, resolve
 from mlesim.models.base import BaseModel
@@ -21,12 +21,10 @@ from mlesim.models.samples import Samples
 from mlesim.simulation.cell import within_blocks
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.reach import Reach
-from mlesim.simulation.replies import Estimate, Replies
+from mlesim.simulation.replies import AmbiguousReplyError, Estimate, Replies
 from mlesim.simulation.shelter import Shelter, sheltered
 
 __all__ = ["Estimate", "Estimates", "Estimator", "as_estimator", "batched", "mle"]
-
-_INTERVALS = ("wald", "profile")
 
 
 class Place(NamedTuple):
@@ -154,7 +152,15 @@ class UserFunction(Estimator):
 
     @property
     def expression(self) -> str:
+        owner: Any = getattr(getattr(self.function, "func", self.function), "__self__", None)
+        if type(owner).__module__.startswith("scipy.stats") and hasattr(owner, "name"):
+            return f"scipy.stats.{owner.name}.{self.label}"
         return self.label if self.label.isidentifier() else "estimator"
+
+    def at(self, model: BaseModel, scenario: Mapping[str, Any]) -> Estimator:
+        # A SciPy model tells its distribution's own `fit` which parameters are fixed.
+        adapt = getattr(model, "adapt", None)
+        return self if adapt is None else type(self)(adapt(self.function))
 
     @cached_property
     def _generators(self) -> list[Any]:
@@ -176,10 +182,10 @@ class UserFunction(Estimator):
     def apply(
         self, model: BaseModel, samples: Samples, level: float, place: Place = _ANYWHERE
     ) -> Estimates:
-        replies = Replies(model, self.label, samples.count)
+        replies = Replies(model, self.label, samples.count, level)
         with sheltered(self._generators) as shelter:
             self._ask_all(samples, place, shelter, replies)
-        return replies.finished(samples, NormalDist().inv_cdf(0.5 + level / 2))
+        return replies.finished(samples)
 
     def _ask_all(self, samples: Samples, place: Place, shelter: Shelter, replies: Replies) -> None:
         for row in range(samples.count):
@@ -224,7 +230,10 @@ class BatchedFunction(UserFunction):
     def _ask_all(self, samples: Samples, place: Place, shelter: Shelter, replies: Replies) -> None:
         def ask(low: int, high: int) -> None:
             rows = slice(low, high)
-            returned = self._ask(samples.take(rows).batch(), rows, place, shelter, replies)
+            try:
+                returned = self._ask(samples.take(rows).batch(), rows, place, shelter, replies)
+            except AmbiguousReplyError:
+                returned = False
             if not returned and high > low + 1:  # One bad sample must not fail its neighbours.
                 ask(low, (low + high) // 2)
                 ask((low + high) // 2, high)
@@ -234,11 +243,10 @@ class BatchedFunction(UserFunction):
 
 
 def mle(interval: str = "wald", model: BaseModel | str | None = None) -> Estimator:
-    """The built-in MLE with "wald" or "profile" intervals, of `model` if another is to be fitted."""
-    if interval not in _INTERVALS:
+    """The built-in MLE with "wald" or "profile" intervals; `model` is another one to fit."""
+    if interval not in METHODS:
         raise InputError(
-            f'interval must be "wald" or "profile", not {interval!r}.'
-            + suggest(interval, _INTERVALS)
+            f'interval must be "wald" or "profile", not {interval!r}.' + suggest(interval, METHODS)
         )
     return MaximumLikelihood(interval, None if model is None else resolve(model))
 

@@ -164,7 +164,7 @@ def measured(
 ) -> Floats:
     """The measures of every series of the study, as `Replicates.measure` gives them."""
     parts = [
-        _replicates(study, series_of(batch), null, reference).measure(measures)
+        replicates_of(study, series_of(batch), null, reference).measure(measures)
         for batch in _batches(study.outcomes)
     ]
     return np.concatenate([np.empty((3, 0, len(measures))), *parts], axis=1)
@@ -179,7 +179,7 @@ def _batches(outcomes: Sequence[Outcome]) -> Iterator[Sequence[Outcome]]:
             start, rows = stop, 0
 
 
-def _replicates(
+def replicates_of(
     study: Study, series: Sequence[Series], null: Mapping[str, float], reference: str
 ) -> Replicates:
     groups = Groups(np.array([one.estimates.count for one in series]))
@@ -205,14 +205,7 @@ def _fill(columns: Floats, one: Series) -> None:
     row = estimates.names.index(one.parameter)
     for column, key in zip(columns, PER_NAME, strict=True):
         column[:] = getattr(estimates, key)[row]
-    estimate, _, lower, upper = columns
-    estimate[~estimates.success] = np.nan
-    # An estimate on an edge has no standard error, and its Wald interval is that one point.
-    # To leave such samples out would flatter the coverage.
-    bare = np.isnan(lower)
-    if bare.any() and not bare.all():
-        on_edge = bare & (estimates.status == Status.BOUNDARY)
-        lower[on_edge] = upper[on_edge] = estimate[on_edge]
+    columns[0, ~estimates.success] = np.nan
 
 
 def _pairing(series: Sequence[Series], groups: Groups, reference: str) -> Pairing:

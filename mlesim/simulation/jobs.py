@@ -21,6 +21,10 @@ from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator, Place
 from mlesim.simulation.reach import Reach
 
+# glibc hands big arrays back to the system, whose page faults then cost a third of a task. Freeing
+# one block (of at most 32 MiB) teaches it to keep that much for reuse. No page of this is touched.
+np.empty(31 * 2**20, dtype=np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class Job:

@@ -14,6 +14,7 @@ import numpy as np
 import mlesim
 from mlesim.results import plain
 from mlesim.simulation.design import Method, Scenario
+from mlesim.simulation.reach import MEMBERSHIP
 from mlesim.simulation.theory import Theory
 
 FORMAT = 1
@@ -33,8 +34,9 @@ class Fingerprint:
         """The outermost paths at which `parts` differ, leaving out working state."""
         found = list(self.state)
         for path in sorted({*self.parts, *parts}):
-            inside = any(path == outer or path.startswith(f"{outer} > ") for outer in found)
-            if not inside and self.parts.get(path) != parts.get(path):
+            was, now = self.parts.get(path), parts.get(path)
+            lone = was is None or now is None
+            if was != now and not any(_explains(outer, path, lone) for outer in found):
                 found.append(path)
         return found[len(self.state) :]
 
@@ -43,10 +45,17 @@ class Fingerprint:
         texts = []
         for path in self.changed(parts)[:_MOST_DIFFERENCES]:
             was, now = self.parts.get(path, "#"), parts.get(path, "#")
-            name = path.removeprefix(" > ") or "its code or kind"
+            name = path.removesuffix(MEMBERSHIP).removeprefix(" > ") or "its code or content"
             hidden = was.startswith("#") or now.startswith("#")
             texts.append(f"{name} differs" if hidden else f"{name} was {was} and is now {now}")
         return "; ".join(texts)
+
+
+def _explains(outer: str, path: str, lone: bool) -> bool:
+    """A change of membership explains only the members that came or went."""
+    if outer.endswith(MEMBERSHIP):
+        return path == outer or (lone and path.startswith(outer))
+    return path == outer or path.startswith(f"{outer} > ")
 
 
 @dataclass
@@ -90,14 +99,7 @@ class Manifest:
         values["methods"] = {name: Method(**item) for name, item in stored["methods"].items()}
         values["model_fingerprint"] = Fingerprint(**stored["model_fingerprint"])
         values["fingerprints"] = {k: Fingerprint(**v) for k, v in stored["fingerprints"].items()}
-        values["scenarios"] = [
-            Scenario(
-                s["values"],
-                dict(zip(s["truth"], _floats(s["truth"].values()), strict=True)),
-                s["key"],
-            )
-            for s in stored["scenarios"]
-        ]
+        values["scenarios"] = [_scenario(item) for item in stored["scenarios"]]
         values["witnesses"] = {k: (n, _floats(w)) for k, (n, w) in stored["witnesses"].items()}
         values["cells"] = [
             StoredCell(c["scenario"], c["n"], c["replicates"], _theory(c["theory"]))
@@ -157,6 +159,12 @@ def _versions() -> dict[str, str]:
 def _floats(values: Any) -> list[float]:
     """The reverse of `plain`, which writes NaN as None and infinities as text."""
     return [np.nan if value is None else float(value) for value in values]
+
+
+def _scenario(stored: Mapping[str, Any]) -> Scenario:
+    truth = dict(zip(stored["truth"], _floats(stored["truth"].values()), strict=True))
+    values = {k: truth.get(k, v) if isinstance(v, str) else v for k, v in stored["values"].items()}
+    return Scenario(values, truth, stored["key"])
 
 
 def _theory(stored: Mapping[str, Sequence[Any]]) -> Theory:

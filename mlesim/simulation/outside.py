@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mlesim.arrays import Floats, Ints
 from mlesim.errors import InputError, probability, suggest
 from mlesim.models.reading import find_column, is_table
 from mlesim.simulation.averages import Groups
+from mlesim.simulation.estimates import wald_multiplier
 from mlesim.simulation.measures import FROM_THEORY, Pairing, Replicates, read_measures
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def _codes(frame: pd.DataFrame, keys: Sequence[Any]) -> Ints:
     if not keys:
         return np.zeros(len(frame), dtype=np.int64)
     grouped = frame.groupby(list(keys), sort=False, dropna=False, observed=True)
-    return grouped.ngroup().to_numpy(dtype=np.int64)
+    return np.asarray(grouped.ngroup(), dtype=np.int64)
 
 
 def _numbers(frame: pd.DataFrame, wanted: Any) -> Floats:
@@ -119,7 +119,7 @@ def _uncertainty(
     frame: pd.DataFrame, order: Ints, estimates: Floats, names: Sequence[str | None], level: float
 ) -> tuple[Floats, Floats, Floats]:
     """The standard errors and the intervals' ends."""
-    z = NormalDist().inv_cdf(0.5 + probability("level", level) / 2)
+    z = wald_multiplier(probability("level", level))
     absent = np.broadcast_to(np.nan, len(order))
     se, lower, upper = (absent if k is None else _numbers(frame, k)[order] for k in names)
     if (names[1] is None) != (names[2] is None):
@@ -178,7 +178,9 @@ def _samples(frame: pd.DataFrame, replicate: str | None, order: Ints) -> Ints | 
     if replicate is None and not usual:
         return None
     column = frame[usual[0] if replicate is None else _name(frame, replicate)]
-    return np.asarray(column.factorize(use_na_sentinel=False)[0][order], dtype=np.int64)
+    whole = isinstance(column.dtype, np.dtype) and column.dtype.kind == "i"
+    numbers = column.to_numpy() if whole else column.factorize(use_na_sentinel=False)[0]
+    return np.asarray(numbers[order], dtype=np.int64)
 
 
 def _partners(groups: Groups, group: Ints, samples: Ints | None, replicate: str | None) -> Ints:
@@ -190,6 +192,7 @@ def _partners(groups: Groups, group: Ints, samples: Ints | None, replicate: str 
         return in_order
     import pandas as pd
 
+    samples = pd.factorize(samples)[0]
     span = samples.max() + 1
     index = pd.Index(groups.spread(np.arange(len(group))) * span + samples)
     if index.is_unique:

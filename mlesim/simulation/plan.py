@@ -10,6 +10,7 @@ from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import Method, Scenario, require_distinct
 from mlesim.simulation.estimators import Estimator
+from mlesim.simulation.reach import Reach
 
 _LONGEST_CALL = 2000
 
@@ -44,14 +45,17 @@ class Plan:
     def _setting(self, values: Mapping[str, Any]) -> Setting:
         model, theta = self.model.at(values)
         model.require_constants()
-        scenario = Scenario.of(Cell(model, theta, 1, self.seed), values)
+        functions = {name: value for name, value in values.items() if callable(value)}
+        variant = Reach(functions).digest if functions else ""
+        scenario = Scenario.of(Cell(model, theta, 1, self.seed, variant), values)
         # Scenarios with the same constants share one traced model.
         constants = repr([(k, v) for k, v in scenario.values.items() if k in model.constants])
+        constants += variant
         if constants not in self._prepared:
             estimators = {name: e.at(model, values) for name, e in self.estimators.items()}
             self._prepared[constants] = model.prepared(), estimators
         model, estimators = self._prepared[constants]
-        cell = Cell(model, theta, min(self.sizes), self.seed)
+        cell = Cell(model, theta, min(self.sizes), self.seed, variant)
         return Setting(scenario, cell, estimators, cell.witness())
 
     def cells(self) -> Iterator[tuple[int, Setting, Cell]]:

@@ -23,6 +23,9 @@ from typing import Any
 
 import numpy as np
 
+#: Ends the path of the digest that says which members a thing has. It sorts before their names.
+MEMBERSHIP = " > "
+
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 _MOST_NAMED_KEYS = 64
@@ -31,7 +34,6 @@ _DEEPEST = 80
 _IDLE_OPERATIONS = {"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL"}
 _SAME_OPERATION = {"LOAD_METHOD": "LOAD_ATTR"}
 _JUMPS = frozenset(dis.hasjrel)
-_CLASS_BOOKKEEPING = {"_abc_impl", "_memo"}
 
 
 class Reach:
@@ -49,14 +51,17 @@ class Reach:
         self._depth = 0
         self._name(name, root)
 
+    @property
+    def digest(self) -> str:
+        return _hashed(sorted(self.parts.items()))
+
     def _name(self, path: str, value: object) -> None:
         self.parts[path] = self._digest(path, value)
 
-    def _members(self, path: str, members: Mapping[str, object]) -> list[str]:
-        names = sorted(members)
-        for name in names:
+    def _members(self, path: str, members: Mapping[str, object]) -> None:
+        self.parts[path + MEMBERSHIP] = _hashed(sorted(members))
+        for name in sorted(members):
             self._name(f"{path} > {name}", members[name])
-        return names
 
     def _digest(self, path: str, value: Any) -> str:
         """Numbers stand for themselves, so that a change can be shown. Texts may be secrets."""
@@ -101,7 +106,9 @@ class Reach:
             value = value.tolist()
         if isinstance(value, dict):
             if len(value) <= _MOST_NAMED_KEYS and all(type(key) is str for key in value):
-                return self._members(path, {k: v for k, v in value.items() if k != "_memo"})
+                # A remembered hash of text differs from one process to the next.
+                self._members(path, {key: item for key, item in value.items() if key != "_hash"})
+                return "named members"
             value = list(value.items())
         if isinstance(value, set | frozenset):
             return sorted(self._digest(f"{path} > member", item) for item in value)
@@ -124,7 +131,8 @@ class Reach:
         members |= function.__kwdefaults__ or {}
         module = function.__globals__.get("__name__") or "__main__"
         if not self._is_own(module):
-            return _release(module), function.__qualname__, self._members(path, members)
+            self._members(path, members)
+            return _release(module), function.__qualname__
         steps = [step for inner in _nested(code) for step in dis.get_instructions(inner)]
         for step in steps:
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
@@ -134,7 +142,8 @@ class Reach:
         attributes = {name for inner in _nested(code) for name in inner.co_names}
         members |= self._module_attributes(members, attributes, set())
         members |= {key: item for key, item in vars(function).items() if key in attributes}
-        return self._code(path, code), self._members(path, members)
+        self._members(path, members)
+        return self._code(path, code)
 
     def _module_attributes(
         self, members: Mapping[str, object], attributes: set[str], passed: set[str]
@@ -169,11 +178,12 @@ class Reach:
         members = {
             name: getattr(member, "fget", None) or getattr(member, "__func__", member)
             for name, member in vars(kind).items()
-            if name not in _CLASS_BOOKKEEPING
+            if name != "_abc_impl"
             and (not name.startswith("__") or isinstance(member, FunctionType))
         }
         members = {k: v.func if isinstance(v, cached_property) else v for k, v in members.items()}
-        return self._digest(f"{path} > bases", kind.__bases__), self._members(path, members)
+        self._members(path, members)
+        return self._digest(f"{path} > bases", kind.__bases__)
 
     def _instance(self, path: str, value: Any) -> object:
         kind = self._digest(f"{path} > class", type(value))
@@ -182,7 +192,8 @@ class Reach:
             return kind, self._digest(path, attributes["__wrapped__"])
         if dataclasses.is_dataclass(value):
             fields = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
-            return kind, self._members(path, fields)
+            self._members(path, fields)
+            return kind
         if type(value).__module__.startswith("pandas") and hasattr(value, "axes"):
             columns = [value] if value.ndim == 1 else [column for _, column in value.items()]
             return [self._digest(path, np.asarray(a)) for a in (*value.axes, *columns)]
@@ -196,9 +207,11 @@ class Reach:
         if isinstance(recipe, str):
             return recipe
         arguments, state, items, pairs = (*recipe[1:], None, None, None)[:4]
+        if isinstance(state, dict):
+            state = {key: item for key, item in state.items() if not _is_cache(value, key)}
         return [
             self._digest(f"{path} > arguments", arguments),
-            self._digest(path, state),
+            self._digest(path, {} if state is None else state),
             self._digest(f"{path} > items", (*(items or ()), *(pairs or ()))),
         ]
 
@@ -211,6 +224,10 @@ class Reach:
 
 def _hashed(contents: object) -> str:
     return "#" + hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
+
+
+def _is_cache(owner: object, key: object) -> bool:
+    return key == "_memo" or isinstance(getattr(type(owner), str(key), None), cached_property)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -13,7 +13,7 @@ from mlesim.errors import InputError, suggest
 from mlesim.fitting import Fit, Status
 from mlesim.models.base import BaseModel
 from mlesim.models.samples import Samples
-from mlesim.simulation.estimates import Estimates
+from mlesim.simulation.estimates import Estimates, wald_multiplier
 from mlesim.simulation.shelter import brief
 
 _STATUS_BY_LABEL = {status.label: status for status in Status}
@@ -32,11 +32,15 @@ class Estimate:
     interval: Any = None
 
 
+class AmbiguousReplyError(Exception):
+    """A batch had as many replicates as parameters, so its axes cannot be told apart."""
+
+
 class Replies:
     """Collects the replies of one estimator to `count` samples."""
 
-    def __init__(self, model: BaseModel, label: str, count: int) -> None:
-        self._model, self._label = model, label
+    def __init__(self, model: BaseModel, label: str, count: int, level: float) -> None:
+        self._model, self._label, self._level = model, label, level
         self._row_of = {name: row for row, name in enumerate(model.names)}
         self._known = {*model.declared, *model.constants}
         self._values = np.full((4, len(model.names), count), np.nan)
@@ -44,6 +48,7 @@ class Replies:
         self._given = np.zeros(self._estimate.shape, dtype=bool)
         self._status = np.zeros(count, dtype=np.int8)
         self._messages: dict[int, str] = {}
+        self._batched = False
         self.remarks: dict[int, str] = {}
 
     def fail(self, rows: int | slice, status: Status, message: str) -> None:
@@ -58,8 +63,9 @@ class Replies:
             return
         if isinstance(reply, Fit):
             self._status[rows] = _STATUS_BY_LABEL[reply.status]
-            reply = Estimate(reply.params, reply.se)
+            reply = Estimate(reply.params, reply.se, reply.confint(self._level, "wald"))
         detailed = isinstance(reply, Estimate)
+        self._batched = not isinstance(rows, int)
         shape = () if isinstance(rows, int) else (rows.stop - rows.start,)
         for row, value in self._by_row(reply.params if detailed else reply, shape, "estimate"):
             self._estimate[row, rows] = value
@@ -102,10 +108,10 @@ class Replies:
                 return {key: values[key] for key in keys}
         model = self._model
         array = self._numbers(values, what)
-        # A batch's replicates run down an array or a table, and along each item of a list.
-        if shape and what != "interval" and not isinstance(values, list | tuple):
-            array = self._parameters_first(array, shape[0])
-        if array.shape == shape and (len(model.params) == 1 or not shape):
+        array = _replicates_last(array, shape[-1]) if self._batched else array
+        if array.ndim == 0 and np.isnan(array):  # A bare NaN says that the whole fit failed.
+            return dict.fromkeys(model.params, array)
+        if array.shape == shape and len(model.params) == 1:
             array = array[None]
         for names in (model.params, model.names, model.declared):
             if array.ndim and len(array) == len(names):
@@ -118,21 +124,16 @@ class Replies:
             "its shapes, then loc and scale, even those that were fixed.)"
         )
 
-    @staticmethod
-    def _parameters_first(array: Floats, count: int) -> Floats:
-        return array.T if array.ndim == 2 and len(array) == count else array
-
     def _read(self, value: Any, shape: tuple[int, ...], what: str) -> Floats:
         if what == "interval" and isinstance(value, list | tuple) and len(value) == 2:
             return np.array([self._read(end, shape[1:], "interval end") for end in value])
         array = self._numbers(value, what)
         if what == "interval" and len(shape) == 2:
-            array = self._parameters_first(array, shape[1])
+            array = _replicates_last(array, shape[1])
         if array.squeeze().shape == tuple(length for length in shape if length != 1):
             return array.reshape(shape)
-        if array.ndim == 0 and (what != "estimate" or np.isnan(array)):
-            if what != "interval" or np.isnan(array):
-                return np.full(shape, array)
+        if array.ndim == 0 and (what not in ("estimate", "interval") or np.isnan(array)):
+            return np.full(shape, array)
         wanted = "a (lower, upper) pair" if what == "interval" else "one number"
         raise InputError(
             f"The estimator {self._label} returned a parameter's {what} in the shape "
@@ -151,7 +152,7 @@ class Replies:
             "real numbers: a dict by name, a sequence in the model's order, or mlesim.Estimate."
         )
 
-    def finished(self, samples: Samples, z: float) -> Estimates:
+    def finished(self, samples: Samples) -> Estimates:
         """The estimates, with their derived quantities, Wald intervals and log-likelihoods."""
         model, size = self._model, len(self._model.params)
         self._fail_non_numbers()
@@ -165,6 +166,7 @@ class Replies:
             self._estimate[:, whole] = np.where(given, self._estimate[:, whole], derived)
             self._given[:, whole] = True
         self._se[self._se < 0] = np.nan
+        z = wald_multiplier(self._level)
         bare = np.isnan(self._lower) & np.isnan(self._upper)
         with np.errstate(all="ignore"):
             self._lower[bare] = (self._estimate - z * self._se)[bare]
@@ -172,7 +174,7 @@ class Replies:
         loglik = np.full(len(success), np.nan)
         loglik[whole] = self._loglik(samples, theta, whole)
         reported = self._given.any(axis=1)
-        names = tuple(name for name, kept in zip(model.names, reported, strict=True) if kept)
+        names = tuple(model.names[row] for row in np.flatnonzero(reported))
         estimate, se, lower, upper = self._values[:, reported] if names else self._values
         found = Estimates(
             names or model.names, estimate, se, lower, upper, loglik, self._status, success
@@ -198,3 +200,11 @@ class Replies:
             allowed = np.ascontiguousarray(theta[:, inside])
             loglik[inside] = self._model.likelihood(samples).value(allowed, rows[inside])
         return loglik
+
+
+def _replicates_last(array: Floats, count: int) -> Floats:
+    """A batched estimator may put the replicates on any axis."""
+    axes = [axis for axis, length in enumerate(array.shape) if length == count]
+    if len(axes) > 1 and count > 1:
+        raise AmbiguousReplyError
+    return np.moveaxis(array, axes[-1], -1) if axes else array

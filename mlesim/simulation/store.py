@@ -41,7 +41,7 @@ class Store:
                 if stored["format_version"] != FORMAT:
                     raise InputError(
                         f"The store {self.folder} has the format version "
-                        f"{stored['format_version']}, and this mlesim reads {FORMAT}. Upgrade mlesim."
+                        f"{stored['format_version']}; this mlesim reads {FORMAT}. Upgrade mlesim."
                     )
                 return Manifest.from_json(stored)
             except InputError:

@@ -70,7 +70,7 @@ class Study(Result):
         level: float,
         workers: int | None = None,
     ) -> Study:
-        """A study from each cell's results under `Runner.run`, with the `score_units` given there."""
+        """A study from each cell's results of `Runner.run`, with the `score_units` given there."""
         model, seed = results[0][0].model, results[0][0].seed
         scenarios = {c.scenario_key: Scenario.of(c, c.model.named(c.theta)) for c, _, _ in results}
         outcomes = [

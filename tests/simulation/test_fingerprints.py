@@ -1,0 +1,130 @@
+import functools
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mlesim
+from mlesim.simulation.loading import load_object
+from mlesim.simulation.manifest import Fingerprint
+from mlesim.simulation.reach import Reach
+
+SOURCE = """
+import functools, logging, threading
+import numpy as np
+from scipy import stats
+
+TRIM, WEIGHTS, OPTIONS, UNUSED = 0.1, np.arange(5000.0), {"tol": 1e-6, "kinds": {"a", "b"}}, 1
+LOG, LOCK = logging.getLogger("x"), threading.Lock()
+
+class Shrinker:
+    floor = 0.5
+    def __init__(self, by):
+        self.by = by
+    def __call__(self, x):
+        return max(x * self.by, self.floor)
+
+@functools.cache
+def helper(k):
+    return helper(k - 1) if k else 7
+
+def make(power):
+    def fit(x, offset=0.0):
+        with LOCK:
+            LOG.debug("fit")
+        parts = [stats.trim_mean(x, TRIM) ** power for _ in OPTIONS]
+        return SHRINK(np.mean(parts) + WEIGHTS[0] + offset + helper(2))
+    return fit
+
+SHRINK = Shrinker(0.9)
+fit = make(2)
+"""
+
+
+def parts(source):
+    namespace = {"__name__": "typed_at_a_prompt"}
+    exec(source, namespace)
+    return Reach(namespace["fit"]).parts
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("np.mean", "np.median", "its code"),
+        ("+ offset", "- offset", "its code"),
+        ("= 0.1,", "= 0.2,", "TRIM was 0.1 and is now 0.2"),
+        ("make(2)", "make(3)", "power was 2 and is now 3"),
+        ("offset=0.0", "offset=1.0", "offset"),
+        ("1e-6", "1e-7", "OPTIONS > tol"),
+        ('"b"}', '"c"}', "OPTIONS > kinds"),
+        ("np.arange(5000.0)", "np.minimum(np.arange(5000.0), 4998)", "WEIGHTS"),
+        ("else 7", "else 8", "helper"),
+        ("Shrinker(0.9)", "Shrinker(0.8)", "SHRINK > by"),
+        ("floor = 0.5", "floor = 0.4", "floor"),
+        ("max(x", "min(x", "__call__"),
+    ],
+)
+def test_a_real_change_is_named(old, new, named):
+    assert old in SOURCE
+    assert named in Fingerprint(parts(SOURCE)).difference(parts(SOURCE.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def make", "\n\n# A comment.\ndef make"),
+        ("        with LOCK", '        """A docstring."""\n        with LOCK'),
+        ("}}, 1", "}}, 2"),
+        ("import numpy as np", "np = __import__('numpy')"),
+        ("fit = make(2)", "fit = make(2); fit([1.0, 2.0])"),
+    ],
+)
+def test_what_cannot_change_a_result_is_ignored(old, new):
+    assert old in SOURCE
+    assert parts(SOURCE) == parts(SOURCE.replace(old, new))
+
+
+def test_partials_and_frames_count_by_their_contents():
+    def digest(q, column):
+        frame = pd.DataFrame({"a": column, "b": ["x", "y"]})
+        return Reach(functools.partial(np.quantile, q=q, weights=frame)).digest
+
+    assert digest(0.5, [1, 2]) == digest(0.5, [1, 2])
+    assert len({digest(0.5, [1, 2]), digest(0.6, [1, 2]), digest(0.5, [1, 3])}) == 3
+
+
+MODELS = """
+import json, pandas as pd, mlesim
+from scipy import stats
+from mlesim.simulation.reach import Reach
+
+def models():
+    rows = pd.DataFrame({"arm": list("abab"), "dose": [1.0, 2, 4, 3]})
+    return [
+        mlesim.regression(mlesim.censored("weibull", at=2), "time ~ C(arm) + center(dose)", rows),
+        mlesim.from_scipy(stats.fisk, loc=0),
+        mlesim.from_table(pd.DataFrame({1: [0.5, 0.5], 2: [0.2, 0.8]})),
+        mlesim.models.gamma.fix(shape=2).derive(mean=lambda scale: 2 * scale),
+    ]
+
+if __name__ == "__main__":
+    print(json.dumps([Reach(model).parts for model in models()]))
+"""
+
+
+def test_every_kind_of_model_is_the_same_in_a_new_process_and_after_use(tmp_path):
+    script = tmp_path / "models.py"
+    script.write_text(MODELS)
+    fresh = json.loads(subprocess.check_output([sys.executable, script]))
+    for model, parts in zip(load_object(f"{script}:models")(), fresh, strict=True):
+        theta = {name: domain.centre for name, domain in model.params.items()}
+        mlesim.simulate(model, theta, n=8, replicates=2)
+        assert Fingerprint(parts).difference(Reach(model).parts) == ""
+
+
+def test_texts_are_not_written_out():
+    token = "a-private-word"
+    assert token not in repr(Reach(lambda x: token).parts)
