@@ -32,18 +32,18 @@ class Result(ABC):
         """The result in plain JSON types."""
 
     def plot(
-        self, kind: str | None = None, parameter: str | None = None, ax: Axes | None = None
+        self, kind: str | None = None, parameter: str | None = None, ax: Axes | None = None, **options: Any
     ) -> Figure:
         """Draw one kind of figure, on `ax` if given, and return the figure."""
         from mlesim.report import plot
 
-        return plot(self, kind, parameter, ax)
+        return plot(self, kind, parameter, ax, **options)
 
-    def save(self, folder: str | Path) -> Path:
+    def save(self, folder: str | Path, **options: Any) -> Path:
         """Write the report into `folder`, and return the path of its page."""
         from mlesim.report import save
 
-        return save(self, folder)
+        return save(self, folder, **options)
 
     def __repr__(self) -> str:
         return "\n\n".join(

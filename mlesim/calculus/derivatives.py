@@ -31,12 +31,19 @@ def _t_density(df: Node, t: Node) -> Any:
     return np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - log_norm)
 
 
+def _normal_hazard(log_cdf: Node, x: Node) -> Any:
+    """pdf / cdf. The first form cancels far to the left, and the second overflows to the right."""
+    right = np.exp(-0.5 * x * x - HALF_LOG_TWO_PI - log_cdf)
+    return seam(x > -5, right, math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)))
+
+
 #: The slope of a function in its last argument, given its value y and its arguments.
 SLOPES: dict[str, Callable[..., Any]] = {
     "sqrt": lambda y, x: 0.5 / y,
     "exp": lambda y, x: y,
     "expm1": lambda y, x: np.exp(x),
     "log1p": lambda y, x: 1 / (1 + x),
+    "tangent_gap": lambda y, x: (1 - x) * (1 / x),
     "sin": lambda y, x: np.cos(x),
     "cos": lambda y, x: -np.sin(x),
     "arctan": lambda y, x: 1 / (1 + x * x),
@@ -47,7 +54,7 @@ SLOPES: dict[str, Callable[..., Any]] = {
     "erfc": lambda y, x: -_TWO_OVER_ROOT_PI * np.exp(-x * x),
     "erfcx": lambda y, x: 2 * x * y - _TWO_OVER_ROOT_PI,
     "ndtr": lambda y, x: np.exp(-0.5 * x * x - HALF_LOG_TWO_PI),
-    "log_ndtr": lambda y, x: math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)),
+    "log_ndtr": _normal_hazard,
     "ndtri": lambda y, x: np.exp(0.5 * y * y + HALF_LOG_TWO_PI),
     "i0e": lambda y, x: special.i1e(x) - seam(x < 0, -y, y),
     "i1e": lambda y, x: special.i0e(x) - seam(x == 0, 0.5, y / x) - seam(x < 0, -y, y),

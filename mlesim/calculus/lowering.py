@@ -104,6 +104,7 @@ _LOWERED: dict[str, Callable[..., Any]] = {
     "expm1": _expm1,
     "log_abs": _log_abs,
     "log1p": _log1p,
+    "tangent_gap": lambda x: _log_abs(x) - (x - 1),
     "softplus": _softplus,
     "expit": _expit,
     "sin": lambda x: _sine(x, 0),

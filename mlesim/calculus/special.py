@@ -72,17 +72,21 @@ def log1p_ratio(z: Any) -> Any:
     return seam((z < 0.02) & (z > -0.02), series, np.log1p(z) / z)
 
 
-def log_tangent_gap(x: Any, mean: Any) -> Any:
-    """log z - (z - 1) at z = x / mean: the part of a log-density that a huge count multiplies."""
+def tangent_gap(z: Any) -> Any:
+    """log z - (z - 1): the part of a log-density that a huge count or shape multiplies."""
+    return make("tangent_gap", z) if isinstance(z, Node) else np.log(z) - (z - 1)
+
+
+def tangent_gap_of_ratio(x: Any, mean: Any) -> Any:
+    """`tangent_gap(x / mean)`, even where that ratio underflows."""
     z = x / mean
-    return seam(z > 1e-300, np.log(z), np.log(x) - np.log(mean)) - (z - 1)
+    return seam(z > 1e-300, tangent_gap(z), np.log(x) - np.log(mean) + 1)
 
 
 def poisson_log_mass(x: Any, mean: Any) -> Any:
     """The Poisson log-probability in saddle-point form, exact for counts up to 2**53."""
     normaliser = stirling_error(x) + 0.5 * np.log(x) + HALF_LOG_TWO_PI
-    z = mean / x
-    return seam(x > 0, x * (np.log(z) - (z - 1)) - normaliser, -mean)
+    return seam(x > 0, x * tangent_gap(mean / x) - normaliser, -mean)
 
 
 @univariate

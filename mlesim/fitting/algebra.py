@@ -33,14 +33,17 @@ def newton_step(score: Floats, information: Floats, radius: Floats) -> Step:
     """
     size = len(score)
     matrix, step = information.copy(), score.copy()
-    decrement = np.zeros(score.shape[1])
+    decrement, reach = np.zeros(score.shape[1]), np.maximum(radius, 1)
     concave, ill = np.ones(len(decrement), dtype=bool), np.zeros(len(decrement), dtype=bool)
     for j in range(size):
         pivot = np.abs(matrix[j, j])
         concave &= matrix[j, j] > 0
         if j:
             ill |= pivot < ILL_CONDITIONED * np.abs(information[j, j])
-        pivot = np.maximum(pivot, np.abs(step[j]) / radius + 1e-300)
+        # A radius that rejections have shrunk must not pass for convergence.
+        slope = np.abs(step[j])
+        decrement += slope * np.fmin(slope / pivot, reach)
+        pivot = np.maximum(pivot, slope / radius + 1e-300)
         if j + 1 < size:
             # After a pivot has been altered, the full multipliers could be of any size.
             multipliers = matrix[j, j + 1 :] / pivot
@@ -49,9 +52,7 @@ def newton_step(score: Floats, information: Floats, radius: Floats) -> Step:
             matrix[j + 1 :, j + 1 :] -= multipliers[:, None] * matrix[j, j + 1 :]
             step[j + 1 :] -= multipliers * step[j]
             matrix[j + 1 :, j] = multipliers
-        solved = step[j] / pivot
-        decrement += solved * step[j]
-        step[j] = solved
+        step[j] /= pivot
     for j in range(size - 1, 0, -1):
         step[:j] -= matrix[j, :j] * step[j]
     return Step(step, decrement, concave, ill)

@@ -128,6 +128,10 @@ def _settle(
     still = climbs.status[left] == Status.NOT_CONVERGED
     climbs.status[left[still & at_rest]] = Status.OK
     diagnose(left[still], at_rest[still])
+    # A search that is still rising when its ridge has all but closed is following it to a spike.
+    rising = left[climbs.unsettled[left]]
+    if len(rising):
+        climbs.status[rising[_around(likelihood, climbs, rows, space, rising).razor()]] = Status.NO_MLE
 
 
 def _contenders(climbs: Climbs, rows: Ints, rough: bool) -> Ints:
@@ -143,6 +147,7 @@ def _contenders(climbs: Climbs, rows: Ints, rough: bool) -> Ints:
 def _finished(likelihood: Likelihood, climbs: Climbs, rows: Ints, space: Coordinates) -> Peaks:
     spread = covariance(likelihood, climbs, rows, space)
     theta, value, units = climbs.theta, climbs.value, space.units(climbs.theta)
+    _apply_exact_limits(likelihood, climbs, rows, units, spread)
     edge = np.flatnonzero(climbs.status == Status.BOUNDARY)
     if len(edge):
         theta[:, edge] = space.on_edges(theta[:, edge], climbs.edge[:, edge])
@@ -152,6 +157,21 @@ def _finished(likelihood: Likelihood, climbs: Climbs, rows: Ints, space: Coordin
         exact = likelihood.value(theta[:, edge], rows[edge])
         value[edge] = np.where(np.abs(exact - value[edge]) < 1e-4, exact, value[edge])
     return Peaks(theta, value, climbs.status, units, spread, climbs.concave)
+
+
+def _apply_exact_limits(
+    likelihood: Likelihood, climbs: Climbs, rows: Ints, units: Floats, spread: Floats
+) -> None:
+    """Where a standard error is missing or over ten units, the model's own test has the last word."""
+    vague = ~(np.diagonal(spread).max(axis=1) < 10**2)
+    suspect = np.flatnonzero(vague & np.isfinite(climbs.value) & (climbs.status != Status.NO_MLE))
+    found = len(suspect) and likelihood.limits(climbs.theta[:, suspect], units[:, suspect], rows[suspect])
+    if found:
+        signs, finite_part = found
+        endless = signs.any(axis=0)
+        chosen, bounded = suspect[endless], [[domain.bounded] for domain in likelihood.domains]
+        climbs.status[chosen], spread[..., chosen] = Status.BOUNDARY, finite_part[..., endless]
+        climbs.edge[:, chosen] = np.where(bounded, climbs.edge[:, chosen], signs[:, endless])
 
 
 def _with_held(

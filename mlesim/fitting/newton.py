@@ -20,7 +20,7 @@ _AT_EDGE = 1e-11
 _FIRST_RADIUS = 1.5
 _LONGEST_LOG_STEP = 16.0
 _MOST_ITERATIONS = 200
-_MOST_REJECTIONS = 30
+_MOST_REJECTIONS = 14
 
 
 @dataclass
@@ -80,7 +80,7 @@ def _iterate(likelihood: Likelihood, active: _Active, done: Climbs, iteration: i
         if (length[settled] > 0.01).any():
             # Toward a maximum Newton's steps collapse; toward an edge they keep their size.
             running = np.abs(new.step) > np.maximum(0.01, 0.3 * np.abs(active.newton))
-            edge = np.sign(new.step) * (running & settled & new.concave)
+            edge = np.where(running & settled & new.concave, np.sign(new.step), 0)
             status[edge.any(axis=0)] = Status.BOUNDARY
         stuck = settled & ~new.concave & (new.decrement <= active.decrement)
         finished |= stuck | (status <= Status.BOUNDARY)
@@ -137,7 +137,7 @@ def _is_progress(active: _Active, value: Floats, new: Step) -> Bools:
     # Near the top a gain can drown in the value's rounding while the score still shows the way.
     nearer = new.concave & (4 * new.decrement < active.decrement) & (active.decrement < 1e-4)
     progress: Bools = (gain >= -1e-14 * np.abs(value)) | (nearer & (gain > -1e-4))
-    return progress & np.isfinite(value + new.decrement + new.step[0])
+    return progress & np.isfinite(value + new.decrement + new.step.sum(axis=0))
 
 
 def _is_needle(
@@ -165,7 +165,8 @@ def _advance(
 ) -> None:
     """Move to the accepted points and plan their next steps; shorten the rejected steps."""
     step, boost, size = new.step, np.ones_like(new.step), np.abs(new.step)
-    if (size > 0.1).any():
+    long = (size > np.minimum(radius, 0.1)).any(axis=0)
+    if long.any():
         longest = [[_LONGEST_LOG_STEP if d.bounded else np.inf] for d in space.domains]
         limit = np.minimum(radius, longest)
         step = step / np.maximum(1, (size / limit).max(axis=0))
@@ -175,7 +176,7 @@ def _advance(
         if repeated.any():
             needed = 1 + np.log(np.maximum(score * step / (_AT_EDGE * n), 1))
             boost = np.where(repeated, np.minimum(2 * active.boost, needed), 1)
-        step = np.where((size > 0.1).any(axis=0), np.clip(step * boost, -limit, limit), new.step)
+        step = np.where(long, np.clip(step * boost, -limit, limit), new.step)
     updates = {
         "theta": trial,
         "value": value,
@@ -186,8 +187,9 @@ def _advance(
         "decrement": new.decrement,
     }
     active.concave = active.concave & new.concave
+    # Only rejections since the last real gain count toward giving up.
+    active.rejections = np.where(accepted & (value > active.value + 0.1), 0, active.rejections + ~accepted)
     if not accepted.all():
-        active.rejections = active.rejections + ~accepted
         active.step, active.boost = active.step / 4, np.ones_like(boost)
         active.radius = np.abs(active.step).max(axis=0)
         updates = {k: np.where(accepted, v, getattr(active, k)) for k, v in updates.items()}

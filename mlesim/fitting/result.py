@@ -41,7 +41,7 @@ def fit(model: BaseModel | str, data: Any, *, column: str | None = None) -> Fit:
         data = {name: data[find_column(column_names(data), name)] for name in needed}
     samples = prepared.read(data)
     fits = fit_samples(prepared, samples)
-    if fits.status[0] == Status.NOT_CONVERGED:
+    if fits.status[0] in (Status.NOT_CONVERGED, Status.NO_MLE):
         _refuse_impossible_data(fits, samples)
     return Fit(model.given(samples), samples, fits)
 

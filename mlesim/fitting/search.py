@@ -1,5 +1,7 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
@@ -45,8 +47,10 @@ class Search:
 
     def _doubtful(self, peaks: Peaks) -> Bools:
         model = self._model
-        if any(domain.discrete for domain in model.params.values()) or _single_peaked(model):
-            return ~peaks.found
+        enumerated = any(domain.discrete for domain in model.params.values())
+        rivals = Rivals.NOWHERE if enumerated else rivals_of(model)
+        if rivals is not Rivals.ANYWHERE:
+            return peaks.status > (Status.OK if rivals is Rivals.AT_EDGES else Status.BOUNDARY)
         # A model's own start was written for the model as declared, not with a parameter fixed.
         trusted = self.starts.own is not None and model.params == model.declared
         if not trusted or self.likelihood.n <= _SMALL_SAMPLE:
@@ -60,11 +64,12 @@ class Search:
     def many_climbs(self, rows: Ints) -> tuple[Peaks, Ints]:
         """Climbs from varied starts, and for each the place of its sample in `rows`."""
         size = min(len(self.likelihood.domains), 8)
+        count = 2 + size * (2 if self.likelihood.n <= _SMALL_SAMPLE else 1)
         large = self.likelihood.n > 2 * _SEARCHED
         likelihood = self._thinned(rows, _SEARCHED) if large else self.likelihood
         searched = np.arange(len(rows)) if large else rows
         starts = self.starts.scattered(rows, 24 * size)
-        group, chosen = np.nonzero(_promising(_values(likelihood, starts, searched), 2 + size))
+        group, chosen = np.nonzero(_promising(_values(likelihood, starts, searched), count))
         lengths = self.starts.lengths[:, rows[group]]
         peaks = climb_from(
             likelihood, starts[:, group, chosen], searched[group], lengths=lengths, rivals=True
@@ -101,58 +106,56 @@ def _distinct_leaders(peaks: Peaks, group: Ints) -> Ints:
     return order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) < 3]
 
 
-def _single_peaked(model: BaseModel) -> bool:
+class Rivals(Enum):
+    """Where a climb can end other than at the highest maximum."""
+
+    NOWHERE = auto()
+    AT_EDGES = auto()
+    ANYWHERE = auto()
+
+
+def rivals_of(model: BaseModel) -> Rivals:
     if model.single_peaked is not None:
-        return model.single_peaked
-    return model.structure is not None and bool(
-        model.by_structure("single peaked", lambda: _shows_no_rival_maxima(model))
-    )
+        return Rivals.NOWHERE if model.single_peaked else Rivals.ANYWHERE
+    if model.structure is None:
+        return Rivals.ANYWHERE
+    found: Rivals = model.by_structure("rivals", lambda: _look_for_rivals(model))
+    return found
 
 
-def _shows_no_rival_maxima(model: BaseModel) -> bool:
-    """Whether many climbs always agree on samples made to have rival maxima.
+def _look_for_rivals(model: BaseModel) -> Rivals:
+    """Whether many climbs agree on samples made to have rival maxima.
 
-    Those are small, and pooled from three values of theta. The outcome depends on the model alone,
-    so an estimate still depends on its sample alone.
+    The outcome depends on the model alone, so an estimate still depends on its sample alone.
     """
-    rng, count = np.random.default_rng(0), 12
-    try:
-        pool = [
-            model.draw(
-                rng,
-                np.array(
-                    [
-                        d.move(d.centre, rng.normal() * (0.8 if d.bounded else 2))
-                        for d in model.params.values()
-                    ]
-                ),
-                count,
-                len(model.params) + 1,
-            )
-            for _ in range(12)
-        ]
-    except InputError:
-        return False
-    parts = [part for part in pool if isinstance(part, ColumnSamples) and not part.shared]
-    if not parts:
-        return False
-    columns = {
-        name: np.vstack(
-            [
-                np.hstack(
-                    [
-                        parts[(k + gap) % 12].columns[name][::step]
-                        for gap, step in ((0, 1), (1, -1), (5, 1))
-                    ]
-                )
-                for k in range(12)
-            ]
-        )
-        for name in parts[0].columns
-    }
-    samples = ColumnSamples(columns)
+    samples = _awkward_samples(model)
+    if samples is None:
+        return Rivals.ANYWHERE
     peaks, group = Search(model, samples).many_climbs(np.arange(samples.count))
     best = peaks.best_of_each(group)
     lower = peaks.found & (peaks.value < best.value[group] - 1e-5)
     spike = (peaks.status == Status.NO_MLE) & best.found[group]
-    return bool(best.found.mean() > 0.5 and not (lower | spike).any())
+    if best.found.mean() < 0.5 or (spike | (lower & (peaks.status == Status.OK))).any():
+        return Rivals.ANYWHERE
+    return Rivals.AT_EDGES if lower.any() else Rivals.NOWHERE
+
+
+def _awkward_samples(model: BaseModel, count: int = 12) -> ColumnSamples | None:
+    """`count` squared small samples, each pooled from three values of theta."""
+    rng, domains, parts = np.random.default_rng(0), model.params.values(), []
+    for _ in range(count):
+        theta = [d.move(d.centre, rng.normal(scale=0.8 if d.bounded else 2)) for d in domains]
+        try:
+            part = model.draw(rng, np.array(theta), count, len(domains) + 1)
+        except InputError:
+            return None
+        if not isinstance(part, ColumnSamples) or part.shared:
+            return None
+        parts.append(part.columns)
+
+    def pooled(name: str) -> Floats:
+        stack = np.array([part[name] for part in parts])
+        thirds = [stack, np.roll(stack, 1, axis=0)[:, ::-1], np.roll(stack, 5, axis=(0, 1))]
+        return np.concatenate(thirds, axis=2).reshape(count * count, -1)
+
+    return ColumnSamples({name: pooled(name) for name in parts[0]})

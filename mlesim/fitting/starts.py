@@ -85,8 +85,12 @@ class Starts:
         """The model's own start where it gives a usable one, and otherwise a typical value."""
         if self.own is not None and np.isfinite(self.own).all():
             return self.own
-        typical = np.array([self._typical(name, d) for name, d in self._model.params.items()])
+        typical = self._typicals
         return typical if self.own is None else np.where(np.isfinite(self.own), self.own, typical)
+
+    @cached_property
+    def _typicals(self) -> Floats:
+        return np.array([self._typical(name, d) for name, d in self._model.params.items()])
 
     def _typical(self, name: str, domain: Domain) -> Floats:
         if name in self._symmetry.locations:
@@ -101,6 +105,7 @@ class Starts:
         """`count` varied starts for each of `rows`, (p, rows, count). The first is `plain`."""
         space = Coordinates.of(self._domains, self.lengths[:, rows])
         plain = space.inside(self.plain[:, rows])[..., None]
+        typical = space.inside(self._typicals[:, rows])[..., None]
         starts = np.empty((len(plain), len(rows), count))
         for j, (name, domain) in enumerate(self._model.params.items()):
             level, kind = _levels(len(plain), count)[:, j]
@@ -110,10 +115,13 @@ class Starts:
             elif domain.discrete:
                 starts[j] = plain[j]
             elif self._has_role(name):
-                # Rival maxima fit part of the data closely, so scales lean toward the small.
-                step = step - np.sign(self._symmetry.powers[name]) * (1.5 - 2 * kind)
-                length = space.lengths[j, :, None] * (1 if domain.bounded else 0.5)
-                starts[j] = domain.move(plain[j], step * length)
+                power = self._symmetry.powers[name]
+                if power and domain.bounded:
+                    step = np.where(kind < 0.5, step, power * self._log_clusters(rows, level))
+                length = space.lengths[j, :, None] * (1 if domain.bounded else kind)
+                # Every other one ignores the model's own start, which may be the trouble.
+                base = np.where(np.arange(count) % 2, typical[j], plain[j])
+                starts[j] = domain.move(base, step * length)
             else:
                 starts[j] = self._any_role(domain, plain[j], space.lengths[j], rows, level, kind)
         starts[..., :1] = plain
@@ -121,6 +129,14 @@ class Starts:
             starts.reshape(len(plain), -1)
         )
         return flat.reshape(starts.shape)
+
+    def _log_clusters(self, rows: Ints, level: Floats) -> Floats:
+        """The log sizes of parts of each sample beside its own, since a rival may fit just one."""
+        if self._symmetry.locations:
+            sizes = self._quantile(0.8 * level + 0.2, rows) - self._quantile(0.8 * level, rows)
+        else:
+            sizes = np.abs(self._quantile(level**2, rows))
+        return np.where(sizes > 0, np.log(sizes / self._unit[rows, None]), -2)
 
     def _positions(self, rows: Ints, level: Floats, kind: Floats) -> Floats:
         """Mostly at observations; some beyond them all, where a threshold must lie."""

@@ -53,6 +53,12 @@ class Surroundings:
         found: Bools = (pole | needle | out_of_range).any(axis=0)
         return (found & (self.value > -1000 * self.likelihood.n)) | (self.value == np.inf)
 
+    def razor(self) -> Bools:
+        """Whether the point is on a ridge ten thousand times narrower than the data; (B,)."""
+        steps = np.full(self.theta.shape, 1e-4)
+        narrow: Bools = (self.either_side(steps).min(axis=0) > 1).any(axis=0)
+        return narrow
+
     def edges(self, start: Floats) -> Floats:
         """-1 or 1 where a parameter has run far toward an edge, and could go on at no cost."""
         travel = self.space.travel(start, self.theta)

@@ -44,6 +44,12 @@ class Likelihood(ABC):
         """The derivatives of each observation's term, on a last axis; None if there are none."""
         return None
 
+    def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
+        """For a model with an exact test of which parameters run off to infinity: their signs,
+        (p, B), and the covariance of theta / units for the rest.
+        """
+        return None
+
     def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats | None:
         terms = self.terms(theta, units, rows)
         return None if terms is None else terms.score

@@ -17,7 +17,7 @@ from mlesim.models.domains import Domain, real, require_domain
 from mlesim.models.guesses import apply_to_rows, takes_batches
 from mlesim.models.likelihood import SumLikelihood
 from mlesim.models.reading import column_names, find_column, is_table, numeric_column
-from mlesim.models.samples import ColumnSamples, Samples
+from mlesim.models.samples import ColumnSamples, Samples, spread_rows
 from mlesim.models.symmetry import Symmetry, find_symmetry
 
 if TYPE_CHECKING:
@@ -187,7 +187,8 @@ class Model(BaseModel):
                     f"{name} comes from the column {column!r}, so simulating needs its values: "
                     f"use model.fix({name}=frame[{column!r}]), or the `.model` of a fit."
                 )
-        return {name: np.resize(self.fixed[name], (1, n)) for name in self.row_constants}
+        columns = {name: np.asarray(self.fixed[name]) for name in self.row_constants}
+        return {name: values[None, spread_rows(len(values), n)] for name, values in columns.items()}
 
     def columns(self, samples: Samples) -> dict[str, Floats]:
         if not isinstance(samples, ColumnSamples):

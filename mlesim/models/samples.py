@@ -155,6 +155,15 @@ def _thinned(values: Floats, most: int) -> Floats:
     n = values.shape[1]
     if n <= most:
         return values
-    # Golden-ratio positions cover sorted data evenly, and fall in step with no periodic layout.
-    positions = np.arange(1, most + 1) * ((5**0.5 - 1) / 2) % 1
-    return values.take(np.sort((positions * n).astype(np.int64)), axis=1)
+    return values.take(spread_rows(n, most), axis=1)
+
+
+def spread_rows(available: int, wanted: int) -> Ints:
+    """`wanted` row numbers: all the rows in order as often as fits, then a fair share of them."""
+    tiles, rest = divmod(wanted, available)
+    # One row from each of `rest` equal stretches covers sorted data evenly. Golden-ratio offsets
+    # within the stretches fall in step with no periodic layout.
+    starts = np.arange(rest + 1) * available // max(rest, 1)
+    offsets = np.arange(1, rest + 1) * ((5**0.5 - 1) / 2) % 1 * np.diff(starts)
+    whole = np.arange(tiles * available) % available
+    return np.concatenate([whole, starts[:-1] + offsets.astype(np.int64)])

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from mlesim.calculus.special import log_beta_remainder, log_tangent_gap
+from mlesim.calculus.special import log_beta_remainder, tangent_gap_of_ratio
 from mlesim.models.domains import Domain, positive
 from mlesim.models.families._summaries import mean_and_sd
 from mlesim.models.model import Model
@@ -12,8 +13,12 @@ from mlesim.models.model import Model
 
 def logpdf(x: Any, a: Any, b: Any) -> Any:
     # Written about the mean, so that large a and b multiply only small terms.
-    gaps = a * log_tangent_gap(x, a / (a + b)) + b * log_tangent_gap(1 - x, b / (a + b))
+    gaps = a * tangent_gap_of_ratio(x, a / (a + b)) + b * tangent_gap_of_ratio(1 - x, b / (a + b))
     return gaps - log_beta_remainder(a, b) - (np.log(x) + np.log1p(-x))
+
+
+def logsf(x: Any, a: Any, b: Any) -> Any:
+    return np.log(special.betainc(b, a, 1 - x))
 
 
 def sample(rng: np.random.Generator, size: int, a: Any, b: Any) -> Any:
@@ -32,5 +37,6 @@ beta = Model(
     params={"a": positive, "b": positive},
     support=Domain(0.0, 1.0),
     start=start,
+    logsf=logsf,
     name="beta",
 )

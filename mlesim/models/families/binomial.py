@@ -18,6 +18,10 @@ def logpdf(x: Any, p: Any, trials: Any) -> Any:
     return np.where(x <= trials, ways + successes + failures, -np.inf)
 
 
+def logsf(x: Any, p: Any, trials: Any) -> Any:
+    return np.where(x < trials, np.log(special.betainc(x + 1, trials - x, p)), -np.inf)
+
+
 def sample(rng: np.random.Generator, size: int, p: Any, trials: Any) -> Any:
     return rng.binomial(np.asarray(trials, dtype=np.int64), p, size)
 
@@ -33,5 +37,6 @@ binomial = Model(
     support=counts,
     mle=mle,
     constants={"trials": positive_counts},
+    logsf=logsf,
     name="binomial",
 )

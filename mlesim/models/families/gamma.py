@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import HALF_LOG_TWO_PI, log_tangent_gap, stirling_error
+from mlesim.calculus.special import HALF_LOG_TWO_PI, tangent_gap_of_ratio, stirling_error
 from mlesim.models.domains import positive
 from mlesim.models.families._summaries import mean
 from mlesim.models.model import Model
@@ -14,7 +14,7 @@ from mlesim.models.model import Model
 def logpdf(x: Any, shape: Any, scale: Any) -> Any:
     # Written about the mean: the textbook form loses a digit for each factor of ten in shape.
     normaliser = 0.5 * np.log(shape) - stirling_error(shape) - HALF_LOG_TWO_PI
-    return shape * log_tangent_gap(x, shape * scale) + (normaliser - np.log(x))
+    return shape * tangent_gap_of_ratio(x, shape * scale) + (normaliser - np.log(x))
 
 
 def logsf(x: Any, shape: Any, scale: Any) -> Any:

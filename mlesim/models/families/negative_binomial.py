@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from mlesim.calculus.special import poisson_log_mass, stirling_error
+from mlesim.calculus.special import poisson_log_mass, stirling_error, tangent_gap
 from mlesim.models.domains import counts, positive
 from mlesim.models.model import Model
 
@@ -12,9 +13,13 @@ from mlesim.models.model import Model
 def logpdf(x: Any, mean: Any, size: Any) -> Any:
     # A Poisson term, and corrections that each vanish as size grows, so that nothing cancels.
     ratio = (x + size) / (mean + size)
-    gap = size * (np.log(ratio) - (ratio - 1)) - 0.5 * np.log1p(x / size)
+    gap = size * tangent_gap(ratio) - 0.5 * np.log1p(x / size)
     errors = stirling_error(x + size) - stirling_error(size)
     return poisson_log_mass(x, ratio * mean) + (gap + errors)
+
+
+def logsf(x: Any, mean: Any, size: Any) -> Any:
+    return np.log(special.betainc(x + 1, size, mean / (mean + size)))
 
 
 def sample(rng: np.random.Generator, count: int, mean: Any, size: Any) -> Any:
@@ -32,5 +37,6 @@ negative_binomial = Model(
     params={"mean": positive, "size": positive},
     support=counts,
     start=start,
+    logsf=logsf,
     name="negative_binomial",
 )

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from mlesim.calculus.special import poisson_log_mass
 from mlesim.models.domains import counts, nonnegative, positive
@@ -11,6 +12,10 @@ from mlesim.models.model import Model
 
 def logpdf(x: Any, rate: Any, exposure: Any) -> Any:
     return poisson_log_mass(x, rate * exposure)
+
+
+def logsf(x: Any, rate: Any, exposure: Any) -> Any:
+    return np.log(special.gammainc(x + 1, rate * exposure))
 
 
 def sample(rng: np.random.Generator, size: int, rate: Any, exposure: Any) -> Any:
@@ -28,5 +33,6 @@ poisson = Model(
     support=counts,
     mle=mle,
     constants={"exposure": positive},
+    logsf=logsf,
     name="poisson",
 ).fix(exposure=1)
