@@ -20,7 +20,7 @@ from mlesim.checks import FiniteSampleCheck, Verification
 from mlesim.errors import InputError
 from mlesim.fitting import Fit
 from mlesim.report import pages
-from mlesim.report.figures.panels import DOTS_PER_INCH, PANEL_INCHES, Panel, figure_of, png
+from mlesim.report.figures.panels import DOTS_PER_INCH, PANEL_INCHES, Panel, panel_png, png
 from mlesim.report.folder import PAGE, file_stem, require_usable, write_files
 from mlesim.report.plotting import plot
 from mlesim.results import Result
@@ -56,7 +56,7 @@ def save(
         files["overview.png"] = png(plot(result), dpi=130)
     downloads = list(files)
     panels = _file_names([panel for part in page.parts for panel in part.panels])
-    files |= {name: png(figure_of([panel])) for panel, name in panels.items()}
+    files |= {name: panel_png(panel) for panel, name in panels.items()}
     files[PAGE] = _html(page, panels, downloads, command).encode(errors="replace")
     write_files(folder, files)
     return folder / PAGE

@@ -18,9 +18,6 @@ from mlesim.simulation.jobs import Job, packed, timed_elsewhere, unpacked
 
 Task = Future[tuple[Chunk, float]]
 
-# A fresh process needs about a second of imports, and a running one a few milliseconds a task.
-_WORTH_STARTING_PROCESSES = 0.5
-_WORTH_SENDING = 0.02
 _IDLE_SECONDS = 120
 _RECOUNT_SECONDS = 2.0
 
@@ -35,7 +32,7 @@ class Crew:
         """How many tasks run at once."""
         return 1
 
-    def room(self, job: Job, seconds_left: float) -> int:
+    def room(self, job: Job, long_run: bool) -> int:
         """How many tasks of this job the helpers should be holding."""
         return 0
 
@@ -56,7 +53,7 @@ class Threads(Crew):
     def size(self) -> int:
         return self._workers
 
-    def room(self, job: Job, seconds_left: float) -> int:
+    def room(self, job: Job, long_run: bool) -> int:
         return self._workers + 1
 
     def submit(self, job: Job, start: int, stop: int) -> Task:
@@ -90,8 +87,6 @@ class _Remote(Crew):
 class Processes(_Remote):
     """Helpers beside the calling thread, which works on while they start: no run waits for them."""
 
-    _warm = False
-
     def __init__(self, workers: int) -> None:
         super().__init__()
         self._helpers = workers - 1
@@ -101,9 +96,8 @@ class Processes(_Remote):
     def size(self) -> int:
         return 1 if self._failed else self._helpers + 1
 
-    def room(self, job: Job, seconds_left: float) -> int:
-        worth = _WORTH_SENDING if Processes._warm else _WORTH_STARTING_PROCESSES
-        if self._failed or (self._trial is None and seconds_left < worth):
+    def room(self, job: Job, long_run: bool) -> int:
+        if self._failed or not long_run:
             return 0
         try:
             code = self._code(job)
@@ -133,12 +127,10 @@ class Processes(_Remote):
             initializer=_follow_parent,
             initargs=(os.getpid(), inherited),
         )
-        Processes._warm = True
 
     def close(self, abandoned: bool) -> None:
         if self._executor is not None and abandoned:
             self._executor.shutdown(kill_workers=True)
-            Processes._warm = False
 
 
 class Lent(_Remote):
@@ -164,7 +156,7 @@ class Lent(_Remote):
             self._counted = time.monotonic()
         return self._size
 
-    def room(self, job: Job, seconds_left: float) -> int:
+    def room(self, job: Job, long_run: bool) -> int:
         return 2 * self.size()
 
     def submit(self, job: Job, start: int, stop: int) -> Task:

@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
     key: int = 0
     start: int = 0
-    block: int = 1024
+    batch: int = 1024
 
 
 _ANYWHERE = Place()
@@ -41,8 +41,7 @@ _ANYWHERE = Place()
 class Estimator(ABC):
     #: Whether it runs a user's function on each sample.
     opaque = False
-    #: Whether its results could depend on which samples share a call.
-    needs_whole_blocks = False
+    takes_batches = False
 
     @property
     @abstractmethod
@@ -218,7 +217,7 @@ class UserFunction(Estimator):
 class BatchedFunction(UserFunction):
     """A function of many samples at once."""
 
-    needs_whole_blocks = True
+    takes_batches = True
 
     @property
     def expression(self) -> str:
@@ -238,7 +237,7 @@ class BatchedFunction(UserFunction):
                 ask(low, (low + high) // 2)
                 ask((low + high) // 2, high)
 
-        for low, high in within_blocks(place.start, place.start + samples.count, place.block):
+        for low, high in within_blocks(place.start, place.start + samples.count, place.batch):
             ask(low - place.start, high - place.start)
 
 

@@ -21,6 +21,8 @@ from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator, Place
 from mlesim.simulation.reach import Reach
 
+_SMALL_BATCH = 32
+
 # glibc hands big arrays back to the system, whose page faults then cost a third of a task. Freeing
 # one block (of at most 32 MiB) teaches it to keep that much for reuse. No page of this is touched.
 np.empty(31 * 2**20, dtype=np.uint8)
@@ -42,6 +44,18 @@ class Job:
         models = [model, *(estimator.fitted(model) for estimator in estimators)]
         return any(e.opaque for e in estimators) or not all(m.path.compiled for m in models)
 
+    @cached_property
+    def batch(self) -> int:
+        """Tasks end at multiples of this, so that a batched estimator's calls are always the same.
+
+        Beside a function of one sample, which may be slow, they are kept small.
+        """
+        kinds = {e.takes_batches for e in self.estimators.values() if e.opaque}
+        if True not in kinds:
+            return 1
+        block = self.cell.block
+        return block if kinds == {True} else min(block, _SMALL_BATCH)
+
     def compute(self, start: int, stop: int) -> Chunk:
         cell, score, true_loglik = self.cell, None, None
         samples = cell.samples(start, stop)
@@ -52,7 +66,7 @@ class Job:
             if self.score_units is not None:
                 units = np.repeat(self.score_units[..., None], samples.count, axis=-1)
                 score = likelihood.score(theta, units)
-        place = Place(cell.key, start, cell.block)
+        place = Place(cell.key, start, self.batch)
         estimates = {
             name: estimator.apply(cell.model, samples, self.level, place)
             for name, estimator in self.estimators.items()

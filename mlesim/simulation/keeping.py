@@ -143,7 +143,7 @@ def _manifest_of(plan: Plan) -> Manifest:
 def _fingerprint(estimator: Estimator) -> Fingerprint:
     if not isinstance(estimator, UserFunction):
         return Fingerprint(Reach(estimator).parts)
-    batched = {"batched": str(estimator.needs_whole_blocks)}
+    batched = {"batched": str(estimator.takes_batches)}
     return Fingerprint(Reach(estimator.function).parts | batched)
 
 

@@ -113,7 +113,7 @@ class Replies:
             return dict.fromkeys(model.params, array)
         if array.shape == shape and len(model.params) == 1:
             array = array[None]
-        for names in (model.params, model.names, model.declared):
+        for names in (model.params, model.declared):
             if array.ndim and len(array) == len(names):
                 return dict(zip(names, array, strict=True))
         example = ", ".join(f'"{name}": ...' for name in model.params)

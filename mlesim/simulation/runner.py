@@ -33,6 +33,11 @@ _FASTEST_GROWTH = 8
 # Below these, the fitter's fixed cost outweighs what a second core saves.
 _SMALLEST_SHARE = 2**17
 _SHORTEST_SECONDS = 0.02
+# A helper process needs about a second of imports. The first tasks are too short to judge a run's
+# length by, and the very first pays for imports and compiling.
+_LONG_RUN_SECONDS = 0.5
+_TELLING_SECONDS = 0.1
+_WARM_UP_SECONDS = 1.0
 
 
 class Span(NamedTuple):
@@ -70,6 +75,7 @@ class Runner:
         self._crews: dict[type, Crew] = {}
         self._paces: dict[Hashable, _Pace] = {}
         self._running: dict[Task, Job] = {}
+        self._spent: float | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -117,6 +123,8 @@ class Runner:
                 wait(running, return_when=FIRST_COMPLETED)
             for job, chunk, seconds in self._collect(finished):
                 self._pace(job).record(chunk.count, seconds)
+                first = max(seconds - _WARM_UP_SECONDS, 0)
+                self._spent = first if self._spent is None else self._spent + seconds
                 done += chunk.count * job.cell.n
                 yield job, chunk
                 if self._progress is not None:
@@ -142,7 +150,9 @@ class Runner:
         return self._crews[kind]
 
     def _room(self, crew: Crew, job: Job, unsent: int) -> int:
-        return crew.room(job, self._pace(job).seconds * unsent / job.cell.n)
+        spent, left = self._spent or 0.0, self._pace(job).seconds * unsent / job.cell.n
+        is_long = spent > _TELLING_SECONDS and spent + left > _LONG_RUN_SECONDS
+        return crew.room(job, is_long and left > _SHORTEST_SECONDS)
 
     def _pace(self, job: Job) -> _Pace:
         key = job.cell.n, *job.estimators
@@ -164,8 +174,8 @@ class Runner:
                 share, least = unsent / n / crew.size(), _SMALLEST_SHARE / n
             size = min(size, math.ceil(max(share, least)))
         end = start + max(size, 1)
-        if size >= block or any(e.needs_whole_blocks for e in job.estimators.values()):
-            end = max(end // block, start // block + 1) * block  # No block is drawn twice.
+        unit = block if size >= block and job.batch == 1 else job.batch  # Few blocks drawn twice.
+        end = max(end // unit, start // unit + 1) * unit
         if end < stop:
             waiting.appendleft(Span(job, end, stop))
         return Span(job, start, min(end, stop))

@@ -15,13 +15,14 @@ import numpy as np
 from mlesim.arrays import Floats
 from mlesim.errors import InputError, suggest, whole_number
 from mlesim.models.base import BaseModel
-from mlesim.results import Result, plain
+from mlesim.results import Result
 from mlesim.simulation.cell import Cell, same_witness
 from mlesim.simulation.design import Method, Scenario
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.measures import FROM_THEORY, MEASURES, ON_REQUEST, read_measures
 from mlesim.simulation.outcome import Outcome, add_scores
+from mlesim.simulation.summary import as_json, sections, title
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from mlesim.simulation.tables import Table
 
 _HEADLINE = ("bias", "empirical_se", "model_se", "coverage")
-_MOST_PRINTED_ROWS = 60
 #: A factor with the name of another column, as the uniform's `upper` has, gets a prefix.
 _TAKEN = {
     *("scenario", "n", "estimator", "replicate", "parameter", "true", "estimate", "se", "lower"),
@@ -309,51 +309,10 @@ class Study(Result):
 
     @property
     def title(self) -> str:
-        counts = sorted({outcome.chunk.count for outcome in self.outcomes}) or [0]
-        replicates = " to ".join(f"{count:,}" for count in dict.fromkeys((counts[0], counts[-1])))
-        at = ", ".join(f"{k} = {v}" for k, v in self.design[0].values.items() if np.ndim(v) == 0)
-        where = f"at {at}" if len(self.design) == 1 else f"in {len(self.design)} scenarios"
-        return (
-            f"Simulation of {self.model_name} {where}: {replicates} replicates, seed {self.seed}."
-        )
+        return title(self)
 
     def sections(self) -> list[str | pd.DataFrame]:
-        sections: list[str | pd.DataFrame] = [self.title]
-        if not self.complete:
-            done = sum(outcome.chunk.count for outcome in self.outcomes)
-            sections.append(f"Unfinished: {done:,} of {self.planned:,} replicates are done.")
-        if self.outcomes:
-            intervals = f"{100 * self.level:g}% intervals"
-            sections.append(f"Monte Carlo standard errors are in brackets; {intervals}.")
-            sections += self._shortened(self.table(), "table()")
-        for heading, method in (
-            ("These fits failed, and the measures are over the others:", "failures"),
-            ("The estimators warned or printed:", "remarks"),
-        ):
-            if len(frame := getattr(self, method)()):
-                sections += [heading, *self._shortened(frame, f"{method}()")]
-        return sections
-
-    def _shortened(self, frame: pd.DataFrame, source: str) -> list[str | pd.DataFrame]:
-        frame = frame.drop(columns="scenario") if len(self.design) == 1 else frame
-        if len(frame) <= _MOST_PRINTED_ROWS:
-            return [frame]
-        return [frame.head(_MOST_PRINTED_ROWS), f"study.{source} has all {len(frame):,} rows."]
+        return sections(self)
 
     def to_dict(self) -> dict[str, Any]:
-        summary: dict[str, Any] = plain(
-            {
-                "model": self.model_name,
-                "scenarios": self.scenarios,
-                "n": self.sizes,
-                "replicates": self.replicates,
-                "estimators": {name: method.label for name, method in self.methods.items()},
-                "level": self.level,
-                "seed": self.seed,
-                "complete": self.complete,
-                "performance": self.performance().to_dict("records"),
-                "failures": self.failures().to_dict("records"),
-                "remarks": self.remarks().to_dict("records"),
-            }
-        )
-        return summary
+        return as_json(self)

@@ -10,7 +10,7 @@ from mlesim.arrays import Floats
 from mlesim.errors import InputError
 from mlesim.models.law import Law, Quadrature
 from mlesim.models.law.quadrature import representatives
-from mlesim.models.samples import ColumnSamples
+from mlesim.models.samples import ColumnSamples, spread_rows
 
 #: Censoring times drawn to stand for their law. The information is then right to about 0.1%.
 _PILOT = 1 << 18
@@ -31,7 +31,7 @@ class Scheme:
 
     def times(self, rng: np.random.Generator, replicates: int, n: int) -> Floats:
         if not callable(self.at):
-            return np.resize(self.at, (1, n))
+            return np.atleast_1d(self.at)[None, spread_rows(np.size(self.at), n)]
         size = replicates * n
         try:
             times = np.asarray(self.at(rng, size), dtype=float)

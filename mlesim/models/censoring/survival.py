@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mlesim.arrays import Floats
 from mlesim.calculus.graph import Node, Untraceable
+from mlesim.calculus.special import log_one_minus_exp
 from mlesim.models.domains import Domain
 from mlesim.models.law import Law
 
@@ -18,7 +18,9 @@ _DISTANCES, _LOG_WEIGHTS = np.exp(np.sinh(_T) * 2), np.log(2 * np.cosh(_T) / 12)
 _PROBES = 4.0 ** np.arange(-22, 23)
 #: The rule's error is about the square of its gap from the rule with half the nodes.
 _AGREEMENT = 1e-5
-_TERMS = np.arange(128.0)
+_TERMS = 256
+#: Down to this log-probability, one minus the other side keeps 13 digits.
+_FEW_DIGITS_LOST = -7
 _AT_ONCE = 512
 
 
@@ -51,13 +53,20 @@ class NumericalSurvival:
         """The density falls away on one side at least, unless it has several modes or kinks."""
         if self.support.values is not None:
             return np.full(len(x), np.nan)
-        side = self._sum if self.support.integer else self._integral
-        values = side(x, theta, self.support.high)
-        again = np.isnan(values)
+        if self.support.integer:  # Counts below x are few, and cheaper to sum than those above.
+            values = log_one_minus_exp(np.minimum(self._sum(x, theta, -1), 0))
+            again = ~(values > _FEW_DIGITS_LOST)
+        else:
+            values = self._integral(x, theta, self.support.high)
+            again = np.isnan(values)
         if again.any():
-            below = side(x[again], {k: v[again] for k, v in theta.items()}, self.support.low)
-            values[again] = np.where(below < -1e-6, np.log1p(-np.exp(below)), np.nan)
-        return values
+            x, theta = x[again], {name: column[again] for name, column in theta.items()}
+            if self.support.integer:
+                other = self._sum(x, theta, 1)
+            else:
+                other = log_one_minus_exp(np.minimum(self._integral(x, theta, self.support.low), 0))
+            values[again] = np.where(np.isnan(other), values[again], other)
+        return np.asarray(values)
 
     def _log_density(self, x: Floats, theta: Mapping[str, Any]) -> Floats:
         values = np.where(self.support.contains(x), self.logpdf(x, **theta), -np.inf)
@@ -77,17 +86,19 @@ class NumericalSurvival:
         heights = log_terms(probes) + np.log(probes)
         scale = np.take_along_axis(probes, heights.argmax(axis=1, keepdims=True), axis=1)
         terms = log_terms(scale * _DISTANCES) + _LOG_WEIGHTS + np.log(scale)
-        total = logsumexp(terms, axis=1)
-        gap = np.abs(logsumexp(terms[:, ::2], axis=1) + np.log(2) - total)
-        converged = (gap < _AGREEMENT) & (terms[:, -1] < total - 25)
-        return np.where(converged, total, np.nan)
+        top = terms.max(axis=1)
+        terms = np.exp(terms - top[:, None])
+        total = terms.sum(axis=1)
+        converged = np.abs(2 * terms[:, ::2].sum(axis=1) / total - 1) < _AGREEMENT
+        converged &= np.maximum(terms[:, 0], terms[:, -1]) < 1e-11
+        return np.where(converged, top + np.log(total), np.nan)
 
-    def _sum(self, x: Floats, theta: Mapping[str, Floats], end: float) -> Floats:
-        upward = end == self.support.high
-        at = np.floor(x) + (1 + _TERMS if upward else -_TERMS)
-        terms = self._log_density(at, theta)
-        total = logsumexp(terms, axis=1)
-        return np.where(terms[:, -8:].max(axis=1) < total - 36, total, np.nan)
+    def _sum(self, x: Floats, theta: Mapping[str, Floats], direction: int) -> Floats:
+        """The log of the mass above x, or at and below it; NaN if more terms would be needed."""
+        count = _TERMS if direction > 0 else min(_TERMS, x.max() - self.support.low + 9)
+        terms = self._log_density(np.floor(x) + (direction > 0) + direction * np.arange(count), theta)
+        total = np.logaddexp.reduce(terms, axis=1)
+        return np.where(terms[:, -8:].max(axis=1) <= total - 36, total, np.nan)
 
     def _from_law(self, x: Floats, theta: Mapping[str, float]) -> Floats:
         law = Law(lambda at: self.logpdf(at, **theta), self.support, list(theta.values()))

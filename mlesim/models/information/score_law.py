@@ -121,15 +121,16 @@ class IntegratedScores(WeightedScores):
         far[[first for first, _ in quadrature.tails]] = False
         remote = self.score[:, far] ** 2 @ self.weights[far]
         self.finite &= remote <= 1e-2 * np.diag(self.information)
-        moves_wall = np.zeros(len(theta), dtype=bool)
+        #: The parameters that move an end of the support at which the density is steep.
+        self.moves_wall = np.zeros(len(theta), dtype=bool)
         for first, tail in quadrature.tails:
             self._add_tail(first, tail)
             if not tail.outward and tail.rate < 2 + 1e-6:
                 # The Hellinger distance then grows faster than the step, whatever E[U] is.
-                moves_wall |= self._excludes(first)
+                self.moves_wall |= self._excludes(first)
         self._standardise()
         centred = np.abs(self.mean) < _CENTRED + 10 * quadrature.error
-        self.regular = self.finite & centred & ~moves_wall & (np.diag(self.information) > 0)
+        self.regular = self.finite & centred & ~self.moves_wall & (np.diag(self.information) > 0)
 
     def _add_tail(self, first: int, tail: Tail) -> None:
         """Put the score's extrapolation in place of its value at the tail's first probe."""

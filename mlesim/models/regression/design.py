@@ -12,7 +12,7 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.errors import InputError
 from mlesim.models.censoring.data import CensoredSamples
-from mlesim.models.samples import ColumnSamples
+from mlesim.models.samples import ColumnSamples, spread_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,11 +55,17 @@ class Design:
         return len(self.offset)
 
     def positions(self, n: int) -> Ints:
-        """The rows of a sample of size n: all of them in turn, or for a smaller n an even spread."""
-        if n >= self.rows:
-            return np.arange(n) % self.rows
-        spread = ColumnSamples({"row": np.arange(self.rows, dtype=float)[None]}).numbers(n)
-        return spread[0].astype(np.int64)
+        """The rows of a sample of size n: all in turn as often as fits, then an even spread."""
+        chosen = spread_rows(self.rows, n)
+        for _ in self.basis if len(self.basis) <= n < self.rows else ():
+            directions, sizes, loadings = np.linalg.svd(self.basis[:, chosen], full_matrices=False)
+            present = sizes > 1e-8 * sizes[0]
+            if present.all():
+                break
+            # A rare category is missing, and takes the place of the row with the least leverage.
+            spare = (loadings[present] ** 2).sum(axis=0).argmin()
+            chosen[spare] = np.abs(directions[:, -1] @ self.basis).argmax()
+        return chosen
 
     def predictor(self, coefficients: Floats) -> Floats:
         predictor: Floats = (self.triangle @ coefficients) @ self.basis + self.offset

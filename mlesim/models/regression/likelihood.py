@@ -13,6 +13,7 @@ from mlesim.arrays import Floats, Ints
 from mlesim.calculus import Derivatives
 from mlesim.models.domains import Domain
 from mlesim.models.likelihood import Likelihood
+from mlesim.models.regression.separation import find_separation
 
 #: Values in a temporary array that still stays in the cache.
 _CACHED = 1 << 16
@@ -107,6 +108,43 @@ class RegressionLikelihood(Likelihood):
             np.ascontiguousarray((score[:, None] @ moves)[:, 0].T),
             np.ascontiguousarray((hessian + hessian.transpose(1, 0, 2)) / 2),
         )
+
+    def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        """For searches that ended at `theta`: the sign of the infinity to which separation takes
+        each coefficient, or 0, and for separated samples the covariance of the other theta / units.
+        """
+        size, signs = self._size, np.zeros_like(theta)
+        covariance = np.full((len(theta), *theta.shape), np.nan)
+        rotation, triangle = np.linalg.qr(self._triangle)
+        design, inverse = self._basis.T @ rotation, np.linalg.inv(triangle)
+        for k in range(len(rows) if size else 0):
+            at, scale, row = theta[:, [k]], units[:, k], rows[[k]]
+            low, here, high = (self._row_values(at, shift, row) for shift in (-1e300, 0, 1e300))
+            falls, rises = np.abs(low) < 1e-9, np.abs(high) < 1e-9
+            found = find_separation(design, 1.0 * rises - falls, (rises | falls) & (here > -1e-3), triangle @ at[:size, 0])
+            if found is None:
+                continue
+            loose = np.abs(inverse @ found.free).max(axis=1) > 1e-7 * np.abs(inverse).max(axis=1)
+            signs[:size, k] = np.where(loose, np.where(inverse @ found.direction < 0, -1, 1), 0)
+            # What is left is an ordinary fit to the other rows, along the directions they fix.
+            axes, rank = np.diag(scale), found.determined.shape[1]
+            axes[:size, :size] = 0
+            axes[:size, :rank] = inverse @ found.determined * np.abs(triangle * scale[:size]).max()
+            live = np.flatnonzero(axes.any(axis=0))
+            information = -self.derivatives(at, axes[..., None], row).hessian[..., 0][np.ix_(live, live)]
+            if rank and np.isfinite(information).all() and np.linalg.eigvalsh(information)[0] > 0:
+                slopes = axes[:, live] / scale[:, None]
+                covariance[..., k] = slopes @ np.linalg.solve(information, slopes.T)
+        lost = signs != 0
+        return signs, np.where(lost | lost[:, None], np.nan, covariance)
+
+    def _row_values(self, theta: Floats, shift: float, row: Ints) -> Floats:
+        point = self._point(theta)
+        point[0] += shift
+        terms = self._row.terms(point, np.ones((len(point), 1)), row)
+        assert terms is not None
+        values: Floats = terms.value[0]
+        return values
 
     def _loadings(self, moves: Floats) -> Floats:
         """How each direction moves each row's predictor and other parameters, (k, p, B, n)."""

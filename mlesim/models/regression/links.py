@@ -12,6 +12,7 @@ from mlesim.errors import InputError, suggest
 from mlesim.models.domains import Domain, positive, real
 from mlesim.models.families import FAMILIES
 from mlesim.models.model import Model
+from mlesim.models.regression.corners import SOLVERS, Solver
 
 #: In the model of one row, the linear predictor is the sum of this parameter and this constant.
 PREDICTOR, OFFSET = "(predictor)", "(offset)"
@@ -63,6 +64,8 @@ class Link:
     working: Callable[[Any, Values], Any] | None = None
     logpdf: Callable[[Any, Any, Values], Any] | None = None
     single_peaked: bool = False
+    #: The exact MLE for uncensored data, where a climb would not find it.
+    solver: Solver | None = None
 
     def row_model(self, family: Model) -> Model:
         """The family with the predictor as its first parameter, and nothing fixed."""
@@ -95,9 +98,9 @@ def link_for(family: Model, on: str | None, name: str | None) -> Link:
     """The link called `name` on the parameter `on`; by default the usual ones."""
     builtin = next((key for key, f in FAMILIES.items() if f.logpdf is family.logpdf), None)
     usual = _USUAL.get(builtin or "")
-    if usual and on is None and name in (None, usual.name):
-        if all(family.params.get(k) == family.declared[k] for k in usual.replaced):
-            return replace(usual, single_peaked=builtin in _SINGLE_PEAKED)
+    intact = usual and all(family.params.get(k) == family.declared[k] for k in usual.replaced)
+    if usual and intact and on is None and name in (None, usual.name):
+        return replace(usual, single_peaked=builtin in _SINGLE_PEAKED)
     centre = _centre(family) if on is None else on
     if centre not in family.params or family.params[centre].discrete:
         raise InputError(
@@ -109,12 +112,13 @@ def link_for(family: Model, on: str | None, name: str | None) -> Link:
         return _for_trials(link)
     if family.support.discrete and link.name == "log" and centre in ("mean", "rate", "mu"):
         link = replace(link, working=_log_count)
-    is_usual = on is None and name is None
-    return replace(link, single_peaked=is_usual and builtin in _SINGLE_PEAKED)
+    if builtin is None or centre != _centre(FAMILIES[builtin], centre) or link.name != _usual_scale(family.declared[centre]) or family.params[centre] != family.declared[centre]:
+        return link
+    return replace(link, single_peaked=builtin in _SINGLE_PEAKED, solver=SOLVERS.get(builtin))
 
 
-def _centre(family: Model) -> str:
-    candidates = [name for name in _CENTRES if name in family.params]
+def _centre(family: Model, *otherwise: str) -> str:
+    candidates = [*(name for name in _CENTRES if name in family.params), *otherwise]
     if candidates or len(family.params) == 1:
         return [*candidates, *family.params][0]
     raise InputError(
@@ -127,11 +131,14 @@ def _is_unit(family: Model, name: str) -> bool:
     return (family.params[name].low, family.params[name].high) == (0, 1)
 
 
+def _usual_scale(domain: Domain) -> str:
+    edges = int(domain.low > -np.inf) + int(domain.high < np.inf)
+    return "half-tangent" if domain.circular else ("identity", "log", "logit")[edges]
+
+
 def _plain(family: Model, on: str, name: str | None) -> Link:
     domain = family.params[on]
-    if name is None:
-        edges = int(domain.low > -np.inf) + int(domain.high < np.inf)
-        name = "half-tangent" if domain.circular else ("identity", "log", "logit")[edges]
+    name = _usual_scale(domain) if name is None else name
     if name not in _SCALES:
         raise InputError(
             f"link must be one of {', '.join(_SCALES)}, not {name!r}." + suggest(name, _SCALES)

@@ -15,7 +15,7 @@ from mlesim.models import resolve
 from mlesim.models.base import BaseModel
 from mlesim.models.censoring import CensoredModel
 from mlesim.models.domains import real
-from mlesim.models.information.score_law import ScoreLaw
+from mlesim.models.information.score_law import IntegratedScores, ScoreLaw
 from mlesim.models.information.theory import score_law
 from mlesim.models.model import Model
 from mlesim.models.reading import find_column, numeric_column
@@ -179,6 +179,35 @@ class RegressionModel(BaseModel):
             [coefficients, *(rest[name] for name in list(self.params)[len(coefficients) :])]
         )
 
+    def closed_form(self, samples: Samples) -> Floats | None:
+        declared = self.declared | self._family.declared
+        narrowed = any(domain != declared[name] for name, domain in self.params.items())
+        if self.link.solver is None or isinstance(self._row, CensoredModel) or narrowed or not self._free.any():
+            return None
+        basis, triangle, offset = self._linear(samples)
+        rotation, upper = np.linalg.qr(triangle)
+        theta, design = np.empty((len(self.params), samples.count)), basis.T @ rotation
+        for row, y in enumerate(self._plain(samples).values):
+            along, rest = self.link.solver(design, y, offset)
+            theta[:, row] = [*np.linalg.solve(upper, along), *(rest[k] for k in self.params if k in rest)]
+        return theta
+
+    def require_solvable(self) -> None:
+        """Covariates on a steep end of the support put the maximum where a climb cannot reach it."""
+        row = self.row.family if isinstance(self.row, CensoredModel) else self.row
+        if self.link.solver and row is self.row or row.support.discrete or self.link.added:
+            return
+        if any(name not in row.fixed for name in row.constants):
+            return
+        first = row.fix(**{name: column[0] for name, column in self._known(self.design).items() if name != "at"})
+        law = score_law(first.prepared(), np.array([domain.centre for domain in row.params.values()]))
+        if isinstance(law, IntegratedScores) and law.moves_wall[0]:
+            raise InputError(
+                f"The covariates would move an end of the support of {self._family.name}, and such "
+                "a maximum is found only for uncensored uniform and pareto data. Put them on "
+                "another parameter with on=."
+            )
+
     def lengths(self, samples: Samples) -> Floats:
         lengths = np.ones((len(self.params), samples.count))
         size = self._free.sum()
@@ -208,10 +237,7 @@ class RegressionModel(BaseModel):
         local, rows = self.remembered(("moments", theta.tobytes()), moments), self.design.rows
         if local is None or not self._free.any():
             return None
-        whole, rest = divmod(n or rows, rows)
-        counts = whole + np.bincount(
-            np.arange(rest) if whole else self.design.positions(rest), minlength=rows
-        )
+        counts = np.bincount(self.design.positions(n or rows), minlength=rows)
         triangle = self.design.triangle[:, self._free]
         return RegressionScores(local, self.design.basis, triangle, counts / counts.sum())
 
@@ -279,5 +305,5 @@ def regression(
         formula, data, exposure, offset, censored=isinstance(base, CensoredModel)
     )
     result = RegressionModel(base, chosen, tables, design)
-    result._known(design)
+    result.prepared().require_solvable()
     return result

@@ -105,9 +105,9 @@ def fastest(distribution: Any, *, survival: bool) -> Function:
     """The function with every short cut that gives the public method's answers."""
     domains = shape_domains(distribution)
     plain = Function(distribution, tuple(domains), survival)
-    if not overrides(distribution, "_logpdf" if hasattr(distribution, "_logpdf") else "_logpmf"):
-        if not overrides(distribution, "_pmf" if is_discrete(distribution) else "_pdf"):
-            return plain
+    density = "pmf" if is_discrete(distribution) else "pdf"
+    if not (overrides(distribution, f"_log{density}") or overrides(distribution, f"_{density}")):
+        return plain
     if survival and (is_discrete(distribution) or not overrides(distribution, "_cdf")):
         return plain
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

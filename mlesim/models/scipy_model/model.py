@@ -60,6 +60,9 @@ class ScipyModel(Model):
     def fix(self, **values: Any) -> Self:
         model = super().fix(**values)
         model.support = model._support()
+        # A shape with a free loc gives spikes and ridges, so testing for one peak would be wasted.
+        tangled = "loc" in model.params and model.params.keys() & {*self.logpdf.shapes}
+        model.single_peaked = False if tangled else None
         return model
 
     def _support(self) -> Domain:

@@ -98,7 +98,7 @@ def _grid(shape: Domain | float, size: int) -> Any:
     if not shape.bounded:  # Fine near 0, where the tail index of an extreme value law lives.
         return np.sinh(np.linspace(-4, 4, size)) / 5
     two_sided = np.isfinite([shape.low, shape.high]).all()
-    return shape.move(shape.centre, np.linspace(-2.5 if two_sided else -1.5, 3, size))
+    return shape.move(shape.centre, np.linspace(*((-2.5, 2.5) if two_sided else (-1.5, 3.5)), size))
 
 
 def _quantiles(logpdf: Function, shapes: dict[str, float], levels: tuple[float, ...]) -> Floats:

@@ -111,7 +111,7 @@ def quantiles(ladder: Sequence[Errors]) -> list[Panel]:
         ax.fill_between(z, z - noise, z + noise, color=style.GRID, linewidth=0, label="noise")
         draw_theory(ax, z, z, "normal")
         ax.set_ylim(-REACH, REACH)
-        style.frame(ax, "quantile of the standard normal", _error_label(name, rungs), grid="")
+        style.frame(ax, "quantile of the standard normal", "quantile of the standardised error", grid="")
 
     subtitle = "The quantiles should move onto the line as n grows."
     return [Panel("qq", name, f"Q-Q plot of {style.short(name)}", subtitle, paint)]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -43,8 +44,22 @@ class Picture(Figure):
 
 def png(figure: Figure, dpi: int = DOTS_PER_INCH) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=dpi, metadata={"Software": None})
+    figure.savefig(file, format="png", dpi=dpi, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return file.getvalue()
+
+
+def panel_png(panel: Panel) -> bytes:
+    """One panel alone. Its margins are measured once, at half the cost of a constrained layout."""
+    figure = Figure(PANEL_INCHES, DOTS_PER_INCH, facecolor="white", layout="none")
+    figure.set_layout_engine(None)
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    ax = figure.add_axes((0.16, 0.25, 0.78, 0.6))
+    panel.draw(ax)
+    inner, outer = ax.get_position(), ax.get_tightbbox(renderer, for_layout_only=True) or ax.bbox
+    outer = outer.transformed(figure.transFigure.inverted())
+    left, bottom = max(0.16, inner.x0 - outer.x0 + 0.02), max(0.27, inner.y0 - outer.y0 + 0.02)
+    ax.set_position((left, bottom, 0.955 - left, 0.98 - (outer.y1 - inner.y1) - bottom))
+    return png(figure)
 
 
 def blank(rows: int, columns: int, header_inches: float = 0) -> Picture:

@@ -47,6 +47,7 @@ def heading(ax: Axes, title: str, subtitle: str) -> None:
     ax.set_title(
         literal(short(title, 42)),
         x=0,
+        y=1,
         ha="left",
         pad=9 + 11.5 * len(lines),
         fontsize=11.5,
@@ -67,7 +68,7 @@ def heading(ax: Axes, title: str, subtitle: str) -> None:
 
 def frame(ax: Axes, x: str, y: str, grid: str = "y") -> None:
     ax.set_xlabel(literal(x), fontsize=9.5, color=INK)
-    ax.set_ylabel(literal(textwrap.fill(y, 32)), fontsize=9.5, color=INK)
+    ax.set_ylabel(literal(textwrap.fill(y, 34)), fontsize=9.5, color=INK)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(RULE)
     ax.tick_params(labelsize=8.5, color=RULE, labelcolor=MUTED, length=3)
@@ -115,7 +116,7 @@ def legend(ax: Axes) -> None:
     if not labelled:
         return
     widths = sorted((len(label) + 7 for label in labelled), reverse=True)
-    columns = max(1, int((np.cumsum(widths) <= _LINE_LETTERS + 8).sum()))
+    columns = max(1, int((np.cumsum(widths) <= _LINE_LETTERS + 6).sum()))
     columns = math.ceil(len(widths) / math.ceil(len(widths) / columns))
     # Matplotlib fills columns, and people read rows.
     labels = [label for j in range(columns) for label in list(labelled)[j::columns]]
@@ -140,10 +141,11 @@ def legend(ax: Axes) -> None:
 def sizes_axis(ax: Axes, sizes: Iterable[int]) -> None:
     """A logarithmic axis of sample sizes, with ticks at those that were simulated."""
     ticks = sorted({int(n) for n in sizes})
-    low, high = ticks[0] / 1.35, ticks[-1] * 1.35
+    margin = max(1.3, (ticks[-1] / ticks[0]) ** 0.06)
+    low, high = ticks[0] / margin, ticks[-1] * margin
     kept = ticks[-1:]
     for n in reversed(ticks):
-        if np.log(kept[-1] / n) > 0.026 * (len(f"{kept[-1]:,}") + 1) * np.log(high / low):
+        if np.log(kept[-1] / n) > 0.022 * (len(f"{kept[-1]:,}") + 1) * np.log(high / low):
             kept.append(n)
     ax.set_xscale("log")
     ax.set_xlim(low, high)
@@ -187,7 +189,8 @@ def mark_beyond(ax: Axes, x: ArrayLike, y: ArrayLike, colour: str = SIMULATED) -
     """Show the points above or below the axes as arrowheads at the edge."""
     x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
     low, high = ax.get_ylim()
-    for beyond, edge, marker in ((y > high, high, "^"), (y < low, low, "v")):
+    inset = 0.025 * (high - low)
+    for beyond, edge, marker in ((y > high, high - inset, "^"), (y < low, low + inset, "v")):
         if beyond.any():
             at = x[beyond]
             ax.plot(
@@ -197,8 +200,6 @@ def mark_beyond(ax: Axes, x: ArrayLike, y: ArrayLike, colour: str = SIMULATED) -
                 color=colour,
                 markerfacecolor="white",
                 markersize=5,
-                clip_on=False,
-                in_layout=False,
                 scaley=False,
                 label="off the scale",
             )

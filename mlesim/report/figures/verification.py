@@ -1,5 +1,6 @@
 """The figures of a verification: one or more for each property."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -11,6 +12,8 @@ from mlesim.report.figures import errors, style
 from mlesim.report.figures.curves import convergence, draw_curve, draw_theory
 from mlesim.report.figures.panels import Panel
 from mlesim.report.figures.style import short
+
+_DEEPEST = 12.0  # Of a log-likelihood below its peak; further down, nothing is plausible.
 
 
 def _curves(check: Verification, measure: str, name: str) -> list[Curve]:
@@ -36,7 +39,7 @@ def bias(check: Verification, name: str) -> list[Panel]:
 
 def variance(check: Verification, name: str) -> list[Panel]:
     title = f"Efficiency of {short(name)}"
-    subtitle = "The variance should fall to the least that is possible."
+    subtitle = "The variance should approach the least that is possible."
     options: style.Look = {"y": "variance / Cramér-Rao bound", "limit": "Cramér-Rao bound"}
     return [
         Panel("variance", name, title, subtitle, convergence(c, **options, lowest=0))
@@ -48,7 +51,7 @@ def _decay(curve: Curve, y: str, ax: Axes) -> None:
     """A measure that should vanish, on log-log axes, where a power of n is a straight line."""
     draw_curve(ax, curve)
     if curve.theory is not None and np.isfinite(curve.theory).any():
-        draw_theory(ax, curve.n.astype(float), curve.theory, curve.theory_label or "theory")
+        draw_theory(ax, curve.n.astype(float), curve.theory, f"fitted: {curve.theory_label}")
     shown = curve.value[np.isfinite(curve.value) & (curve.value > 0)]
     if curve.tolerance:
         shown = np.append(np.maximum(shown, curve.tolerance / 1000), curve.tolerance)
@@ -89,7 +92,7 @@ def exceedance(check: Verification, name: str) -> list[Panel]:
 
 def coverage(check: Verification, name: str) -> list[Panel]:
     title = f"Coverage of {short(name)}"
-    subtitle = "The intervals should hold the truth as often as they claim."
+    subtitle = "Intervals should hold the truth as often as they claim."
     y = "intervals that hold the truth"
     return [
         Panel("coverage", name, title, subtitle, convergence(c, y, limit="claimed", percent=True))
@@ -119,12 +122,12 @@ def _refits(refits: Refits, ax: Axes) -> None:
 def invariance(check: Verification, name: str) -> list[Panel]:
     """The new coordinate for this parameter in which the fresh fits differ most."""
     found = [r for r in check["invariance"].refits if len(r.gain)] if "invariance" in check else []
-    own = [refits for refits in found if name in refits.label] or found
+    own = [refits for refits in found if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", refits.label)] or found
     if not own:
         return []
     worst = max(own, key=lambda refits: round(float(np.nan_to_num(refits.gain).max()), 3))
     subtitle = "Transforming the estimate should equal fitting afresh."
-    return [Panel("invariance", name, "Invariance", subtitle, partial(_refits, worst))]
+    return [Panel("invariance", name, f"Invariance, for {short(name)}", subtitle, partial(_refits, worst))]
 
 
 def _twins(twins: Twins, ax: Axes) -> None:
@@ -137,16 +140,21 @@ def _twins(twins: Twins, ax: Axes) -> None:
     }
     second: style.Look = {"color": style.INK, "linewidth": 1.3, "markersize": 4, "label": "another"}
     for curve, look in ((twins.first, first), (twins.second, second)):
-        ax.plot(twins.values, np.exp(np.minimum(curve, 50)), marker=marker, **look)
+        shown = np.exp(curve) if twins.discrete else curve  # There, a likelihood may be 0.
+        ax.plot(twins.values, shown, marker=marker, **look)
     ax.axvline(twins.estimate, color=style.THEORY, linestyle=":", label="estimate of both")
     if twins.discrete and len(twins.values) <= 10:
         ax.set_xticks(twins.values)
-    ax.set_ylim(bottom=-0.02)
-    style.frame(ax, short(twins.name), "relative likelihood")
+    higher = np.fmax(twins.first, twins.second)
+    near = np.flatnonzero(higher > -_DEEPEST)
+    if not twins.discrete and len(near):
+        ax.set_xlim(twins.values[np.clip([near[0] - 1, near[-1] + 1], 0, len(higher) - 1)])
+        ax.set_ylim(style.padded(-_DEEPEST, min(higher[near].max(), _DEEPEST)))
+    style.frame(ax, short(twins.name), f"relative {'' if twins.discrete else 'log-'}likelihood")
 
 
 def sufficiency(check: Verification, name: str) -> list[Panel]:
-    subtitle = "If the estimate says it all, two samples that share it have the same likelihood."
+    subtitle = "Samples with one estimate should have one likelihood."
     return [
         Panel(
             "sufficiency", name, f"Sufficiency, along {short(name)}", subtitle, partial(_twins, t)
@@ -165,7 +173,7 @@ SINGLE: dict[str, Kind] = {
         "excess_variance",
         "excess_variance",
         "Excess variance of {}",
-        "What an efficient estimator would not have should vanish.",
+        "The variance beyond an ideal estimator's should vanish.",
         "excess variance / bound",
     ),
     "histogram": lambda check, name: errors.histograms(_ladder(check, name)),
