@@ -84,7 +84,10 @@ def evolve(name, x, rng):
 
 def is_local_maximum(name, u, x):
     """Whether a simplex stays put there, with the likelihood falling smoothly all around."""
-    if np.abs(u).max() > BOX - 1 or np.isinf(loglik(name, u + 1e-4 * np.vstack([np.eye(len(u)), -np.eye(len(u))]), x)).any():
+    if (
+        np.abs(u).max() > BOX - 1
+        or np.isinf(loglik(name, u + 1e-4 * np.vstack([np.eye(len(u)), -np.eye(len(u))]), x)).any()
+    ):
         return False
     options = {"xatol": 1e-7, "fatol": 1e-10, "maxiter": 600}
     end = optimize.minimize(lambda v: -loglik(name, v, x), u, method="Nelder-Mead", options=options)
@@ -96,7 +99,10 @@ def random_samples(model, count, n, rng):
     """Each from its own theta; every other one is pooled from two, to make rival maxima."""
 
     def draw(size):
-        theta = [d.move(d.centre, rng.normal() * (0.4 if k == "shape" and not d.bounded else 1)) for k, d in model.params.items()]
+        theta = [
+            d.move(d.centre, rng.normal() * (0.4 if k == "shape" and not d.bounded else 1))
+            for k, d in model.params.items()
+        ]
         return model.draw(rng, np.array(theta), 1, size).values[0]
 
     cuts = [n if k % 2 else n // 2 for k in range(count)]
@@ -133,7 +139,9 @@ def main():
     options = parser.parse_args()
     for name in options.families:
         found = misses(name, options.samples, options.seed)
-        print(f"{name:20} {len(found)} of {options.samples} samples have a higher maximum", flush=True)
+        print(
+            f"{name:20} {len(found)} of {options.samples} samples have a higher maximum", flush=True
+        )
         for x, theta, theirs, ours in found[:6]:
             print(f"    {theirs:.5f} at {theta} against {ours:.5f}, for {x.tolist()}")
 

@@ -32,7 +32,11 @@ class Result(ABC):
         """The result in plain JSON types."""
 
     def plot(
-        self, kind: str | None = None, parameter: str | None = None, ax: Axes | None = None, **options: Any
+        self,
+        kind: str | None = None,
+        parameter: str | None = None,
+        ax: Axes | None = None,
+        **options: Any,
     ) -> Figure:
         """Draw one kind of figure, on `ax` if given, and return the figure."""
         from mlesim.report import plot

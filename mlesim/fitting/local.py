@@ -131,7 +131,9 @@ def _settle(
     # A search that is still rising when its ridge has all but closed is following it to a spike.
     rising = left[climbs.unsettled[left]]
     if len(rising):
-        climbs.status[rising[_around(likelihood, climbs, rows, space, rising).razor()]] = Status.NO_MLE
+        climbs.status[rising[_around(likelihood, climbs, rows, space, rising).razor()]] = (
+            Status.NO_MLE
+        )
 
 
 def _contenders(climbs: Climbs, rows: Ints, rough: bool) -> Ints:
@@ -165,7 +167,9 @@ def _apply_exact_limits(
     """Where a standard error is missing or over ten units, the model's own test has the last word."""
     vague = ~(np.diagonal(spread).max(axis=1) < 10**2)
     suspect = np.flatnonzero(vague & np.isfinite(climbs.value) & (climbs.status != Status.NO_MLE))
-    found = len(suspect) and likelihood.limits(climbs.theta[:, suspect], units[:, suspect], rows[suspect])
+    found = len(suspect) and likelihood.limits(
+        climbs.theta[:, suspect], units[:, suspect], rows[suspect]
+    )
     if found:
         signs, finite_part = found
         endless = signs.any(axis=0)

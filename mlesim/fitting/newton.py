@@ -188,7 +188,9 @@ def _advance(
     }
     active.concave = active.concave & new.concave
     # Only rejections since the last real gain count toward giving up.
-    active.rejections = np.where(accepted & (value > active.value + 0.1), 0, active.rejections + ~accepted)
+    active.rejections = np.where(
+        accepted & (value > active.value + 0.1), 0, active.rejections + ~accepted
+    )
     if not accepted.all():
         active.step, active.boost = active.step / 4, np.ones_like(boost)
         active.radius = np.abs(active.step).max(axis=0)

@@ -82,7 +82,7 @@ def _descend(
         each = np.arange(len(active))[:, None]
         points, values = points[each, order], values[each, order]
         going = values[:, 0] - values[:, -1] > _tolerance(values[:, 0])
-        going &= (np.abs(points[:, -1] - points[:, 0]).max(axis=1) > 1e-15)
+        going &= np.abs(points[:, -1] - points[:, 0]).max(axis=1) > 1e-15
         if not (left and going.all()):
             best_point[active], best_value[active] = points[:, 0], values[:, 0]
             active, points, values = active[going], points[going], values[going]

@@ -108,7 +108,9 @@ def test_powers_of_zero_and_of_negative_numbers():
 
 
 def test_xlogy_keeps_its_slope_where_the_multiplier_is_zero():
-    assert expand(lambda x, a: special.xlogy(a - 1, x), [1.0], x=3.0)[1] == pytest.approx(math.log(3))
+    assert expand(lambda x, a: special.xlogy(a - 1, x), [1.0], x=3.0)[1] == pytest.approx(
+        math.log(3)
+    )
 
 
 def test_logaddexp_has_a_hessian_far_out():

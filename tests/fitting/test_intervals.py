@@ -87,7 +87,9 @@ def test_wald_and_the_information_criteria():
 def test_the_bootstrap_gives_the_percentiles_of_the_exact_law():
     fit, n = mlesim.fit("exponential", X), len(X)
     exact = stats.invgamma.ppf([0.025, 0.975], n, scale=n * fit.params["rate"])
-    assert fit.confint(method="bootstrap", replicates=100_000)["rate"] == pytest.approx(exact, rel=0.015)
+    assert fit.confint(method="bootstrap", replicates=100_000)["rate"] == pytest.approx(
+        exact, rel=0.015
+    )
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,9 @@ def test_a_mixture_reaches_what_em_reaches_from_the_truth(unit, origin):
 
 
 inflated = Model(
-    lambda x, zero, mean: np.log(zero * (x == 0) + (1 - zero) * np.exp(x * np.log(mean) - mean - special.gammaln(x + 1))),
+    lambda x, zero, mean: np.log(
+        zero * (x == 0) + (1 - zero) * np.exp(x * np.log(mean) - mean - special.gammaln(x + 1))
+    ),
     params={"zero": mlesim.unit, "mean": positive},
     support=mlesim.counts,
 )
@@ -101,7 +103,9 @@ inflated = Model(
 def test_zero_inflated_counts():
     x = np.array([0] * 9 + [1, 2, 2, 3, 3, 4, 6])
     mean = optimize.brentq(lambda m: m / -np.expm1(-m) - x[x > 0].mean(), 0.1, 10)
-    assert mlesim.fit(inflated, x).params == pytest.approx({"zero": 1 - x.mean() / mean, "mean": mean})
+    assert mlesim.fit(inflated, x).params == pytest.approx(
+        {"zero": 1 - x.mean() / mean, "mean": mean}
+    )
 
 
 def test_too_few_zeros_put_the_inflation_on_its_edge():
@@ -114,12 +118,17 @@ def test_too_few_zeros_put_the_inflation_on_its_edge():
 def test_a_signal_fraction_is_zero_exactly_when_its_score_there_is_negative():
     model = Model(
         lambda x, f: np.log(f * bell(x, 125, 2) + (1 - f) / 60),
-        lambda rng, size, f: np.where(rng.random(size) < f, rng.normal(125, 2, size), rng.uniform(100, 160, size)),
+        lambda rng, size, f: np.where(
+            rng.random(size) < f, rng.normal(125, 2, size), rng.uniform(100, 160, size)
+        ),
         {"f": mlesim.unit},
         mlesim.interval(100, 160),
     )
     samples = model.draw(np.random.default_rng(0), np.zeros(1), 400, 200)
-    fits, falling = fit_samples(model, samples), (60 * bell(samples.values, 125, 2) - 1).sum(axis=1) < 0
+    fits, falling = (
+        fit_samples(model, samples),
+        (60 * bell(samples.values, 125, 2) - 1).sum(axis=1) < 0,
+    )
     assert fits.success.all()
     np.testing.assert_array_equal(fits.theta[0] == 0, falling)
 
@@ -138,7 +147,8 @@ def test_both_ends_of_a_uniform_are_found_and_get_no_standard_error():
 
 
 @pytest.mark.parametrize(
-    "logpdf", [FAMILIES["laplace"].logpdf, lambda x, loc, scale: stats.laplace.logpdf(x, loc, scale)]
+    "logpdf",
+    [FAMILIES["laplace"].logpdf, lambda x, loc, scale: stats.laplace.logpdf(x, loc, scale)],
 )
 def test_a_kink_gets_the_standard_errors_of_theory(logpdf):
     x = np.random.default_rng(0).laplace(3, 2, 51)

@@ -57,7 +57,9 @@ def test_density_and_survival_are_scipys(name, steps):
     expected = reference.logpmf(x) if model.support.discrete else reference.logpdf(x)
     np.testing.assert_allclose(model.log_density(x, theta), expected, rtol=1e-9, atol=1e-11)
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(model.logpdf(x, **model.arguments(theta)), expected, rtol=1e-9, atol=1e-11)
+        np.testing.assert_allclose(
+            model.logpdf(x, **model.arguments(theta)), expected, rtol=1e-9, atol=1e-11
+        )
         if model.logsf:
             survival = model.logsf(x, **model.arguments(theta))
             np.testing.assert_allclose(survival, reference.logsf(x), rtol=1e-8, atol=1e-11)
@@ -82,7 +84,9 @@ def test_score_and_hessian_match_numerical_derivatives(name, steps):
         [(loglik(a + b) - loglik(a - b) - loglik(b - a) + loglik(-a - b)) / 4e-8 for b in axes]
         for a in axes
     ]
-    ours = model.likelihood(ColumnSamples({"x": x[None]})).derivatives(theta[:, None], units[:, None])
+    ours = model.likelihood(ColumnSamples({"x": x[None]})).derivatives(
+        theta[:, None], units[:, None]
+    )
     np.testing.assert_allclose(ours.score[:, 0], score, rtol=1e-4, atol=1e-5)
     np.testing.assert_allclose(ours.hessian[..., 0], hessian, rtol=1e-4, atol=1e-4)
 

@@ -55,7 +55,10 @@ def draw(model):
         (lambda: mlesim.interval(1, 1), "low < high"),
         (lambda: exponential(params={"rate": (0, 1)}), "needs a domain"),
         (lambda: exponential(logpdf=lambda x, scale: x), r"logpdf\(x, rate\)"),
-        (lambda: draw(exponential(sample=lambda rng, size, rate: rng.exponential())), r"shape \(\)"),
+        (
+            lambda: draw(exponential(sample=lambda rng, size, rate: rng.exponential())),
+            r"shape \(\)",
+        ),
         (lambda: draw(exponential(sample=lambda rng, size, rate: -np.ones(size))), "drew -1"),
         (lambda: draw(models.poisson.fix(exposure="pyears")), "pyears"),
     ],

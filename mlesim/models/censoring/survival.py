@@ -96,7 +96,9 @@ class NumericalSurvival:
     def _sum(self, x: Floats, theta: Mapping[str, Floats], direction: int) -> Floats:
         """The log of the mass above x, or at and below it; NaN if more terms would be needed."""
         count = _TERMS if direction > 0 else min(_TERMS, x.max() - self.support.low + 9)
-        terms = self._log_density(np.floor(x) + (direction > 0) + direction * np.arange(count), theta)
+        terms = self._log_density(
+            np.floor(x) + (direction > 0) + direction * np.arange(count), theta
+        )
         total = np.logaddexp.reduce(terms, axis=1)
         return np.where(terms[:, -8:].max(axis=1) <= total - 36, total, np.nan)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import HALF_LOG_TWO_PI, tangent_gap_of_ratio, stirling_error
+from mlesim.calculus.special import HALF_LOG_TWO_PI, stirling_error, tangent_gap_of_ratio
 from mlesim.models.domains import positive
 from mlesim.models.families._summaries import mean
 from mlesim.models.model import Model

@@ -30,7 +30,9 @@ def _ceiling(design: Floats, heights: Floats) -> Floats:
     from scipy.optimize import linprog
 
     tight = {"primal_feasibility_tolerance": 1e-10}
-    lowest = linprog(design.mean(axis=0), -design, -heights - _MARGIN, bounds=(None, None), options=tight)
+    lowest = linprog(
+        design.mean(axis=0), -design, -heights - _MARGIN, bounds=(None, None), options=tight
+    )
     return np.asarray(lowest.x) if lowest.success else np.full(design.shape[1], np.nan)
 
 

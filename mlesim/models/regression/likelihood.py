@@ -121,7 +121,12 @@ class RegressionLikelihood(Likelihood):
             at, scale, row = theta[:, [k]], units[:, k], rows[[k]]
             low, here, high = (self._row_values(at, shift, row) for shift in (-1e300, 0, 1e300))
             falls, rises = np.abs(low) < 1e-9, np.abs(high) < 1e-9
-            found = find_separation(design, 1.0 * rises - falls, (rises | falls) & (here > -1e-3), triangle @ at[:size, 0])
+            found = find_separation(
+                design,
+                1.0 * rises - falls,
+                (rises | falls) & (here > -1e-3),
+                triangle @ at[:size, 0],
+            )
             if found is None:
                 continue
             loose = np.abs(inverse @ found.free).max(axis=1) > 1e-7 * np.abs(inverse).max(axis=1)
@@ -131,7 +136,9 @@ class RegressionLikelihood(Likelihood):
             axes[:size, :size] = 0
             axes[:size, :rank] = inverse @ found.determined * np.abs(triangle * scale[:size]).max()
             live = np.flatnonzero(axes.any(axis=0))
-            information = -self.derivatives(at, axes[..., None], row).hessian[..., 0][np.ix_(live, live)]
+            information = -self.derivatives(at, axes[..., None], row).hessian[..., 0][
+                np.ix_(live, live)
+            ]
             if rank and np.isfinite(information).all() and np.linalg.eigvalsh(information)[0] > 0:
                 slopes = axes[:, live] / scale[:, None]
                 covariance[..., k] = slopes @ np.linalg.solve(information, slopes.T)

@@ -112,7 +112,12 @@ def link_for(family: Model, on: str | None, name: str | None) -> Link:
         return _for_trials(link)
     if family.support.discrete and link.name == "log" and centre in ("mean", "rate", "mu"):
         link = replace(link, working=_log_count)
-    if builtin is None or centre != _centre(FAMILIES[builtin], centre) or link.name != _usual_scale(family.declared[centre]) or family.params[centre] != family.declared[centre]:
+    if (
+        builtin is None
+        or centre != _centre(FAMILIES[builtin], centre)
+        or link.name != _usual_scale(family.declared[centre])
+        or family.params[centre] != family.declared[centre]
+    ):
         return link
     return replace(link, single_peaked=builtin in _SINGLE_PEAKED, solver=SOLVERS.get(builtin))
 
@@ -153,11 +158,8 @@ def _plain(family: Model, on: str, name: str | None) -> Link:
 
     def parameters(eta: Any, _: Values) -> Values:
         value = origin + span * scale.back(eta)
-        if (
-            (name == "identity"
-            and domain.bounded)
-            or (name == "log"
-            and domain.high - domain.low < np.inf)
+        if (name == "identity" and domain.bounded) or (
+            name == "log" and domain.high - domain.low < np.inf
         ):
             value = seam((value >= domain.low) & (value <= domain.high), value, np.nan)
         return {on: value}

@@ -182,14 +182,22 @@ class RegressionModel(BaseModel):
     def closed_form(self, samples: Samples) -> Floats | None:
         declared = self.declared | self._family.declared
         narrowed = any(domain != declared[name] for name, domain in self.params.items())
-        if self.link.solver is None or isinstance(self._row, CensoredModel) or narrowed or not self._free.any():
+        if (
+            self.link.solver is None
+            or isinstance(self._row, CensoredModel)
+            or narrowed
+            or not self._free.any()
+        ):
             return None
         basis, triangle, offset = self._linear(samples)
         rotation, upper = np.linalg.qr(triangle)
         theta, design = np.empty((len(self.params), samples.count)), basis.T @ rotation
         for row, y in enumerate(self._plain(samples).values):
             along, rest = self.link.solver(design, y, offset)
-            theta[:, row] = [*np.linalg.solve(upper, along), *(rest[k] for k in self.params if k in rest)]
+            theta[:, row] = [
+                *np.linalg.solve(upper, along),
+                *(rest[k] for k in self.params if k in rest),
+            ]
         return theta
 
     def require_solvable(self) -> None:
@@ -199,8 +207,12 @@ class RegressionModel(BaseModel):
             return
         if any(name not in row.fixed for name in row.constants):
             return
-        first = row.fix(**{name: column[0] for name, column in self._known(self.design).items() if name != "at"})
-        law = score_law(first.prepared(), np.array([domain.centre for domain in row.params.values()]))
+        first = row.fix(
+            **{name: column[0] for name, column in self._known(self.design).items() if name != "at"}
+        )
+        law = score_law(
+            first.prepared(), np.array([domain.centre for domain in row.params.values()])
+        )
         if isinstance(law, IntegratedScores) and law.moves_wall[0]:
             raise InputError(
                 f"The covariates would move an end of the support of {self._family.name}, and such "

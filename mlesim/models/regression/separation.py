@@ -38,7 +38,9 @@ def find_separation(
     along, apart = _most_separated(signed)
     if not apart.any():
         return None
-    return Separation(free @ along, *_null_space(np.vstack([design[~saturated], design[saturated][~apart]])))
+    return Separation(
+        free @ along, *_null_space(np.vstack([design[~saturated], design[saturated][~apart]]))
+    )
 
 
 def _null_space(rows: Floats) -> tuple[Floats, Floats]:

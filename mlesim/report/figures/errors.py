@@ -111,7 +111,9 @@ def quantiles(ladder: Sequence[Errors]) -> list[Panel]:
         ax.fill_between(z, z - noise, z + noise, color=style.GRID, linewidth=0, label="noise")
         draw_theory(ax, z, z, "normal")
         ax.set_ylim(-REACH, REACH)
-        style.frame(ax, "quantile of the standard normal", "quantile of the standardised error", grid="")
+        style.frame(
+            ax, "quantile of the standard normal", "quantile of the standardised error", grid=""
+        )
 
     subtitle = "The quantiles should move onto the line as n grows."
     return [Panel("qq", name, f"Q-Q plot of {style.short(name)}", subtitle, paint)]

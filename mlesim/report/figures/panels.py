@@ -44,7 +44,9 @@ class Picture(Figure):
 
 def png(figure: Figure, dpi: int = DOTS_PER_INCH) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=dpi, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+    figure.savefig(
+        file, format="png", dpi=dpi, metadata={"Software": None}, pil_kwargs={"compress_level": 3}
+    )
     return file.getvalue()
 
 

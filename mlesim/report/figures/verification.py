@@ -122,12 +122,18 @@ def _refits(refits: Refits, ax: Axes) -> None:
 def invariance(check: Verification, name: str) -> list[Panel]:
     """The new coordinate for this parameter in which the fresh fits differ most."""
     found = [r for r in check["invariance"].refits if len(r.gain)] if "invariance" in check else []
-    own = [refits for refits in found if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", refits.label)] or found
+    own = [
+        refits for refits in found if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", refits.label)
+    ] or found
     if not own:
         return []
     worst = max(own, key=lambda refits: round(float(np.nan_to_num(refits.gain).max()), 3))
     subtitle = "Transforming the estimate should equal fitting afresh."
-    return [Panel("invariance", name, f"Invariance, for {short(name)}", subtitle, partial(_refits, worst))]
+    return [
+        Panel(
+            "invariance", name, f"Invariance, for {short(name)}", subtitle, partial(_refits, worst)
+        )
+    ]
 
 
 def _twins(twins: Twins, ax: Axes) -> None:
