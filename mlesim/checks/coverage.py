@@ -4,7 +4,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from mlesim.arrays import Bools
-from mlesim.checks.bands import Band, narrowest, paired_share_band, share_band, winsorised
+from mlesim.checks.bands import (
+    Band,
+    difference_band,
+    narrowest,
+    paired_share_band,
+    share_band,
+    winsorised,
+)
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck
 from mlesim.checks.question import Question
@@ -29,12 +36,16 @@ def misses(rung: Rung, name: str) -> tuple[Bools, Bools, Bools]:
 def coverage_band(rung: Rung, name: str, z: float) -> Band:
     """A missing interval is a miss. The control is an interval for L that is relatively as wide."""
     covered = ~np.any(misses(rung, name), axis=0)
-    plain, control = share_band(covered, z), rung.control(name)
+    plain, control = share_band(covered, z), rung.shape_control(name)
     reach = relative_width(rung, name) * WALD_Z
     if control is None or not 0 < reach < np.inf:
         return plain
-    paired = paired_share_band(covered, np.abs(control) <= reach * rung.bound(name), z)
-    return narrowest(plain, paired.plus(2 * float(ndtr(reach)) - 1))
+    half_width = reach * rung.bound(name)
+    paired = paired_share_band(covered, np.abs(control.values) <= half_width, z)
+    if control.reference is None:
+        return narrowest(plain, paired.plus(2 * float(ndtr(reach)) - 1))
+    missed = share_band(np.abs(control.reference) > half_width, z)
+    return narrowest(plain, difference_band(paired, missed).plus(1))
 
 
 def relative_width(rung: Rung, name: str) -> float:

@@ -16,8 +16,6 @@ from mlesim.checks.bands import FAR
 from mlesim.checks.theory import Theory
 from mlesim.fitting import Status
 
-#: The skewness and excess kurtosis that L may have. The first moves its cdf by 0.25 / 6 * 0.4.
-MOST_SHAPE = 0.25
 #: Theta must be this many standard deviations from an edge, which then catches 3e-5 of the fits.
 EDGE_SDS = 4
 #: The factor by which the bound may differ between theta and nine estimates in ten.
@@ -57,8 +55,7 @@ def _predicted(theory: Theory, names: list[str], n: int) -> Obstacle | None:
                 f"even an efficient estimate of {name} has a skewness of {skewness / n**0.5:.2g} "
                 f"and an excess kurtosis of {kurtosis / n:.2g}"
             )
-            needed = np.fmax((skewness / MOST_SHAPE) ** 2, abs(kurtosis) / MOST_SHAPE)
-            found.append(Obstacle(why, float(needed)))
+            found.append(Obstacle(why, theory.normal_from(j, n)))
     found += [_edge(theory, name, n, theory.bound(name, n)) for name in names]
     return max((one for one in found if one.needed_n > n), key=lambda o: o.needed_n, default=None)
 

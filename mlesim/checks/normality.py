@@ -1,6 +1,7 @@
 """Asymptotic normality: the error over its own standard deviation tends to N(0, 1)."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from mlesim.checks.bands import Band, winsorised
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck
 from mlesim.checks.question import Z_HOLDS, Question
-from mlesim.checks.rung import Rung
+from mlesim.checks.rung import Rung, ShapeControl
 from mlesim.checks.verdicts import Verdict
 
 _THRESHOLDS = ndtri(np.arange(1, 16) / 16)[:, None]
@@ -22,26 +23,43 @@ _BLUR = 0.2
 _NORMAL_SHARES = ndtr(_THRESHOLDS / math.hypot(1, _BLUR))
 
 
-def largest_gap(scores: Floats, control: Floats | None, z: float) -> Band:
+def largest_gap(scores: Floats, control: ShapeControl | None, z: float) -> Band:
     """Between the distribution function of `scores` and the normal one.
 
-    The control is normal by the central limit theorem, and on the same samples it cancels most of
-    the noise, together with the skewness and the lattice that any estimator has at a finite n.
+    On the same samples the control cancels most of the noise.
     """
-    below = ndtr((_THRESHOLDS - scores) / _BLUR)
-    gaps = below - _NORMAL_SHARES
+    gaps, shift, unsure = _below(scores) - _NORMAL_SHARES, 0.0, 0.0
     if control is not None:
-        paired = below - ndtr((_THRESHOLDS - control) / _BLUR)
-        gaps = paired if paired.var(axis=1).sum() < gaps.var(axis=1).sum() else gaps
+        paired = _below(scores) - _below(control.values)
+        if paired.var(axis=1).sum() < gaps.var(axis=1).sum():
+            gaps = paired
+            if control.reference is not None:
+                known = _below(control.reference) - _NORMAL_SHARES
+                shift, unsure = known.mean(axis=1), known.var(axis=1) / known.shape[1]
     count = len(scores)
-    size, se = np.abs(gaps.mean(axis=1)), gaps.std(axis=1) / math.sqrt(count)
+    size, se = np.abs(gaps.mean(axis=1) + shift), np.sqrt(gaps.var(axis=1) / count + unsure)
     # Any threshold can lift the lower end, so they share its error rate. The last term is
     # Bernstein's, for the skewness of a bounded variable.
     strict = -float(ndtri(ndtr(-z) / len(_THRESHOLDS))) if z > Z_HOLDS else z
-    lower = float((size - strict * se).max()) - strict**2 / (3 * count) * float(
-        se.max() * count**0.5
-    )
+    lower = float((size - strict * se).max() - strict**2 * se.max() / (3 * math.sqrt(count)))
     return Band(float(size.max()), max(lower, 0.0), float((size + z * se).max()))
+
+
+def _below(scores: Floats) -> Floats:
+    shares: Floats = ndtr((_THRESHOLDS - scores) / _BLUR)
+    return shares
+
+
+def _scored(
+    score: Callable[[Floats], Floats], controls: list[ShapeControl | None]
+) -> ShapeControl | None:
+    """`score` of the controls of several names together, if all have one."""
+    present = [control for control in controls if control is not None]
+    if len(present) < len(controls):
+        return None
+    values, reference = zip(*present, strict=True)
+    known = None if reference[0] is None else score(np.array(reference))
+    return ShapeControl(score(np.array(values)), known)
 
 
 def _standardised(errors: Floats) -> Floats:
@@ -63,9 +81,8 @@ class Shape(Question):
     saturates = True
 
     def measure(self, rung: Rung, z: float) -> Band | None:
-        control = rung.control(self.name)
-        scores = _standardised(rung.errors(self.name))
-        return largest_gap(scores, None if control is None else _standardised(control), z)
+        control = _scored(lambda rows: _standardised(rows[0]), [rung.shape_control(self.name)])
+        return largest_gap(_standardised(rung.errors(self.name)), control, z)
 
     def describe(self, n: int) -> str:
         return (
@@ -107,8 +124,7 @@ class JointShape(Shape):
         errors = [rung.errors(name) for name in self.names]
         if len({len(row) for row in errors}) > 1:
             return None
-        controls = [c for name in self.names if (c := rung.control(name)) is not None]
-        control = _radial_scores(np.array(controls)) if len(controls) == len(errors) else None
+        control = _scored(_radial_scores, [rung.shape_control(name) for name in self.names])
         return largest_gap(_radial_scores(np.array(errors)), control, z)
 
     def cause(self, n: int) -> str:

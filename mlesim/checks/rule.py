@@ -149,7 +149,9 @@ class Rule:
             return True, None
         if band.value <= tolerance:
             return False, to_hold
-        return False, self._to_violate(question, n)
+        step = self._to_violate(question, n)
+        # Where the smaller n blurs the plateau for long, a higher stride will show it sooner.
+        return step.n < n and step.count > 3 * count, step
 
     def _to_violate(self, question: Question, n: int) -> Step:
         """More replicates at whichever end of the stride adds more noise to the plateau."""

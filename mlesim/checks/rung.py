@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,12 @@ from mlesim.simulation.estimates import Chunk, Estimates
 MOST_FAILURES = 0.005
 #: With fewer successes than this, nothing is measured.
 FEWEST = 16
+
+
+class ShapeControl(NamedTuple):
+    values: Floats
+    #: Many further values, which stand for its law; None if that is normal.
+    reference: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +69,34 @@ class Rung:
         """L = I^-1 U, the error that an efficient estimator would make on the same samples."""
         if self.chunk.score is None or np.isnan(self.bound(name)):
             return None
-        score = self.chunk.score[:, self.kept(name)]
-        score = np.where(np.isfinite(score) & self.theory.regular[:, None], score, 0)
-        influence: Floats = self.theory.loadings(name, self.n) / self.theory.unit(name) @ score
+        score = self._usable(self.chunk.score[:, self.kept(name)])
+        influence = self._loaded(name, score)
         if self.theory.is_noisy(self.n):
             return _refitted(influence, score, winsorised(self.errors(name)))
+        return influence
+
+    def _usable(self, score: Floats) -> Floats:
+        return np.where(np.isfinite(score) & self.theory.regular[:, None], score, 0)
+
+    def _loaded(self, name: str, score: Floats) -> Floats:
+        influence: Floats = self.theory.loadings(name, self.n) / self.theory.unit(name) @ score
         return influence
 
     def control(self, name: str) -> Floats | None:
         """The influence, if its mean is known: that is 0 only over all the replicates."""
         return self.influence(name) if self.failure_share <= MOST_FAILURES else None
+
+    def shape_control(self, name: str) -> ShapeControl | None:
+        """The control, if its whole law is known too."""
+        control = self.control(name)
+        if control is None or self.theory.is_normal(self.n):
+            return None if control is None else ShapeControl(control, None)
+        scores = self.theory.reference_scores(self.n)
+        return (
+            None
+            if scores is None
+            else ShapeControl(control, self._loaded(name, self._usable(scores)))
+        )
 
     def offset(self, name: str) -> float:
         """How many of their own standard deviations the errors are off centre."""

@@ -200,10 +200,14 @@ class _Exam:
             sides = self._neighbours(j, step / math.sqrt(SIZE))
             if not (moments.regular[j] and abs(moments.kurtosis[j]) < SIZE and len(sides) == 2):
                 continue
-            ratios = np.exp([self._loglik(theta) - self.loglik for theta in sides])
-            if not (np.isfinite(ratios) & (ratios > 0)).all():
+            logs = np.array([self._loglik(theta) - self.loglik for theta in sides])
+            if not np.isfinite(logs).all():
                 continue  # The support moves, and takes some of the mean with it.
-            excess = mean_band(np.minimum(ratios.mean(axis=0), 30) - 1, z).times(2 / step**2)
+            ratios = np.minimum(np.exp(logs).mean(axis=0), 30)
+            excess = mean_band(ratios - 1, z).times(2 / step**2)
+            # Where a step goes much further than planned, ratios too rare to be drawn hold the mean.
+            if excess.value < 0 and logs.std(axis=1).max() > 2 * step:
+                continue
             if excess.distance_from(0).lower > _VARIANCE_TOLERANCE:
                 return self._sampler_fault(
                     f"the score of {name} has about {excess.plus(1)} times the variance that the "

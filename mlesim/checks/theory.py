@@ -20,6 +20,12 @@ WALD_Z = float(ndtri(0.5 + LEVEL / 2))
 #: The first n at which a verdict on a limit may be given.
 FIRST_N = 1600
 PILOT_REPLICATES = 128
+#: The skewness and excess kurtosis that L may have. The first moves its cdf by 0.25 / 6 * 0.4.
+MOST_SHAPE = 0.25
+#: Up to this n, even a symmetric L may be far from normal, as on a coarse lattice.
+_SMALL_N = 100
+#: Scores that stand for L's own law give a share to within 0.004. They lie past any estimator's.
+_REFERENCE = range(2**40, 2**40 + 16_384)
 
 
 class Theory:
@@ -36,6 +42,7 @@ class Theory:
         self.moments, self.pilot = cache(self._moments), cache(self._pilot)
         self.unit, self._bounds = cache(self._unit), cache(self._all_bounds)
         self.first_order_bias = cache(self._first_order_bias)
+        self.reference_scores = cache(self._reference_scores)
 
     def cell(self, n: int) -> Cell:
         return Cell(self.model, self.theta, n, self._seed)
@@ -102,6 +109,24 @@ class Theory:
         return not (
             moments.exact or np.allclose(moments.information[pairs], moments.curvature[pairs])
         )
+
+    def normal_from(self, j: int, n: int) -> float:
+        """The n from which the influence on a parameter has about a normal law's shape."""
+        moments = self.moments(n)
+        skewness, kurtosis = moments.skewness[j], moments.kurtosis[j]
+        return float(np.fmax((skewness / MOST_SHAPE) ** 2, abs(kurtosis) / MOST_SHAPE))
+
+    def is_normal(self, n: int) -> bool:
+        """Whether L may be taken for normal."""
+        regular = np.flatnonzero(self.regular).tolist()
+        return n > _SMALL_N and not any(self.normal_from(j, n) > n for j in regular)
+
+    def _reference_scores(self, n: int) -> Floats | None:
+        """Many more samples' scores, where they are cheap. They need no fits."""
+        if n > _SMALL_N or not self.model.path.compiled or self.is_noisy(n):
+            return None
+        span = _REFERENCE.start, _REFERENCE.stop
+        return self._runner.run(self.cell(n), {}, *span, LEVEL, self.score_units).score
 
     def _first_order_bias(self, n: int) -> dict[str, float]:
         bias = cox_snell(self.model, self.theta, n) if self.regular.any() else np.nan

@@ -1,0 +1,204 @@
+"""`fit.check()`: simulate at the fitted theta, at the data's own n and then at larger ones."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mlesim.checks.advice import advice
+from mlesim.checks.coverage import Coverage
+from mlesim.checks.evidence import Curve
+from mlesim.checks.finite_result import BiasAtN, FiniteSampleCheck, IntervalAtN
+from mlesim.checks.question import Z_HOLDS
+from mlesim.checks.wording import rounded_up
+from mlesim.errors import InputError, probability, whole_number
+from mlesim.fitting.intervals import METHODS
+from mlesim.simulation import Study, mle, simulate
+from mlesim.simulation.runner import Progress
+
+if TYPE_CHECKING:
+    from mlesim.fitting import Fit
+
+#: For the coverage, and for the share of misses on each side.
+_COVERAGE_TOLERANCE = Coverage.tolerance
+#: In standard deviations. It lifts one tail from 0.025 to Phi(-1.96 + 0.2) = 0.039.
+_BIAS_TOLERANCE = 0.2
+_MOST_FAILURES = 0.01
+#: A coverage of 95% is then known to 0.0034, under a quarter of its tolerance.
+_REPLICATES, _FEWEST_REPLICATES = 4000, 100
+#: Observations at one size. Without a compiled likelihood they cost a hundred times as much.
+_OBSERVATIONS, _UNCOMPILED_OBSERVATIONS = 20_000_000, 400_000
+_MEASURES = ("bias", "empirical_se", "coverage", "miss_low", "miss_high", "failure_rate")
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One quantity with one kind of interval at one n: each measure's value and MCSE."""
+
+    measures: Mapping[str, tuple[float, float]]
+    level: float
+    replicates: int
+
+    def __getitem__(self, measure: str) -> float:
+        return self.measures[measure][0]
+
+    @property
+    def standardised_bias(self) -> tuple[float, float]:
+        sd = self["empirical_se"] or math.nan
+        return self["bias"] / sd, self.measures["bias"][1] / sd
+
+    @property
+    def is_sound(self) -> bool:
+        """Estimates that never vary, as at p = 0, would pass any test and show nothing."""
+        return self["failure_rate"] <= _MOST_FAILURES and self["empirical_se"] > 0
+
+    def bias_is_fine(self) -> bool:
+        bias, noise = self.standardised_bias
+        return self.is_sound and abs(bias) <= max(_BIAS_TOLERANCE, Z_HOLDS * noise)
+
+    def interval_is_fine(self) -> bool:
+        tail = (1 - self.level) / 2
+        claims = {"coverage": self.level, "miss_low": tail, "miss_high": tail}
+        return self.is_sound and all(
+            abs(self[measure] - claim)
+            <= max(_COVERAGE_TOLERANCE, Z_HOLDS * math.sqrt(claim * (1 - claim) / self.replicates))
+            for measure, claim in claims.items()
+        )
+
+
+#: The readings by n.
+_History = dict[int, _Reading]
+
+
+def check_fit(
+    fit: Fit,
+    *,
+    level: float = 0.95,
+    replicates: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> FiniteSampleCheck:
+    level = probability("level", level)
+    if not fit.success:
+        raise InputError(f"This fit has no finite estimate to simulate from. {fit.message}")
+    most = _OBSERVATIONS if fit.path.compiled else _UNCOMPILED_OBSERVATIONS
+    count = (
+        max(
+            min(_REPLICATES if fit.path.compiled else _REPLICATES // 8, most // fit.n),
+            _FEWEST_REPLICATES,
+        )
+        if replicates is None
+        else whole_number("replicates", replicates, _FEWEST_REPLICATES)
+    )
+    histories: dict[tuple[str, str], _History] = defaultdict(dict)
+
+    def run(n: int, methods: list[str]) -> Study:
+        study = simulate(
+            fit.model,
+            fit.theta,
+            n=n,
+            replicates=count,
+            estimators={method: mle(method) for method in methods},
+            level=level,
+            seed=seed,
+            workers=workers,
+            progress=progress,
+        )
+        for key, reading in _readings(study).items():
+            histories[key][n] = reading
+        return study
+
+    study, n = run(fit.n, list(METHODS)), fit.n
+    while (methods := _unsettled(histories)) and count * (n := rounded_up(2 * n)) <= most:
+        run(n, methods)
+    return _result(fit, study, histories)
+
+
+def _readings(study: Study) -> dict[tuple[str, str], _Reading]:
+    found: dict[tuple[str, str], dict[str, tuple[float, float]]] = defaultdict(dict)
+    for row in study.performance(_MEASURES).to_dict("records"):
+        found[row["parameter"], row["estimator"]][row["measure"]] = row["value"], row["mcse"]
+    return {key: _Reading(found[key], study.level, study.replicates) for key in found}
+
+
+def _enough(history: _History, is_fine: Callable[[_Reading], bool]) -> int | None:
+    """The data's own n, or else the first of two sizes in a row that pass: coverage can zigzag."""
+    sizes, passed = list(history), [is_fine(reading) for reading in history.values()]
+    if passed[0]:
+        return sizes[0]
+    return next((sizes[k] for k in range(1, len(sizes) - 1) if passed[k] and passed[k + 1]), None)
+
+
+def _has_interval(history: _History) -> bool:
+    return not math.isnan(next(iter(history.values()))["coverage"])
+
+
+def _unsettled(histories: Mapping[tuple[str, str], _History]) -> list[str]:
+    """The kinds of interval to simulate further. The bias is read off Wald's, the cheaper."""
+    wanted = {
+        method
+        for (_, method), history in histories.items()
+        if next(iter(history.values()))["empirical_se"] != 0
+        and (
+            (_has_interval(history) and not _enough(history, _Reading.interval_is_fine))
+            or (method == "wald" and not _enough(history, _Reading.bias_is_fine))
+        )
+    }
+    return [method for method in METHODS if method in wanted]
+
+
+def _result(
+    fit: Fit, study: Study, histories: Mapping[tuple[str, str], _History]
+) -> FiniteSampleCheck:
+    biases, intervals, curves = [], [], []
+    for (name, method), history in histories.items():
+        own = history[fit.n]
+        if method == "wald":
+            enough = _enough(history, _Reading.bias_is_fine)
+            bias = (*own.measures["bias"], own["empirical_se"], enough == fit.n, enough)
+            biases.append(BiasAtN(name, fit.params[name], *bias))
+            points = {n: reading.standardised_bias for n, reading in history.items()}
+            curves.append(_curve("bias", name, points, study, 0.0, _BIAS_TOLERANCE))
+        if _has_interval(history):
+            enough = _enough(history, _Reading.interval_is_fine)
+            shares = (*own.measures["coverage"], own["miss_low"], own["miss_high"])
+            intervals.append(IntervalAtN(name, method, *shares, enough == fit.n, enough))
+            points = {n: reading.measures["coverage"] for n, reading in history.items()}
+            curves.append(
+                _curve(f"coverage_{method}", name, points, study, study.level, _COVERAGE_TOLERANCE)
+            )
+    intervals.sort(key=lambda row: fit.model.names.index(row.name))
+    failures = next(iter(histories.values()))[fit.n]["failure_rate"]
+    largest = max(n for history in histories.values() for n in history)
+    return FiniteSampleCheck(
+        fit.model,
+        fit.theta,
+        fit.n,
+        study.level,
+        study.replicates,
+        study.seed,
+        failures,
+        tuple(biases),
+        tuple(intervals),
+        advice(fit, biases, intervals, study.level, failures, largest),
+        tuple(curves),
+        study,
+    )
+
+
+def _curve(
+    measure: str,
+    name: str,
+    points: Mapping[int, tuple[float, float]],
+    study: Study,
+    target: float,
+    tolerance: float,
+) -> Curve:
+    bands = {n: (x, x - Z_HOLDS * mcse, x + Z_HOLDS * mcse) for n, (x, mcse) in points.items()}
+    counts = dict.fromkeys(points, study.replicates)
+    label = f"{measure.partition('_')[0]} of {name}"
+    return Curve.of(measure, name, label, bands, counts, target=target, tolerance=tolerance)
