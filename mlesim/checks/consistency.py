@@ -32,6 +32,7 @@ _EPSILONS = (0.3, 0.1, 0.03)
 class Strays(Question):
     measure_name, label = "failures", "share of failed or wild fits"
     needs_successes = False
+    narrowing = 1.0  # As long as no fit has strayed.
 
     @property
     def names(self) -> list[str]:

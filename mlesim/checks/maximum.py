@@ -14,10 +14,13 @@ from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import listed, sample_sentence, witness_source
 from mlesim.fitting import Fits, Status, climb_from, fit_samples
 from mlesim.models import BaseModel, Samples
+from mlesim.simulation.estimators import Estimator
 
 #: Random points tried on each sample, and how many of the best are climbed from.
 _SCATTERED, _CLIMBED = 48, 2
 FEWEST_JUDGED = 8
+#: A fault on one sample in a hundred then escapes with a chance of 0.99**640 = 0.002.
+_SMALLEST_SAMPLES = 640
 
 
 def find_higher(
@@ -120,8 +123,9 @@ class Maximum(ExactCheck):
 
     def judge(self, case: Case, tolerance: float) -> Finding:
         # Rival maxima are commonest in the smallest samples; loose stopping shows in the largest.
-        least = 5 * len(case.theta)
-        counts = {least: 128} | {n: c for n, c in ((25, 32), (100, 24), (1600, 4)) if n > least}
+        least, cheap = 5 * len(case.theta), case.model.path.compiled
+        larger = {n: count for n, count in ((25, 64), (100, 24), (1600, 4)) if n > least}
+        counts = {least: _SMALLEST_SAMPLES if cheap else _SMALLEST_SAMPLES // 5} | larger
         found, sizes = [np.empty(0)], []
         for samples, estimates in batches(case, counts):
             rivals = find_higher(case.model, samples, estimates, case.theta)
@@ -151,32 +155,32 @@ class Maximum(ExactCheck):
         limit: float,
     ) -> Finding:
         witness = rivals.witness(case.model, samples, estimates, row)
-        beaten = int(np.sum(rivals.gain > limit))
+        beaten, worst = int(np.sum(rivals.gain > limit)), samples.take(np.array([row]))
+        cause = why_lower(case.model, case.estimator, worst, witness, beaten / samples.count)
         reason = (
             f"On {beaten} of {samples.count} samples of size {samples.n:,}, the estimate is not the "
             f"maximum (tolerance {limit:g}). On the worst, {shortfall(witness)}. "
-            f"{_cause(case, samples.take(np.array([row])), witness, beaten / samples.count)} "
+            f"{cause} "
             f"{sample_sentence(witness.sample)}"
         )
         source = witness_source(case.ladder.theory.cell(samples.n), row, witness)
         return self.finding(Verdict.violated, reason, witness=witness, reproduce=source)
 
 
-def _cause(case: Case, sample: Samples, witness: Witness, share: float) -> str:
-    if (
-        not case.estimator.opaque
-        and case.estimator.fitted(case.model).closed_form(sample) is not None
-    ):
+def why_lower(
+    model: BaseModel, estimator: Estimator, sample: Samples, witness: Witness, share: float = 1.0
+) -> str:
+    """The likely cause, for an estimate that is beaten on this `share` of samples."""
+    if not estimator.opaque and estimator.fitted(model).closed_form(sample) is not None:
         return "The model's closed-form `mle` does not maximise its log-density; mend or remove it."
-    theta = np.array([[witness.estimate.get(name, np.nan)] for name in case.model.params])
-    if witness.gain != np.inf and is_member(case.model, theta)[0]:
-        fits = fit_samples(case.model, sample)
-        here = fits.likelihood.value(theta)[0]
-        if (
-            climb_from(fits.likelihood, theta, lengths=fits.lengths).value[0] - here
-            < GAIN_TOLERANCE
-        ):
+    theta = np.array([[witness.estimate.get(name, np.nan)] for name in model.params])
+    if witness.gain != np.inf and is_member(model, theta)[0]:
+        fits = fit_samples(model, sample)
+        climbed = climb_from(fits.likelihood, theta, lengths=fits.lengths)
+        if climbed.value[0] - fits.likelihood.value(theta)[0] < GAIN_TOLERANCE:
             return "The estimate is only a local maximum; try several starts."
     if share < 0.5:
         return "Most samples are fine, so the optimiser probably stops short, or is clipped."
-    return "Either the optimiser stops short, or this is another estimator than the MLE."
+    return (
+        "Either the optimiser stops short or is clipped, or this is another estimator than the MLE."
+    )

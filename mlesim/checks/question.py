@@ -30,6 +30,8 @@ class Question(ABC):
     needs_successes = True
     #: Whether it cannot exceed 1, so that it may stand still while the estimator improves.
     saturates = False
+    #: The band narrows at best as this power of the number of replicates.
+    narrowing = 0.5
 
     def __init__(self, ladder: Ladder, name: str, tolerance: float) -> None:
         self.ladder, self.name, self.tolerance = ladder, name, tolerance

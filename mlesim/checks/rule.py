@@ -135,7 +135,7 @@ class Rule:
         if self._verdict_at(question, n) is not None:  # A higher rung has contradicted it.
             return True, None
         count = self.ladder.count(n)
-        to_hold = Step(n, count * _squared_ratio(band.above, tolerance - band.lower))
+        to_hold = Step(n, count * _growth(question, band.above, tolerance - band.lower))
         steer = question.discrepancy(n, Z_STEER)
         if steer is None or steer.lower <= tolerance / 2:
             return to_hold.count > 2 * count and self._narrows(question, n), to_hold
@@ -160,7 +160,7 @@ class Rule:
         assert now and before and floor and hope
         # The smaller n is cheaper, so it is served before it has become the noisier.
         noisier = n // STRIDE if question.decay * before.above > 0.7 * now.below else n
-        growth = _squared_ratio(floor.below, hope.upper - question.tolerance)
+        growth = _growth(question, floor.below, hope.upper - question.tolerance)
         return Step(noisier, self.ladder.count(noisier) * (growth if floor.below < math.inf else 1))
 
     def _narrows(self, question: Question, n: int) -> bool:
@@ -183,6 +183,6 @@ class Rule:
         return top.value < here.lower / 2, None
 
 
-def _squared_ratio(width: float, room: float) -> float:
+def _growth(question: Question, width: float, room: float) -> float:
     """The factor of replicates that narrows a band from `width` to `room`."""
-    return min(width / room, 1e100) ** 2 if room > 0 else math.inf
+    return min(width / room, 1e100) ** (1 / question.narrowing) if room > 0 else math.inf

@@ -11,7 +11,7 @@ import numpy as np
 from mlesim.checks.evidence import Witness
 from mlesim.simulation.cell import Cell
 
-_MOST_SHOWN, _MOST_PASTED = 30, 200
+_MOST_SHOWN, MOST_PASTED = 30, 200
 
 
 def listed(theta: Mapping[str, float], digits: int = 6) -> str:
@@ -46,7 +46,7 @@ def sample_sentence(sample: Any) -> str:
 
 def witness_source(cell: Cell, row: int, witness: Witness) -> str:
     """Lines that show the two log-likelihoods on the witness's sample."""
-    model, text = cell.model.expression, literal(witness.sample, _MOST_PASTED)
+    model, text = cell.model.expression, literal(witness.sample, MOST_PASTED)
     if text is None:
         study = (
             f"mlesim.simulate({model}, {source(cell.model.named(cell.theta))}, n={cell.n}, "

@@ -95,10 +95,16 @@ class ColumnSamples(Samples):
         return {k: np.broadcast_to(v, self.values.shape).copy() for k, v in self.columns.items()}
 
     def numbers(self, most: int) -> Floats:
-        return _thinned(self.values, most)
+        return (
+            self.values if self.n <= most else self.values.take(spread_rows(self.n, most), axis=1)
+        )
+
+    def at_rows(self, rows: Ints) -> Self:
+        """These observations of each data set."""
+        return replace(self, columns={k: v.take(rows, axis=1) for k, v in self.columns.items()})
 
     def thinned(self, most: int) -> Self:
-        return replace(self, columns={k: _thinned(v, most) for k, v in self.columns.items()})
+        return self if self.n <= most else self.at_rows(spread_rows(self.n, most))
 
     def _followed_by(self, others: Sequence[ColumnSamples]) -> Self:
         parts = [self, *others]
@@ -149,13 +155,6 @@ class ObjectSamples(Samples):
 
     def _followed_by(self, others: Sequence[ObjectSamples]) -> Self:
         return replace(self, items=[item for part in (self, *others) for item in part.items])
-
-
-def _thinned(values: Floats, most: int) -> Floats:
-    n = values.shape[1]
-    if n <= most:
-        return values
-    return values.take(spread_rows(n, most), axis=1)
 
 
 def spread_rows(available: int, wanted: int) -> Ints:

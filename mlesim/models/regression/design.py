@@ -12,7 +12,7 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.errors import InputError
 from mlesim.models.censoring.data import CensoredSamples
-from mlesim.models.samples import ColumnSamples, spread_rows
+from mlesim.models.samples import spread_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,6 +127,5 @@ class RegressionSamples(CensoredSamples):
         columns = self._named() | {name: c.to_numpy() for name, c in self._covariates.items()}
         return {k: np.broadcast_to(v, self.values.shape).copy() for k, v in columns.items()}
 
-    def thinned(self, most: int) -> Self:
-        positions = ColumnSamples({"row": self.positions[None].astype(float)}).numbers(most)
-        return replace(super().thinned(most), positions=positions[0].astype(np.int64))
+    def at_rows(self, rows: Ints) -> Self:
+        return replace(super().at_rows(rows), positions=self.positions[rows])

@@ -1,0 +1,187 @@
+"""Hypothesis strategies for the parameters and the data of any model.
+
+Every choice is a small integer that shrinks toward 0, so failures come out as round numbers.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
+
+from mlesim.arrays import Floats
+from mlesim.errors import InputError, whole_number
+from mlesim.fitting import Status, fit_samples
+from mlesim.models import BaseModel, ColumnSamples, Domain, Model, Samples, resolve
+
+__all__ = ["datasets", "thetas"]
+
+Theta = dict[str, float]
+_MANTISSAS = (1.0, 2.0, 5.0, 1.5, 3.0, 7.3)
+_SHARES = (0.5, 0.2, 0.8, 0.3, 0.6, 0.1, 0.9, 0.05, 0.97, 0.01, 0.99, 0.001)
+_SIGNED = (0.0, 0.2, -0.2, 0.5, 1.0, 0.1, -0.1, 0.3, -0.3, 0.7, -0.5, -1.0, 2.0)
+_TRIAL_N = 32
+
+
+def thetas(model: BaseModel | str) -> st.SearchStrategy[Theta]:
+    """Parameters inside the model's domains, as dicts.
+
+    The data's unit ranges from 1e-6 to 1e6, and a location lies up to a million units from zero.
+    """
+    prepared = resolve(model).prepared()
+    prepared.require_constants()
+    symmetry, lengths = prepared.symmetry, _lengths(prepared)
+
+    @st.composite
+    def theta(draw: st.DrawFn) -> Theta:
+        unit = draw(_sizes(-6, 6)) if symmetry.scalable else 1.0
+        origin = unit * draw(_far(6)) if symmetry.shiftable else 0.0
+        plain = {name: draw(_values(prepared, name, lengths)) for name in prepared.params}
+        moved = symmetry.transform(plain, unit, origin)
+        return {name: float(f"{value:.14g}") for name, value in moved.items()}
+
+    return theta().filter(lambda values: _floats_can_hold(prepared, values))
+
+
+def datasets(
+    model: BaseModel | str,
+    theta: Mapping[str, float] | Sequence[Any] | st.SearchStrategy[Any] | None = None,
+    *,
+    min_size: int | None = None,
+    max_size: int = 200,
+) -> st.SearchStrategy[Any]:
+    """Samples from the model on which an MLE exists, in the form that an estimator gets them.
+
+    `theta` is a dict, a list of them or a strategy; by default, `thetas(model)`.
+    """
+    prepared = resolve(model).prepared()
+    least = 2 * len(prepared.params) + 1 if min_size is None else whole_number("min_size", min_size)
+    most = whole_number("max_size", max_size, least if min_size else 1)
+    least = min(least, most)
+    scenarios = as_strategy(prepared, theta)
+
+    @st.composite
+    def dataset(draw: st.DrawFn) -> Any:
+        scenario, growth = draw(scenarios), draw(st.integers(0, 24))
+        digits, seed = draw(st.sampled_from((1, 2, 3, None, None, None))), draw(st.integers(0, 99))
+        own, values = prepared.at(scenario)
+        n = round(least * (most / least) ** (growth / 24))
+        rng = np.random.default_rng([seed, n, zlib.crc32(values.tobytes())])
+        for size in sorted({n, min(2 * n, most), min(8 * n, most)}):
+            samples = _rounded(own, own.draw(rng, values, 1, size), digits)
+            if fit_samples(own, samples).status[0] == Status.OK:
+                return samples.one(0)
+        return assume(False)
+
+    return dataset()
+
+
+def as_strategy(model: BaseModel, theta: Any) -> st.SearchStrategy[Any]:
+    if theta is None or isinstance(theta, st.SearchStrategy):
+        return thetas(model) if theta is None else theta
+    return st.sampled_from(listed_thetas(model, theta))
+
+
+def listed_thetas(model: BaseModel, theta: Any) -> list[Any]:
+    listed = list(theta) if isinstance(theta, list | tuple) else [theta]
+    if not listed:
+        raise InputError("theta is an empty list; give at least one, or leave it out.")
+    for scenario in listed:
+        model.at(scenario)
+    return listed
+
+
+def _sizes(low: int, high: int) -> st.SearchStrategy[float]:
+    """From 10**low to 10**high, evenly on the log scale."""
+    pairs = st.tuples(st.integers(low, high), st.sampled_from(_MANTISSAS))
+    return pairs.map(lambda pair: min(float(f"{pair[1]}e{pair[0]}"), 10.0**high))
+
+
+def _far(high: int) -> st.SearchStrategy[float]:
+    signs = st.sampled_from((0.0, 1.0, 1.0, -1.0))
+    return st.tuples(signs, _sizes(0, high)).map(lambda pair: pair[0] * pair[1])
+
+
+def _values(model: BaseModel, name: str, lengths: Theta) -> st.SearchStrategy[float]:
+    """One parameter's values before any change of units or origin."""
+    domain, symmetry = model.params[name], model.symmetry
+    if domain.values is not None:
+        return st.sampled_from(domain.values)
+    if domain.circular:
+        return st.sampled_from((0.0, 1.0, -1.0, 2.0, -2.0, 3.0, 3.14, -3.1, 0.01))
+    if symmetry.shiftable and name in symmetry.locations:
+        return st.just(0.0)
+    if math.isfinite(domain.low) and math.isfinite(domain.high):
+        return st.sampled_from([domain.low + (domain.high - domain.low) * s for s in _SHARES])
+    carriers = [
+        key for key, power in symmetry.powers.items() if power and key not in symmetry.locations
+    ]
+    if domain.bounded:
+        if symmetry.scalable and carriers == [name]:
+            return st.just(domain.centre)
+        # Among the parameters of a model with no known unit, any might be a scale.
+        distances = _sizes(-1, 2) if symmetry.scalable else _sizes(-1, 1) | _sizes(-6, 6)
+        return distances.map(lambda distance: _from_edge(domain, distance))
+    near = st.sampled_from(_SIGNED)
+    if name in lengths:
+        return near.map(lambda value: value * lengths[name])
+    return near if symmetry.scalable and name not in carriers else near | _far(4)
+
+
+def _from_edge(domain: Domain, distance: float) -> float:
+    return domain.low + distance if math.isfinite(domain.low) else domain.high - distance
+
+
+def _lengths(model: BaseModel) -> Theta:
+    """A sizeable value of each coefficient of a regression, to one digit."""
+    centre = np.array([domain.centre for domain in model.params.values()])
+    with suppress(InputError):
+        lengths = model.lengths(_trial(model, centre))
+        if lengths is not None:
+            return {
+                name: float(f"{value:.1g}") for name, value in model.named(lengths[:, 0]).items()
+            }
+    return {}
+
+
+def _trial(model: BaseModel, theta: Floats) -> Samples:
+    return model.draw(np.random.default_rng(0), theta, 1, _TRIAL_N)
+
+
+def _floats_can_hold(model: BaseModel, theta: Theta) -> bool:
+    """Whether a few draws stay in range, and do not round onto an edge of the support."""
+    try:
+        values = model.at(theta)[1]
+        samples = _trial(model, values)
+    except InputError:
+        # At ordinary values the sampler's complaint is the user's to see.
+        _trial(model, np.array([domain.centre for domain in model.params.values()]))
+        return False
+    numbers = samples.numbers(_TRIAL_N)
+    sizes = np.abs(numbers[numbers != 0])
+    if not ((sizes > 1e-60) & (sizes < 1e60)).all():
+        return False
+    if isinstance(model, Model) and not model.support.discrete:
+        room = np.minimum(model.support.edge_distance(numbers), np.ptp(numbers))
+        if (room < 1e-10 * np.abs(numbers)).any():
+            return False
+    return bool(np.isfinite(model.likelihood(samples).value(values[:, None])[0]))
+
+
+def _rounded(model: BaseModel, samples: Samples, digits: int | None) -> Samples:
+    """To that many digits of the sample's range, wherever the support allows."""
+    if digits is None or not isinstance(model, Model) or model.support.discrete:
+        return samples
+    assert isinstance(samples, ColumnSamples)
+    values = samples.values
+    places = digits - math.floor(math.log10(np.ptp(values) or np.abs(values).max() or 1.0))
+    rounded = np.array([[round(value, places) for value in values[0].tolist()]])
+    kept = np.where(model.support.edge_distance(rounded) > 0, rounded, values)
+    return replace(samples, columns=samples.columns | {model.response: kept})

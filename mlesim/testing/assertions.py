@@ -1,0 +1,153 @@
+"""Assertions at one theta, and on one data set."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from hypothesis import currently_in_test_context, settings
+
+from mlesim.checks import Verdict, Verification, verify
+from mlesim.checks.heights import GAIN_TOLERANCE
+from mlesim.checks.invariance import refit_afresh
+from mlesim.checks.maximum import find_higher, shortfall, why_lower
+from mlesim.checks.verification import ALPHA
+from mlesim.errors import InputError
+from mlesim.models import BaseModel
+from mlesim.testing.failures import Inconclusive, Violated, read_seed, told
+from mlesim.testing.trial import Trial
+
+_UNITS = (1e3, 1e-3, 1e6, 1e-6)
+#: In ranges of the sample.
+_ORIGINS = (100.0, -1e5)
+
+
+def assert_properties(
+    model: BaseModel | str, theta: Mapping[str, Any], *, seed: int | None = None, **options: Any
+) -> Verification:
+    """Fail unless every gating property holds or does not apply. The options are `verify`'s."""
+    __tracebackhide__ = True
+    if currently_in_test_context():  # Hypothesis's examples share one chance of a false alarm.
+        options.setdefault("alpha", ALPHA / settings().max_examples)
+    check = verify(model, theta, seed=read_seed(seed), **options)
+    if violated := check.gating(Verdict.violated):
+        raise Violated("\n\n".join(told(finding, check.title) for finding in violated))
+    if open_ := check.gating(Verdict.inconclusive):
+        raise Inconclusive("\n\n".join(told(finding, check.title) for finding in open_))
+    return check
+
+
+def assert_maximum(
+    model: BaseModel | str,
+    data: Any,
+    *,
+    estimator: object = None,
+    tolerance: float = GAIN_TOLERANCE,
+) -> None:
+    """Fail if a search finds a maximum whose log-likelihood is higher than the estimate's."""
+    __tracebackhide__ = True
+    trial = Trial("maximum", model, data, estimator, tolerance)
+    if (estimates := trial.estimates()) is None:
+        return
+    rivals = find_higher(trial.model, trial.samples, estimates)
+    if rivals.worst(tolerance) is not None:
+        witness = rivals.witness(trial.model, trial.samples, estimates, 0)
+        cause = why_lower(trial.model, trial.estimator, trial.samples, witness)
+        raise trial.violation(f"Here {shortfall(witness)}. {cause}")
+
+
+def assert_invariant(
+    model: BaseModel | str,
+    data: Any,
+    *,
+    estimator: object = None,
+    tolerance: float = GAIN_TOLERANCE,
+) -> None:
+    """Fail if a fresh fit in other coordinates, or of a derived quantity, is more likely."""
+    __tracebackhide__ = True
+    trial = Trial("invariant", model, data, estimator, tolerance)
+    if (estimates := trial.estimates()) is None:
+        return
+    for fresh in refit_afresh(trial.model, trial.samples, estimates):
+        if fresh.rivals.worst(tolerance) is not None:
+            witness = fresh.rivals.witness(trial.model, trial.samples, estimates, 0)
+            raise trial.violation(
+                f"In {fresh.title} coordinates, {shortfall(witness)}. Look for a bias correction, "
+                "a penalty, or a derived quantity that is estimated on its own."
+            )
+
+
+def assert_equivariant(
+    model: BaseModel | str,
+    data: Any,
+    *,
+    estimator: object = None,
+    scale: float | None = None,
+    shift: float | None = None,
+    tolerance: float = GAIN_TOLERANCE,
+) -> None:
+    """Fail unless the fit to `scale * data + shift` is the fit to `data`, moved with them.
+
+    By default several changes are tried, of whichever kinds leave the model's form unchanged.
+    """
+    __tracebackhide__ = True
+    given = {k: v for k, v in (("scale", scale), ("shift", shift)) if v is not None}
+    trial = Trial("equivariant", model, data, estimator, tolerance, **given)
+    for unit, origin in _changes(trial, scale, shift):
+        moved = trial.mapped(trial.samples, unit, origin)
+        # Moving back gives the data as rounding has left them.
+        same = trial.mapped(trial.mapped(moved, 1.0, -origin), 1 / unit, 0.0)
+        trial.compare(
+            same,
+            moved,
+            f"{unit:g} * data + {origin:g}",
+            "Look for an absolute tolerance, an epsilon, a fixed start value or a clipped range.",
+            unit,
+            origin,
+        )
+
+
+def _changes(trial: Trial, scale: float | None, shift: float | None) -> list[tuple[float, float]]:
+    symmetry = trial.model.symmetry
+    changes = [(1.0 if scale is None else scale, shift or 0.0)]
+    if scale is None and shift is None:
+        spread = float(f"{np.ptp(trial.samples.numbers(trial.samples.n)) or 1:.1g}")
+        changes = [(unit, 0.0) for unit in _UNITS if symmetry.scalable]
+        changes += [(1.0, origin * spread) for origin in _ORIGINS if symmetry.shiftable]
+    elif not (0 < changes[0][0] < np.inf and np.isfinite(changes[0][1])):
+        raise InputError(f"scale must be positive and shift finite, not {scale} and {shift}.")
+    if not changes or any(
+        (unit != 1 and not symmetry.scalable) or (origin and not symmetry.shiftable)
+        for unit, origin in changes
+    ):
+        raise InputError(
+            f"{trial.model!r} does not keep its form under that change of units or origin, so its "
+            "MLE need not follow one."
+        )
+    return changes
+
+
+def assert_order_invariant(
+    model: BaseModel | str,
+    data: Any,
+    *,
+    estimator: object = None,
+    tolerance: float = GAIN_TOLERANCE,
+) -> None:
+    """Fail if sorting, reversing or shuffling the observations changes the fit."""
+    __tracebackhide__ = True
+    trial = Trial("order_invariant", model, data, estimator, tolerance)
+    ascending = np.argsort(trial.columns(trial.samples).values[0], kind="stable")
+    orders = {
+        "the sorted data": ascending,
+        "the data in descending order": ascending[::-1],
+        "the shuffled data": np.random.default_rng(0).permutation(trial.samples.n),
+    }
+    for words, order in orders.items():
+        trial.compare(
+            trial.samples,
+            trial.columns(trial.samples).at_rows(order),
+            words,
+            "Look for code that expects sorted data, or that starts from or drops one observation.",
+        )

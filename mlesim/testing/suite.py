@@ -1,0 +1,150 @@
+"""`parametrize_with_checks`: a pytest case for each property, all served by one sweep."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import json
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock
+from hypothesis.strategies import SearchStrategy
+
+from mlesim.checks.verification import ALPHA, read_properties
+from mlesim.errors import InputError, probability, whole_number
+from mlesim.models import BaseModel, resolve
+from mlesim.pytest_plugin import NOTE
+from mlesim.simulation.estimators import read_estimator
+from mlesim.strategies import as_strategy, listed_thetas
+from mlesim.testing.failures import Inconclusive, Violated, read_seed
+from mlesim.testing.sweep import Sweep, Tally
+
+#: At 4 ms a call, that is 80 seconds of one core.
+MAX_FITS = 20_000
+Test = TypeVar("Test", bound=Callable[..., Any])
+Tallies = dict[str, Tally]
+_DECORATED = Counter[str]()
+
+
+@dataclass(frozen=True)
+class PropertyCheck:
+    """One case. Calling it fails if the property is violated, or if no theta was conclusive."""
+
+    name: str
+    tallies: Callable[[], Tallies]
+
+    def __call__(self) -> None:
+        __tracebackhide__ = True
+        tallies = self.tallies()
+        own = tallies[self.name]
+        if own.violation:
+            first = next(name for name, tally in tallies.items() if tally.violation)
+            root = f"\nLook at {first} first: it is violated too, and may be the cause."
+            raise Violated(own.violation + root * (first != self.name))
+        if not own.conclusive:
+            why = own.inconclusive[0] if own.inconclusive else "Raise max_fits."
+            raise Inconclusive(f"No theta gave a verdict on {self.name}. {why}")
+        if own.inconclusive:
+            total = own.conclusive + len(own.inconclusive)
+            print(f"{NOTE}inconclusive at {len(own.inconclusive)} of {total} thetas")
+            print("\n".join(own.inconclusive))
+
+    def __repr__(self) -> str:
+        return f"<the check of {self.name}>"
+
+
+def parametrize_with_checks(
+    model: BaseModel | str,
+    *,
+    estimator: object = None,
+    theta: Any = None,
+    max_fits: int = MAX_FITS,
+    expected_failures: Mapping[str, str] | None = None,
+    properties: Iterable[str] | None = None,
+    seed: int | None = None,
+    alpha: float = ALPHA,
+    tolerances: Mapping[str, float] | None = None,
+    max_n: int | None = None,
+    workers: int | None = None,
+) -> Callable[[Test], Test]:
+    """Give a test the argument `check`, once for each gating property.
+
+    `theta` is a list of dicts or a strategy; by default, `thetas(model)`. `max_fits` and `alpha`
+    cover all the cases together. An expected failure that passes is a failure.
+    """
+    import pytest
+
+    resolved, expected = resolve(model), _read_expected(expected_failures)
+    read_estimator(estimator)
+    checks = read_properties(properties)
+    names = [c.name for c in checks if c.gates or properties is not None or c.name in expected]
+    if stray := expected.keys() - names:
+        raise InputError(
+            f"expected_failures names {min(stray)}, which is not among the properties."
+        )
+    drawn = theta is None or isinstance(theta, SearchStrategy)
+    listed = [] if drawn else listed_thetas(resolved, theta)
+    budget = whole_number("max_fits", max_fits), read_seed(seed), probability("alpha", alpha)
+    options = {"estimator": estimator, "tolerances": tolerances, "max_n": max_n, "workers": workers}
+
+    def swept() -> Tallies:
+        sweep = Sweep(resolved, names, *budget, options)
+        if drawn:
+            sweep.over_strategy(as_strategy(resolved, theta))
+        else:
+            sweep.over_list(listed)
+        return sweep.tallies
+
+    def decorate(test: Test) -> Test:
+        place = f"{test.__module__} {test.__qualname__}"
+        _DECORATED[place] += 1  # A factory may make several tests of one name.
+        tallies = cache(partial(_once_for_all_workers, f"{place} {_DECORATED[place]}", swept))
+        cases = [
+            pytest.param(
+                PropertyCheck(name, tallies),
+                id=name,
+                marks=[pytest.mark.xfail(reason=expected[name], raises=Violated, strict=True)]
+                if name in expected
+                else [],
+            )
+            for name in names
+        ]
+        return pytest.mark.parametrize("check", cases)(test)
+
+    return decorate
+
+
+def _read_expected(expected: Mapping[str, str] | None) -> Mapping[str, str]:
+    if expected is None:
+        return {}
+    if not isinstance(expected, Mapping) or not all(
+        isinstance(reason, str) and reason.strip() for reason in expected.values()
+    ):
+        raise InputError(
+            'expected_failures must give each a reason, as in {"maximum": "divides by n - 1"}, '
+            f"not {expected!r}."
+        )
+    for name in expected:
+        read_properties([name])
+    return expected
+
+
+def _once_for_all_workers(place: str, swept: Callable[[], Tallies]) -> Tallies:
+    """Under pytest-xdist the first worker to need the sweep runs it, and the others read it."""
+    if not (run := os.environ.get("PYTEST_XDIST_TESTRUNUID")):
+        return swept()
+    key = hashlib.sha256(f"{run} {place}".encode()).hexdigest()[:32]
+    path = Path(tempfile.gettempdir(), f"mlesim-{key}.json")
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            path.write_text(json.dumps({name: asdict(one) for name, one in swept().items()}))
+            for left in (path, path.with_suffix(".lock")):
+                atexit.register(left.unlink, missing_ok=True)
+        return {name: Tally(**fields) for name, fields in json.loads(path.read_text()).items()}

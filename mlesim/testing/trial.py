@@ -1,0 +1,126 @@
+"""An estimator on one data set, and on copies of it that should give the same fit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mlesim.arrays import Floats
+from mlesim.checks.heights import GAIN_TOLERANCE, height_of
+from mlesim.checks.theory import LEVEL
+from mlesim.checks.wording import MOST_PASTED, listed, literal
+from mlesim.errors import InputError
+from mlesim.fitting import Status, fit_samples
+from mlesim.models import BaseModel, ColumnSamples, Samples, resolve
+from mlesim.simulation.estimators import as_estimator
+from mlesim.testing.failures import Violated, message
+
+_CLAIMS = {
+    "maximum": "maximum",
+    "invariant": "invariance",
+    "equivariant": "equivariance",
+    "order_invariant": "indifference to order",
+}
+
+
+class Trial:
+    def __init__(
+        self,
+        assertion: str,
+        model: BaseModel | str,
+        data: Any,
+        estimator: object,
+        tolerance: float,
+        **options: float,
+    ) -> None:
+        if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+            raise InputError(f"tolerance must be a positive number, not {tolerance!r}.")
+        self.model = resolve(model).prepared()
+        self.samples, self.estimator = self.model.read(data), as_estimator(estimator, self.model)
+        self._assertion, self._tolerance = assertion, tolerance
+        self._options = (
+            options if tolerance == GAIN_TOLERANCE else options | {"tolerance": tolerance}
+        )
+
+    def estimates(self, samples: Samples | None = None, words: str = "these data") -> Floats | None:
+        """A row for each of the model's names; None if the estimator fails where no MLE exists."""
+        __tracebackhide__ = True
+        samples = self.samples if samples is None else samples
+        found = self.estimator.apply(self.model, samples, LEVEL)
+        if found.success[0]:
+            return found.rows_for("estimate", self.model.names)
+        fits = fit_samples(self.model, samples)
+        if fits.status[0] != Status.OK:
+            return None
+        why = found.messages.get(0) or Status(found.status[0]).label
+        raise self.violation(
+            f"The estimator failed on {words} ({why}), though the likelihood has a maximum at "
+            f"{listed(self.model.named(fits.theta[:, 0]))}."
+        )
+
+    def compare(
+        self,
+        first: Samples,
+        second: Samples,
+        words: str,
+        hint: str,
+        unit: float = 1.0,
+        origin: float = 0.0,
+    ) -> None:
+        """Estimates agree if they are equally likely, which allows for ties and for flat tops."""
+        __tracebackhide__ = True
+        one, other = self.estimates(first), self.estimates(second, words)
+        if one is None or other is None:
+            return
+        names, symmetry = list(self.model.params), self.model.symmetry
+        theta = symmetry.transform(self.model.named(other[: len(names), 0]), shift=-origin)
+        back = np.array(list(symmetry.transform(theta, 1 / unit).values()))[:, None]
+        if unit == 1 and not origin:
+            back = other
+        one = one[: len(back)]
+        if np.allclose(one, back, rtol=1e-13, atol=0, equal_nan=True):
+            return
+        with np.errstate(all="ignore"):
+            fits = fit_samples(self.model, first)
+            gap = abs(np.subtract(*(height_of(fits, at, [fits.theta])[0] for at in (one, back))))
+        if fits.success[0] and not gap <= self._tolerance:
+            moved = " when moved back" * (back is not other)
+            raise self.violation(
+                f"The estimate is {self._shown(one)}, but on {words} it is {self._shown(back)}"
+                f"{moved}. Their log-likelihoods differ by {gap:.3g}. {hint}"
+            )
+
+    def _shown(self, estimates: Floats) -> str:
+        pairs = zip(self.model.names, estimates[:, 0].tolist(), strict=False)
+        return listed({name: value for name, value in pairs if not math.isnan(value)})
+
+    def columns(self, samples: Samples) -> ColumnSamples:
+        if not isinstance(samples, ColumnSamples):
+            raise InputError(f"{self.model.name} does not take its data for independent rows.")
+        return samples
+
+    def mapped(self, samples: Samples, unit: float, origin: float) -> Samples:
+        """The observations in other units, without any known constants or event flags."""
+        own = self.columns(samples)
+        observed = {next(iter(own.columns)), "right"} & own.columns.keys()
+        return replace(
+            own,
+            columns=own.columns | {name: unit * own.columns[name] + origin for name in observed},
+        )
+
+    def violation(self, reason: str) -> Violated:
+        data = literal(self.samples.one(0), MOST_PASTED) or "data"
+        options = {"estimator": self.estimator.expression, **self._options}
+        call = (
+            f"mlesim.testing.assert_{self._assertion}({self.model.expression}, {data}, "
+            f"{', '.join(f'{key}={value}' for key, value in options.items())})"
+        )
+        headline = (
+            f"{_CLAIMS[self._assertion]} is violated for {self.model.name}, estimated by "
+            f"{self.estimator.label}, on a sample of {self.samples.n:,}."
+        )
+        return Violated(message(headline, reason, call))

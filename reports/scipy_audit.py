@@ -1,0 +1,146 @@
+"""Audit the default `fit` of SciPy's distributions, and write the report in scipy-audit/.
+
+python reports/scipy_audit.py
+"""
+
+import shutil
+import textwrap
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+from scipy import stats
+
+import mlesim
+
+FOLDER = Path(__file__).with_name("scipy-audit")
+N, REPLICATES = 100, 40
+#: In log-likelihood. A gap of 0.1 is an error of 0.45 standard errors.
+MARGIN = 0.1
+PLACES = [(0, 1), (100, 15), (1000, 1), (1500, 400)]
+SHAPES = {
+    **dict.fromkeys(["norm", "cauchy", "logistic", "laplace", "gumbel_r", "gumbel_l"], ()),
+    **dict.fromkeys(["hypsecant", "moyal", "expon", "uniform", "rayleigh", "maxwell"], ()),
+    **dict.fromkeys(["halfnorm", "halflogistic", "levy"], ()),
+    "t": (3,), "invgamma": (4,), "truncexpon": (4.7,), "genextreme": (-0.2,), "gamma": (3,),
+    "weibull_min": (2,), "lognorm": (0.5,), "fisk": (4,), "genpareto": (0.2,), "invgauss": (0.5,),
+    "invweibull": (4,), "loggamma": (2,), "genlogistic": (2,), "gennorm": (1.5,), "chi": (4,),
+    "skewnorm": (3,), "exponnorm": (1.5,), "fatiguelife": (0.5,), "gompertz": (0.5,),
+    "beta": (3, 4), "johnsonsu": (1, 1.5),
+}  # fmt: skip
+
+INTRODUCTION = f"""\
+# An audit of SciPy's `fit`
+
+Made by `python reports/scipy_audit.py` with SciPy {scipy.__version__}. Each distribution's default `fit`,
+with every parameter free, was given {REPLICATES} simulated samples of {N} values at each `loc, scale`.
+
+A cell reads **a / b**:
+
+- **a** fits are less likely than the parameters that the sample was drawn from, by over {MARGIN} in
+  log-likelihood. No maximum can be, so this is a fault whatever the likelihood's shape. The link
+  opens the worst case, as a script that needs only SciPy.
+- **b** fits are that far below a finite maximum that mlesim found. It includes most of a.
+
+A dot means that both are 0. SciPy's documentation warns that `fit` may not reach the maximum, and
+offers start values and fixed parameters against that. This audit measures the defaults.
+
+The last column is about the mathematics, and not about SciPy. *Unbounded*: mlesim found small
+samples whose likelihood rises without end, so that an MLE can only mean an interior maximum, and a
+fit that is more likely than mlesim's is not counted against either. *Limit*: the share of these
+samples whose likelihood is highest as a parameter runs off to an edge, so that the data do not
+determine it; they count for a alone. *Not identified*: two thetas give one distribution.
+"""
+WITNESS = """\
+\"\"\"SciPy's fit is less likely than the parameters that this simulated sample came from.\"\"\"
+
+from scipy import stats
+
+x = {sample}  # fmt: skip
+truth = {truth}
+fitted = stats.{name}.fit(x)
+print("true:  ", truth, stats.{name}.logpdf(x, *truth).sum())
+print("fitted:", fitted, stats.{name}.logpdf(x, *fitted).sum())
+"""
+
+
+class Cell(NamedTuple):
+    below_truth: int
+    below_maximum: int
+    at_limit: int
+    witness: str
+
+
+def audit_at(name: str, loc: float, scale: float) -> Cell:
+    distribution, truth = getattr(stats, name), (*SHAPES[name], loc, scale)
+    model = mlesim.from_scipy(distribution)
+    estimators = {"mlesim": "mle", "scipy": distribution.fit}
+    theta = dict(zip(model.params, truth, strict=True))
+    study = mlesim.simulate(
+        model, theta, n=N, replicates=REPLICATES, estimators=estimators, workers=1
+    )
+    fits = study.estimates.query("parameter == 'loc'").set_index(["estimator", "replicate"])
+    ours, theirs = fits.loc["mlesim"], fits.loc["scipy", "loglik"].fillna(-np.inf)
+    samples = [study.sample(replicate=k) for k in range(REPLICATES)]
+    gaps = [distribution.logpdf(x, *truth).sum() for x in samples] - theirs
+    witness = ""
+    for k in gaps[gaps > MARGIN].replace(np.inf, 0).sort_values(ascending=False).index:
+        if is_witness(distribution, samples[k], truth):
+            numbers = textwrap.fill(repr(samples[k].tolist()), 96, subsequent_indent=" " * 5)
+            witness = WITNESS.format(sample=numbers, truth=truth, name=name)
+            break
+    missed = (ours["status"] == "ok") & (ours["loglik"] - theirs > MARGIN)
+    at_limit = int((ours["status"] == "boundary").sum())
+    return Cell(int((gaps > MARGIN).sum()), int(missed.sum()), at_limit, witness)
+
+
+def is_witness(distribution: stats.rv_continuous, x: np.ndarray, truth: tuple[float, ...]) -> bool:
+    """Whether SciPy alone shows the fault."""
+    try:
+        fitted = distribution.fit(x)
+    except stats.FitError:
+        return False
+    return not distribution.logpdf(x, *fitted).sum() > distribution.logpdf(x, *truth).sum() - MARGIN
+
+
+def mathematics(name: str, cells: list[Cell]) -> str:
+    model = mlesim.from_scipy(getattr(stats, name))
+    theta = dict(zip(model.params, (*SHAPES[name], 0, 1), strict=True))
+    tiny = mlesim.simulate(model, theta, n=len(theta) + 2, replicates=24, workers=1)
+    notes = ["unbounded"] if (tiny.estimates["status"] == "no_mle").any() else []
+    if share := sum(cell.at_limit for cell in cells) / (len(cells) * REPLICATES):
+        notes.append(f"limit in {share:.0%}")
+    if "not identified" in mlesim.verify(model, theta, properties=["model"])["model"].reason:
+        notes.append("not identified")
+    return ", ".join(notes)
+
+
+def row(name: str) -> tuple[str, bool]:
+    with warnings.catch_warnings(action="ignore"):
+        cells = [audit_at(name, *place) for place in PLACES]
+        texts = [f"`{name}({', '.join(map(str, SHAPES[name]))})`"]
+        for (loc, scale), cell in zip(PLACES, cells, strict=True):
+            first, file = str(cell.below_truth), f"witnesses/{name}_{loc}_{scale}.py"
+            if cell.witness:
+                (FOLDER / file).write_text(cell.witness)
+                first = f"[{first}]({file})"
+            clean = not (cell.below_truth or cell.below_maximum)
+            texts.append("." if clean else f"{first} / {cell.below_maximum}")
+        texts.append(mathematics(name, cells))
+    return f"| {' | '.join(texts)} |", any(cell.witness for cell in cells)
+
+
+if __name__ == "__main__":
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    (FOLDER / "witnesses").mkdir(parents=True)
+    with ProcessPoolExecutor() as pool:
+        rows, faulty = zip(*pool.map(row, SHAPES), strict=True)
+    header = ["distribution", *(f"{loc}, {scale}" for loc, scale in PLACES), "likelihood"]
+    summary = (
+        f"**{sum(faulty)} of {len(rows)} distributions gave a fit less likely than the truth.**"
+    )
+    table = [f"| {' | '.join(header)} |", "|---" * len(header) + "|", *rows]
+    (FOLDER / "README.md").write_text("\n".join([INTRODUCTION, summary, "", *table, ""]))
