@@ -15,6 +15,8 @@ import scipy
 from scipy import stats
 
 import mlesim
+from mlesim.fitting import Status
+from mlesim.fitting.search import Search
 
 FOLDER = Path(__file__).with_name("scipy-audit")
 N, REPLICATES = 100, 40
@@ -109,8 +111,11 @@ def is_witness(distribution: stats.rv_continuous, x: np.ndarray, truth: tuple[fl
 def mathematics(name: str, cells: list[Cell]) -> str:
     model = mlesim.from_scipy(getattr(stats, name))
     theta = dict(zip(model.params, (*SHAPES[name], 0, 1), strict=True))
-    tiny = mlesim.simulate(model, theta, n=len(theta) + 2, replicates=24, workers=1)
-    notes = ["unbounded"] if (tiny.estimates["status"] == "no_mle").any() else []
+    model = model.prepared()
+    tiny = model.draw(np.random.default_rng(0), model.at(theta)[1], 24, len(theta) + 2)
+    with np.errstate(all="ignore"):
+        climbs = Search(model, tiny).many_climbs(np.arange(tiny.count))[0]
+    notes = ["unbounded"] if (climbs.status == Status.NO_MLE).any() else []
     if share := sum(cell.at_limit for cell in cells) / (len(cells) * REPLICATES):
         notes.append(f"limit in {share:.0%}")
     if "not identified" in mlesim.verify(model, theta, properties=["model"])["model"].reason:

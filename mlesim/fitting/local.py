@@ -49,7 +49,7 @@ def climb_from(
         start = space.inside(start)
         climbs = newton(likelihood, start, rows, space)
         if likelihood.rough:
-            _doubt_hessians(likelihood, climbs, rows, space)
+            _doubt_hessians(likelihood, climbs, start, rows, space)
         if climbs.unsettled.any():
             _settle(likelihood, climbs, start, rows, space, rivals)
         return _finished(likelihood, climbs, rows, space)
@@ -80,13 +80,21 @@ def _around(
     return Surroundings(likelihood, theta, value, rows[which], space.take(which))
 
 
-def _doubt_hessians(likelihood: Likelihood, climbs: Climbs, rows: Ints, space: Coordinates) -> None:
+def _doubt_hessians(
+    likelihood: Likelihood, climbs: Climbs, start: Floats, rows: Ints, space: Coordinates
+) -> None:
     """Reopen the searches that Newton ended on a kink, where it sees a false curvature."""
+    # A flat top between two kinks looks like a level run to infinity, but is near the start.
+    near = np.abs(space.travel(start, climbs.theta)) < 3
+    stayed = (near & (climbs.edge != 0) & [[not d.bounded] for d in space.domains]).any(axis=0)
+    climbs.status[stayed], climbs.edge[:, stayed] = Status.NOT_CONVERGED, 0
     ok = np.flatnonzero(climbs.status == Status.OK)
     if len(ok):
         smooth = _around(likelihood, climbs, rows, space, ok).smooth(climbs.information[..., ok])
         kinked = ok[~smooth.all(axis=0)]
         climbs.status[kinked], climbs.information[..., kinked] = Status.NOT_CONVERGED, np.nan
+        # Newton's last step was taken on trust.
+        climbs.value[kinked] = likelihood.value(climbs.theta[:, kinked], rows[kinked])
 
 
 def _settle(
@@ -149,6 +157,7 @@ def _contenders(climbs: Climbs, rows: Ints, rough: bool) -> Ints:
 def _finished(likelihood: Likelihood, climbs: Climbs, rows: Ints, space: Coordinates) -> Peaks:
     spread = covariance(likelihood, climbs, rows, space)
     theta, value, units = climbs.theta, climbs.value, space.units(climbs.theta)
+    _find_plateaus(likelihood, climbs, rows, space, spread)
     _apply_exact_limits(likelihood, climbs, rows, units, spread)
     edge = np.flatnonzero(climbs.status == Status.BOUNDARY)
     if len(edge):
@@ -159,6 +168,22 @@ def _finished(likelihood: Likelihood, climbs: Climbs, rows: Ints, space: Coordin
         exact = likelihood.value(theta[:, edge], rows[edge])
         value[edge] = np.where(np.abs(exact - value[edge]) < 1e-4, exact, value[edge])
     return Peaks(theta, value, climbs.status, units, spread, climbs.concave)
+
+
+def _find_plateaus(
+    likelihood: Likelihood, climbs: Climbs, rows: Ints, space: Coordinates, spread: Floats
+) -> None:
+    """A likelihood that has risen to its limit, as with no events at all, looks like a maximum."""
+    level = (np.diagonal(spread).max(axis=1) > 1e12) | (np.abs(climbs.value) < 1e-9)
+    suspect = np.flatnonzero(level & (climbs.status == Status.OK))
+    if len(suspect):
+        edge = _around(likelihood, climbs, rows, space, suspect).open_sides()
+        chosen = suspect[edge.any(axis=0)]
+        climbs.edge[:, suspect], climbs.status[chosen], spread[..., chosen] = (
+            edge,
+            Status.BOUNDARY,
+            np.nan,
+        )
 
 
 def _apply_exact_limits(

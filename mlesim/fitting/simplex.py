@@ -6,6 +6,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.fitting.coordinates import Coordinates
+from mlesim.fitting.surroundings import Surroundings
 from mlesim.models import Likelihood
 
 #: A simplex can flatten and stop short, so it begins again at these sizes until nothing is gained.
@@ -24,7 +25,9 @@ def simplex(
         found, height = _slide(*search, found, height)
         at_rest[pending] = (height - value[pending] <= 100 * _tolerance(height)) & (attempt > 0)
         theta[:, pending], value[pending] = found, height
-        # On smooth ground, a simplex that never closes is on a ridge that Newton could not finish.
+        if not (likelihood.rough or closed.all()):
+            # Away from a wall, one that never closes is on a ridge that Newton could not finish.
+            closed |= Surroundings(likelihood, found, height, *search[1:]).walls().any(axis=0)
         pending = pending[~at_rest[pending] & np.isfinite(height) & (closed | likelihood.rough)]
         if not len(pending):
             break

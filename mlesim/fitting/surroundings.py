@@ -59,6 +59,13 @@ class Surroundings:
         narrow: Bools = (self.either_side(steps).min(axis=0) > 1).any(axis=0)
         return narrow
 
+    def open_sides(self) -> Floats:
+        """-1 or 1 where a long step costs nothing on that side, and something on the other."""
+        up, down = np.abs(self.either_side(np.full(self.theta.shape, 30.0))) < 1e-9
+        sides: Floats = 1.0 * up - down
+        sides[[domain.circular for domain in self.space.domains]] = 0
+        return sides
+
     def edges(self, start: Floats) -> Floats:
         """-1 or 1 where a parameter has run far toward an edge, and could go on at no cost."""
         travel = self.space.travel(start, self.theta)

@@ -51,9 +51,11 @@ def find_symmetry(
     with np.errstate(all="ignore"):
         slopes = np.array([_slope(log_density, points, j, d) for j, d in enumerate(domains)])
     usable = np.isfinite(slopes).all(axis=0)
-    points, slopes = points[:, usable], slopes[:, usable]
+    everywhere, points, slopes = points, points[:, usable], slopes[:, usable]
 
     shifts = None if support.bounded else _halves(slopes[1:], -slopes[0])
+    if shifts is not None and not shifts.any():
+        shifts = _shift_of_walls(log_density, everywhere, domains)
     locations = (
         frozenset(names[j] for j in np.flatnonzero(shifts == 1))
         if shifts is not None
@@ -73,6 +75,16 @@ def find_symmetry(
     scalable = all(_is_cone(params[name]) for name, power in powers.items() if power)
     scalable &= not any(params[name].bounded for name in offsets)
     return Symmetry(locations, powers, offsets, shiftable, scalable)
+
+
+def _shift_of_walls(
+    log_density: Callable[[Floats, Floats], Floats], points: Floats, domains: list[Domain]
+) -> Floats | None:
+    """A density that is flat between its ends has no slope to show that they are locations."""
+    moves = np.array([float(not domain.bounded) for domain in domains])
+    with np.errstate(all="ignore"):
+        here, there = (log_density(at[0], at[1:]) for at in (points, points + moves[:, None] / 2))
+    return moves[1:] if np.isfinite(here).any() and np.allclose(here, there) else None
 
 
 def _is_cone(domain: Domain) -> bool:

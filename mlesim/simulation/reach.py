@@ -111,7 +111,8 @@ class Reach:
                 return "named members"
             value = list(value.items())
         if isinstance(value, set | frozenset):
-            return sorted(self._digest(f"{path} > member", item) for item in value)
+            members = sorted(value, key=repr)  # A set's own order differs between processes.
+            return sorted(self._digest(f"{path} > member", item) for item in members)
         if set(map(type, value)).issubset(_ATOMS):
             return list(value)
         return [self._digest(f"{path} > {place}", item) for place, item in enumerate(value)]

@@ -103,7 +103,7 @@ def parametrize_with_checks(
         return sweep.tallies
 
     def decorate(test: Test) -> Test:
-        place = f"{test.__module__} {test.__qualname__}"
+        place = f"{test.__module__} {test.__qualname__} {os.environ.get('PYTEST_CURRENT_TEST')}"
         _DECORATED[place] += 1  # A factory may make several tests of one name.
         tallies = cache(partial(_once_for_all_workers, f"{place} {_DECORATED[place]}", swept))
         cases = [

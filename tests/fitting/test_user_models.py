@@ -158,6 +158,16 @@ def test_a_kink_gets_the_standard_errors_of_theory(logpdf):
     assert list(fit.se.values()) == pytest.approx([scale / math.sqrt(51)] * 2, rel=0.02)
 
 
+def test_a_flat_top_between_kinks_is_no_run_to_infinity():
+    study = mlesim.simulate(
+        mlesim.from_scipy(stats.laplace), {"loc": 0, "scale": 1}, n=100, replicates=40
+    )
+    for row in study.estimates.query("parameter == 'loc'").itertuples():
+        low, high = np.sort(study.sample(replicate=row.replicate))[49:51]
+        assert row.status == "ok"
+        assert low - 1e-7 <= row.estimate <= high + 1e-7
+
+
 def test_finite_differences_reach_the_compiled_answer():
     model = Model(
         lambda x, shape, scale: stats.weibull_min.logpdf(x, shape, scale=scale),

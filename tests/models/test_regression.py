@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from scipy import special, stats
+
+import mlesim
+from mlesim import InputError, censored, regression
+
+
+@pytest.fixture(scope="module")
+def people():
+    rng, n = np.random.default_rng(0), 200
+    frame = pd.DataFrame(
+        {
+            "age": rng.uniform(20, 80, n),
+            "arm": rng.choice(list("abc"), n),
+            "years": rng.uniform(1, 9, n),
+        }
+    )
+    eta = 0.02 * (frame["age"] - 50) + 0.5 * (frame["arm"] == "b")
+    return frame.assign(
+        ill=rng.binomial(1, special.expit(eta)),
+        visits=rng.poisson(np.exp(eta) * frame["years"]),
+        weight=eta + rng.normal(size=n),
+        time=np.exp(eta) * rng.weibull(1.5, n),
+        event=rng.binomial(1, 0.7, n),
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "response", "theirs", "options"),
+    [
+        ("bernoulli", "ill", sm.families.Binomial(), {}),
+        ("bernoulli", "ill", sm.families.Binomial(sm.families.links.Probit()), {"link": "probit"}),
+        ("poisson", "visits", sm.families.Poisson(), {"exposure": "years"}),
+    ],
+)
+def test_a_glm_agrees_with_statsmodels(people, family, response, theirs, options):
+    formula = f"{response} ~ age + C(arm)"
+    fit = mlesim.fit(regression(family, formula, people, **options), people)
+    exposure = people["years"] if "exposure" in options else None
+    other = smf.glm(formula, people, family=theirs, exposure=exposure).fit(
+        method="newton", tol=1e-13
+    )
+    assert fit.params == pytest.approx(other.params.to_dict(), 1e-6)
+    assert fit.se == pytest.approx(other.bse.to_dict(), 1e-6)
+    assert fit.loglik == pytest.approx(other.llf, 1e-10)
+    assert fit.path.compiled
+
+
+def test_a_normal_regression_is_least_squares_even_on_the_cube_of_a_year(people):
+    frame = people.assign(year=people["age"] / 3 + 2000)
+    fit = mlesim.fit(regression("normal", "weight ~ year + I(year**2) + I(year**3)", frame), frame)
+    other = smf.ols("weight ~ age + I(age**2) + I(age**3)", frame).fit()
+    assert fit.loglik == pytest.approx(other.llf, 1e-6)
+    assert fit.params["sigma"] == pytest.approx(np.sqrt(other.ssr / len(frame)), 1e-6)
+    assert list(fit.params.values())[3] == pytest.approx(27 * other.params.iloc[3], 1e-6)
+
+
+def test_a_censored_weibull_regression_is_a_stationary_point_of_scipys_likelihood(people):
+    def loglik(intercept, slope, shape):
+        law = stats.weibull_min(shape, scale=np.exp(intercept + slope * people["age"]))
+        return np.where(
+            people["event"], law.logpdf(people["time"]), law.logsf(people["time"])
+        ).sum()
+
+    fit = mlesim.fit(regression(censored("weibull"), "time ~ age", people), people)
+    theta, steps = np.array(list(fit.params.values())), np.diag(list(fit.se.values())) / 1e4
+    assert list(fit.params) == ["Intercept", "age", "shape"]
+    assert fit.loglik == pytest.approx(loglik(*theta))
+    assert max(abs(loglik(*theta + step) - loglik(*theta - step)) for step in steps) < 1e-9
+
+
+def test_doll_and_hill_as_stata_prints_it(shared_data):
+    frame = pd.read_csv(shared_data / "doll_hill.csv")
+    model = regression("poisson", "deaths ~ smokes + C(agecat)", frame, exposure="pyears")
+    fit = mlesim.fit(model, frame)
+    assert (fit.params["smokes"], fit.se["smokes"]) == pytest.approx((0.3545356, 0.1073741), 1e-6)
+    assert fit.loglik == pytest.approx(-33.600153)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "sign"),
+    [([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1], 1), ([0, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 0], -1)],
+    ids=["complete", "quasi"],
+)
+def test_separation_is_reported(x, y, sign):
+    frame = pd.DataFrame({"x": x, "y": y})
+    fit = mlesim.fit(regression("bernoulli", "y ~ x", frame), frame)
+    assert (fit.status, fit.success, fit.params["x"]) == ("boundary", False, sign * np.inf)
+    assert "separate" in fit.message
+
+
+def test_a_study_fails_on_exactly_the_separated_samples():
+    model = regression("bernoulli", "y ~ x", {"x": np.linspace(-1, 1, 8)})
+    study = mlesim.simulate(model, {"Intercept": 0, "x": 2}, n=8, replicates=150)
+    for row in study.estimates.query("parameter == 'x'").itertuples():
+        changes = np.abs(np.diff(study.sample(replicate=row.replicate)["y"])).sum()
+        assert (row.status == "ok") == (changes > 1)
+
+
+def test_information_is_the_weighted_cross_product(people):
+    model = regression("bernoulli", "ill ~ age", people)
+    design = np.column_stack([np.ones(len(people)), people["age"]])
+    p = special.expit(design @ [-1, 0.02])
+    expected = design.T * (p * (1 - p)) @ design / len(people)
+    np.testing.assert_allclose(model.information({"Intercept": -1, "age": 0.02}), expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "options", "rest"),
+    [
+        ("bernoulli", "ill ~ age", {}, {}),
+        ("poisson", "visits ~ age", {"exposure": "years"}, {}),
+        (censored("weibull", at=2), "time ~ age", {}, {"shape": 1.5}),
+    ],
+)
+def test_the_properties_hold(people, family, formula, options, rest):
+    model = regression(family, formula, people, **options)
+    check = mlesim.verify(model, {"Intercept": -1, "age": 0.02, **rest})
+    assert check.ok, check
+
+
+@pytest.mark.parametrize(
+    ("formula", "change", "message"),
+    [
+        ("ill ~ agee", {}, "Did you mean 'age'"),
+        ("ill ~ age + I(2 * age)", {}, "collinear"),
+        ("ill ~ age", {"age": np.nan}, "missing"),
+        ("ill ~ age", {"ill": 2}, "outside"),
+        ("ill age", {}, "has the form"),
+    ],
+)
+def test_bad_input_is_named(people, formula, change, message):
+    frame = people.assign(**change)
+    with pytest.raises(InputError, match=message):
+        mlesim.fit(regression("bernoulli", formula, frame), frame)
