@@ -6,6 +6,7 @@ SciPy's public methods cannot be traced, and cost 50 microseconds a call. Its st
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -71,8 +72,10 @@ class Function:
             raise Untraceable(f"SciPy's {self.distribution.name}.{self._method} cannot be traced")
         if isinstance(x, Node):
             return self.standardised(x, theta)
+        values = None
         with np.errstate(all="ignore"):
-            values = self.standardised(np.asarray(x), theta) if self.direct else None
+            with suppress(IndexError, ValueError):  # Some shapes of array are new to it.
+                values = self.standardised(np.asarray(x), theta) if self.direct else None
             return self.public(x, theta) if values is None else values
 
     def public(self, x: Any, theta: Mapping[str, Any]) -> Any:
