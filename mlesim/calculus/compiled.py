@@ -11,10 +11,11 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.calculus.derivatives import expansion
-from mlesim.calculus.graph import Node, dependents, reachable
+from mlesim.calculus.graph import Node, dependents, make, reachable
 from mlesim.calculus.interface import BoundFormula, Derivatives, Point
 from mlesim.calculus.lowering import lowered
 from mlesim.calculus.machine import Block, Loop
+from mlesim.calculus.summing import summed
 from mlesim.calculus.tracing import is_rough
 
 #: A term of the data that takes more operations than this is cheaper to store than to recompute.
@@ -82,15 +83,24 @@ class Program:
             for k in range(size)
         ]
         narrow = [p for p, wide in zip(parameters, variant.wide, strict=True) if not wide]
+        wide = [p for p, wide in zip(parameters, variant.wide, strict=True) if wide]
+        outputs = expansion(self._value, directions, variant.order)
+        if variant.summed:
+            # Along a ridge, the derivatives must cancel within each observation.
+            whole = variant.general_directions
+            varying = dependents(reachable(outputs), [*wide, *self._columns])
+            outputs = [make("sum", out) for out in outputs] if whole else summed(outputs, varying)
         outputs, point, wide, constants, columns, stored = _lowered_groups(
-            expansion(self._value, directions, variant.order),
+            outputs,
             [*narrow, *units.values()],
-            [p for p, wide in zip(parameters, variant.wide, strict=True) if wide],
+            wide,
             self._constants,
             self._columns,
             self._stored,
         )
-        per_observation = dependents(reachable(outputs), [*wide, *columns])
+        nodes = reachable(outputs)
+        sums = [node for node in nodes if node.op == "sum"]
+        per_observation = dependents(nodes, [*wide, *columns, *sums])
         hoisted = _frontier(outputs, lambda node: node.index not in per_observation, stop=stored)
         # Across points, the same kind of loop serves: it takes them for one row of observations.
         once = Loop(hoisted, [Block(constants, per_observation=False), Block(point)], summed=False)

@@ -1,7 +1,7 @@
 """An elementwise function of data and parameters, compiled if it can be traced."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -44,7 +44,8 @@ def _program(trace: _Trace) -> Program:
 class Formula:
     """`function(**columns, **parameters, **constants)`, with `examples` to try it on.
 
-    `examples` holds a few values, equally many, for each column and parameter.
+    `examples` holds a few values, equally many, for each column and parameter. The names in
+    `positive` are promised to be above 0, which saves work.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Formula:
         parameters: Sequence[str],
         constants: Mapping[str, float],
         examples: Mapping[str, Floats],
+        positive: Collection[str] = (),
     ) -> None:
         self._function = partial(function, **constants)
         self._columns, self._parameters = list(columns), list(parameters)
@@ -64,7 +66,7 @@ class Formula:
         self.key: Hashable | None = None
         with np.errstate(all="ignore"):
             try:
-                self._compile(function, constants)
+                self._compile(function, constants, positive)
                 self.path = Path(True, "")
             except Exception as error:  # Any code may fail on a stand-in for an array.
                 own = isinstance(error, Untraceable)
@@ -83,11 +85,16 @@ class Formula:
             return CompiledFormula(self._program, self._constants, list(used.values()))
         return UntracedFormula(self._function, self._parameters, used, broadcasts=self._broadcasts)
 
-    def _compile(self, function: Callable[..., Any], constants: Mapping[str, float]) -> None:
+    def _compile(
+        self,
+        function: Callable[..., Any],
+        constants: Mapping[str, float],
+        positive: Collection[str],
+    ) -> None:
         graph = Graph()
         groups = (self._columns, self._parameters, list(constants))
         nodes = {
-            name: graph.input((g, j))
+            name: graph.input((g, j), observed=not g, positive=name in positive)
             for g, names in enumerate(groups)
             for j, name in enumerate(names)
         }

@@ -17,7 +17,13 @@ SELECTIONS = frozenset({"where", "seam"})
 #: What each NumPy or SciPy function does to nodes, by name. `tracing` fills it in.
 TRACED: dict[str, Callable[..., Any]] = {}
 
-_FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg}
+_KEEP_SIGN = frozenset({"add", "mul", "div", "sqrt"})
+_FOLDED: dict[str, Callable[..., float]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+}
 
 
 class Untraceable(Exception):
@@ -25,11 +31,16 @@ class Untraceable(Exception):
 
 
 class Node(NDArrayOperatorsMixin):
-    __slots__ = ("args", "graph", "index", "op", "payload")
+    __slots__ = ("args", "graph", "index", "observed", "op", "payload", "positive")
 
     def __init__(self, graph: Graph, op: str, args: tuple[Node, ...], payload: Any) -> None:
         self.graph, self.op, self.args, self.payload = graph, op, args, payload
         self.index = len(graph.nodes)
+        #: Whether it depends on the data, and whether it is known to be above 0.
+        self.observed: bool = any(arg.observed for arg in args)
+        self.positive: bool = (op == "constant" and payload > 0) or (
+            op in _KEEP_SIGN and all(arg.positive for arg in args)
+        )
 
     @property
     def boolean(self) -> bool:
@@ -89,8 +100,10 @@ class Graph:
     def key(self) -> Hashable:
         return tuple(self._known)
 
-    def input(self, name: Hashable) -> Node:
-        return self._intern("input", (), name, name)
+    def input(self, name: Hashable, *, observed: bool = False, positive: bool = False) -> Node:
+        node = self._intern("input", (), name, (name, positive))
+        node.observed, node.positive = observed, positive
+        return node
 
     def constant(self, value: float) -> Node:
         return self._intern("constant", (), float(value), float(value).hex())

@@ -42,7 +42,10 @@ class Block:
 
 
 class Loop:
-    """Computes `outputs` for each row: (outputs, rows) if `summed`, else (outputs, rows, n)."""
+    """Computes `outputs` for each row: (outputs, rows) if `summed`, else (outputs, rows, n).
+
+    The outputs of a summed loop see the observations only through "sum" nodes.
+    """
 
     def __init__(self, outputs: list[Node], blocks: list[Block], *, summed: bool) -> None:
         self._size, self._summed = len(outputs), summed
@@ -90,7 +93,7 @@ def _address(out: str, base: str, layer: int, height: str, row: str, width: str)
     {out} = getelementptr double, ptr {base}, i64 {out}.offset"""
 
 
-def _loads(blocks: list[Block]) -> tuple[list[str], list[str]]:
+def _loads(blocks: list[Block], needed: set[int]) -> tuple[list[str], list[str]]:
     """The lines that fetch inputs: once for each row, and once for each vector of it."""
     per_row, per_vector = [], []
     for b, block in enumerate(blocks):
@@ -98,6 +101,8 @@ def _loads(blocks: list[Block]) -> tuple[list[str], list[str]]:
     %single{b} = icmp eq i64 %height{b}, 1
     %row{b} = select i1 %single{b}, i64 0, i64 {"%chosen" if block.indexed else "%i"}""")
         for layer, node in enumerate(block.nodes):
+            if node.index not in needed:
+                continue
             name, width = f"%v{node.index}", "%n" if block.per_observation else "1"
             per_row.append(
                 _address(f"{name}.p", f"%in{b}", layer, f"%height{b}", f"%row{b}", width)
@@ -105,6 +110,8 @@ def _loads(blocks: list[Block]) -> tuple[list[str], list[str]]:
             if block.per_observation:
                 per_vector.append(f"""
     {name}.at = getelementptr double, ptr {name}.p, i64 %j
+    {name}.soon = getelementptr double, ptr {name}.at, i64 256
+    call void @llvm.prefetch.p0(ptr {name}.soon, i32 0, i32 3, i32 1)
     {name} = call {FLOATS} @llvm.masked.load.{SUFFIX}.p0(
         ptr {name}.at, i32 8, {BOOLS} %live, {FLOATS} {literal(0.5)})""")
             else:
@@ -117,23 +124,38 @@ def _register(node: Node) -> str:
     return literal(node.payload) if node.op == "constant" else f"%v{node.index}"
 
 
+def _computed(outputs: list[Node], given: list[Node], done: set[int]) -> list[str]:
+    """The lines for whatever `outputs` need that is not yet `done`."""
+    fresh = [
+        n for n in reachable(outputs, stop=given) if n.index not in done and n.op != "constant"
+    ]
+    done.update(node.index for node in fresh)
+    return [instruction(node, _register(node), list(map(_register, node.args))) for node in fresh]
+
+
 def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
-    per_row, body = _loads(blocks)
     given = [node for block in blocks for node in block.nodes]
-    loaded = {node.index for node in given}
-    for node in reachable(outputs, stop=given):
-        if node.index not in loaded and node.op != "constant":
-            body.append(instruction(node, _register(node), list(map(_register, node.args))))
+    needed = reachable(outputs, stop=given)
+    per_row, body = _loads(blocks, {node.index for node in needed})
+    sums = [node for node in needed if node.op == "sum"]
+    done = {node.index for node in (*given, *sums)}
+    body += _computed([node.args[0] for node in sums] if summed else outputs, given, done)
     totals, after = [], []
+    for node in sums:
+        name = _register(node)
+        totals.append(f"{name}.sum = phi {FLOATS} [zeroinitializer, %row], [{name}.next, %vector]")
+        body.append(f"""
+    {name}.more = fadd {FLOATS} {name}.sum, {_register(node.args[0])}
+    {name}.next = select {BOOLS} %live, {FLOATS} {name}.more, {FLOATS} {name}.sum""")
+        after.append(f"""
+    {name}.x = call reassoc double @llvm.vector.reduce.fadd.{SUFFIX}(
+        double -0.0, {FLOATS} {name}.next){_broadcast(name, "double", f"{name}.x")}""")
+    after += _computed(outputs, [*given, *sums], done)
     for k, output in enumerate(outputs):
         per_row.append(_address(f"%out{k}", "%out", k, "%count", "%i", "1" if summed else "%n"))
         if summed:
-            totals.append(f"%sum{k} = phi {FLOATS} [zeroinitializer, %row], [%next{k}, %vector]")
-            body.append(f"""
-    %more{k} = fadd {FLOATS} %sum{k}, {_register(output)}
-    %next{k} = select {BOOLS} %live, {FLOATS} %more{k}, {FLOATS} %sum{k}""")
             after.append(f"""
-    %total{k} = call reassoc double @llvm.vector.reduce.fadd.{SUFFIX}(double -0.0, {FLOATS} %next{k})
+    %total{k} = extractelement {FLOATS} {_register(output)}, i32 0
     store double %total{k}, ptr %out{k}""")
         else:
             body.append(f"""
@@ -152,6 +174,7 @@ def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
 _FRAME = f"""
 {DECLARATIONS}
 declare {FLOATS} @llvm.masked.load.{SUFFIX}.p0(ptr, i32, {BOOLS}, {FLOATS})
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare void @llvm.masked.store.{SUFFIX}.p0({FLOATS}, ptr, i32, {BOOLS})
 declare double @llvm.vector.reduce.fadd.{SUFFIX}(double, {FLOATS})
 

@@ -20,6 +20,11 @@ from mlesim.calculus.special import (
 
 
 def _log(x: Node) -> Any:
+    if x.positive and x.op in ("mul", "div") and x.args[0].observed != x.args[1].observed:
+        # Apart, as log x - log scale, neither is needed again at each step for each observation.
+        return make("add" if x.op == "mul" else "sub", *map(_log, x.args))
+    if x.positive:
+        return make("log_abs", x)
     # In two parts, so that log(x) and x ** b share one logarithm.
     return make("log_abs", x) + seam(x < 0, math.nan, 0.0)
 
@@ -38,6 +43,8 @@ def _power(base: Node, exponent: Node) -> Any:
         return _whole_power(base, int(exponent.payload))
     if exponent.is_constant(0.5):
         return make("sqrt", base)
+    if base.positive:
+        return np.exp(exponent * _log(base))
     half = exponent / 2
     odd_or_fractional = seam(np.floor(exponent) == exponent, -1.0, math.nan)
     sign = seam(base < 0, seam(np.floor(half) == half, 1.0, odd_or_fractional), 1.0)

@@ -41,9 +41,13 @@ class Search:
     def _first_starts(self) -> Floats:
         if self.starts.own is not None or self.starts.informed:
             return self.starts.plain
-        few = self._thinned(self.likelihood.rows(None), 32)
-        starts = self.starts.scattered(few.rows(None), 8 * len(few.domains))
-        return starts[:, few.rows(None), _values(few, starts, few.rows(None)).argmax(axis=1)]
+        first, rows = self.starts.ordinary, self.likelihood.rows(None)
+        far = rows[~(self.likelihood.value(first) > self.starts.plausible_height)]
+        if len(far):
+            few = self._thinned(far, 32)
+            starts, each = self.starts.scattered(far, 8 * len(few.domains)), few.rows(None)
+            first[:, far] = starts[:, each, _values(few, starts, each).argmax(axis=1)]
+        return first
 
     def _doubtful(self, peaks: Peaks) -> Bools:
         model = self._model

@@ -88,6 +88,16 @@ class Starts:
         typical = self._typicals
         return typical if self.own is None else np.where(np.isfinite(self.own), self.own, typical)
 
+    @property
+    def ordinary(self) -> Floats:
+        """A copy of `plain`, inside the domains."""
+        return Coordinates.of(self._domains, self.lengths).inside(self.plain)
+
+    @property
+    def plausible_height(self) -> Floats:
+        """A start under this log-likelihood is far off: a normal fit has -log(spread) - 1.8 each."""
+        return -self._samples.n * (np.log(self._spread) + 3.5)
+
     @cached_property
     def _typicals(self) -> Floats:
         return np.array([self._typical(name, d) for name, d in self._model.params.items()])

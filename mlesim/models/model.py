@@ -88,7 +88,9 @@ class Model(BaseModel):
         for j, (name, domain) in enumerate(self.params.items()):
             examples[name] = np.roll(example_values(domain), j + 1)
         numbers = {name: value for name, value in self.fixed.items() if isinstance(value, float)}
-        return Formula(term, names, list(self.params), numbers, examples)
+        domains |= {**self.params, self.response: self.support}
+        positive = [name for name, d in domains.items() if d.extremes[0] > 0 and not d.discrete]
+        return Formula(term, names, list(self.params), numbers, examples, positive)
 
     @property
     def _density(self) -> Formula:

@@ -26,13 +26,23 @@ def sample(rng: np.random.Generator, size: int, shape: Any, scale: Any) -> Any:
 
 
 def start(x: Any) -> Any:
+    # The MLE solves log(shape) - digamma(shape) = gap.
     centre = mean(x)
-    ratios = np.maximum(x / centre[..., None], 1e-300)
-    gap = (ratios - 1 - np.log(ratios)).mean(axis=-1)
-    # The MLE solves log(shape) - digamma(shape) = gap. Taking the left side for
-    # (3 shape + 1) / (shape (6 shape + 1)), which is right at both extremes, gives a quadratic.
-    shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    gap = np.log(centre) - mean(np.log(x))
+    if (gap < 1e-7).any():  # That difference has cancelled.
+        ratios = x / centre[..., None]
+        gap = np.where(gap < 1e-7, mean(ratios - 1 - np.log(ratios)), gap)
+    aim = gap
+    for _ in range(4):  # Each round gains two digits, for the price of one observation.
+        shape = _rough_shape(aim)
+        aim = np.where(gap > 1e-4, aim * gap / (np.log(shape) - special.digamma(shape)), gap)
+    shape = _rough_shape(aim)
     return {"shape": shape, "scale": centre / shape}
+
+
+def _rough_shape(gap: Any) -> Any:
+    """Solves (3 shape + 1) / (shape (6 shape + 1)) = gap, which is right at both extremes."""
+    return (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
 
 
 gamma = Model(
