@@ -51,9 +51,9 @@ def study(model: Any, theta: Any, n: int, replicates: int, **options: Any) -> An
 def cores() -> Rows:
     scipy = {"scipy": lambda x: stats.weibull_min.fit(x, floc=0)[::2]}
     jobs = {
-        "Weibull, n = 20": partial(study, *WEIBULL, 20, 1_000_000),
-        "Weibull, n = 100": partial(study, *WEIBULL, 100, 600_000),
-        "Weibull, n = 3,000": partial(study, *WEIBULL, 3000, 30_000),
+        "Weibull, n = 20": partial(study, *WEIBULL, 20, 3_000_000),
+        "Weibull, n = 100": partial(study, *WEIBULL, 100, 2_000_000),
+        "Weibull, n = 3,000": partial(study, *WEIBULL, 3000, 100_000),
         "a Python estimator": partial(study, *WEIBULL, 100, 4000, estimators=scipy),
     }
     for name, job in jobs.items():
@@ -110,9 +110,9 @@ def features() -> Rows:
             {"c": 3, "scale": 2},
             "mle",
         ),
-        "`from_scipy(skewnorm)`, not traced": (
-            mlesim.from_scipy(stats.skewnorm),
-            {"a": 3, "loc": 0, "scale": 1},
+        "`from_scipy(genextreme)`, not traced": (
+            mlesim.from_scipy(stats.genextreme),
+            {"c": -0.2, "loc": 0, "scale": 1},
             "mle",
         ),
         "`JointModel`": (joint, {"mu": 1, "sigma": 2}, "mle"),

@@ -33,6 +33,8 @@ class Untraceable(Exception):
 class Node(NDArrayOperatorsMixin):
     __slots__ = ("args", "graph", "index", "observed", "op", "payload", "positive")
 
+    ndim = 1
+
     def __init__(self, graph: Graph, op: str, args: tuple[Node, ...], payload: Any) -> None:
         self.graph, self.op, self.args, self.payload = graph, op, args, payload
         self.index = len(graph.nodes)

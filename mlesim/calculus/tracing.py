@@ -80,6 +80,12 @@ def _betaln(a: Node, b: Node) -> Any:
     return log_beta_remainder(a, b) - a * np.log1p(b / a) - b * np.log1p(a / b)
 
 
+def _log_rising(x: Node, m: Node) -> Any:
+    """log Gamma(x + m) - log Gamma(x), which cancels for large x if taken as written."""
+    errors = stirling_error(x + m) - stirling_error(x)
+    return errors + (x - 0.5) * np.log1p(m / x) + m * (np.log(x + m) - 1)
+
+
 def _binom(n: Node, k: Node) -> Any:
     return np.exp(_gammaln(n + 1) - _gammaln(k + 1) - _gammaln(n - k + 1))
 
@@ -156,6 +162,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "isnan": lambda x: x != x,
     "positive": lambda x: x,
     "copy": lambda x: x,
+    "broadcast_arrays": lambda *arrays: arrays,
     "astype": _astype,
     "zeros_like": lambda x, dtype=None: x.graph.constant(0),
     "ones_like": lambda x, dtype=None: x.graph.constant(1),
@@ -177,6 +184,9 @@ _RULES: dict[str, Callable[..., Any]] = {
     "log2": lambda x: _log(x) / math.log(2),
     "log10": lambda x: _log(x) / math.log(10),
     "logaddexp": _logaddexp,
+    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "cosm1": lambda x: -2 * np.sin(x / 2) ** 2,
+    "poch": lambda x, m: np.exp(_log_rising(x, m)),
     "tan": lambda x: np.sin(x) / np.cos(x),
     "sinh": lambda x: (np.expm1(x) - np.expm1(-x)) / 2,
     "cosh": lambda x: (np.exp(x) + np.exp(-x)) / 2,

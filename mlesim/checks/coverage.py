@@ -76,9 +76,13 @@ class Covers(Question):
     def cause(self, n: int) -> str:
         rung = self.ladder[n]
         missing, width = misses(rung, self.name)[2].mean(), relative_width(rung, self.name)
+        if rung.theory.on_edge:
+            return (
+                f"{rung.theory.on_edge[0]} lies on the edge of its domain, where the usual "
+                "intervals do not have their stated level. That is the mathematics, not a bug."
+            )
         if missing > self.tolerance / 2:
-            edge = " That is to be expected on an edge." if rung.theory.on_edge else ""
-            return f"{missing:.1%} of the fits report no interval, which counts as a miss.{edge}"
+            return f"{missing:.1%} of the fits report no interval, which counts as a miss."
         if abs(width - 1) > 0.04:
             return (
                 f"The standard errors are too {'small' if width < 1 else 'large'}: the intervals "

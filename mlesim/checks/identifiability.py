@@ -9,6 +9,7 @@ from mlesim.checks.bands import FAR
 from mlesim.checks.theory import FIRST_N
 from mlesim.checks.wording import listed
 from mlesim.fitting import climb_from, fit_samples
+from mlesim.fitting.search import Search
 from mlesim.models import Likelihood, Samples
 from mlesim.models.information import cramer_rao, score_moments
 from mlesim.models.likelihood import FunctionLikelihood
@@ -88,7 +89,8 @@ def _other_choices(cell: Cell) -> list[Floats]:
 def _far_twins(cell: Cell, samples: Samples, likelihood: Likelihood) -> list[Floats]:
     """From the estimate furthest from theta, the nearest point with theta's log-likelihoods."""
     model, theta, size = cell.model, cell.theta, len(cell.theta)
-    fits = fit_samples(model, samples.take(slice(0, _FITTED)))
+    few = samples.take(slice(0, _FITTED))
+    fits = fit_samples(model, few)
     if not fits.success.any() or all(domain.discrete for domain in model.params.values()):
         return []
 
@@ -102,7 +104,11 @@ def _far_twins(cell: Cell, samples: Samples, likelihood: Likelihood) -> list[Flo
     units = np.where(
         np.isfinite(units), units, np.median(fits.peaks.units[:, fits.success], axis=1)
     )
-    far = np.where(fits.success, distance(fits.theta), 0)
+    # A twin, such as a mixture's other labelling, ties with the fit but need never be chosen.
+    peaks, group = Search(model, few).many_climbs(np.arange(2))
+    tied = peaks.found & (np.abs(peaks.value - fits.loglik[group]) < 1e-4)
+    points = np.hstack([fits.theta[:, fits.success], peaks.theta[:, tied]])
+    far = np.nan_to_num(distance(points), posinf=0)
     if far.max() <= (FAR if regular else 0):
         return []
     k, rows = [int(far.argmax())], np.arange(4 * size + 4)
@@ -115,5 +121,5 @@ def _far_twins(cell: Cell, samples: Samples, likelihood: Likelihood) -> list[Flo
         return np.asarray(-((values.reshape(-1, len(rows)) - true) ** 2).sum(axis=1))
 
     search = FunctionLikelihood(closeness, likelihood.domains, 1, cell.n)
-    twin = climb_from(search, fits.theta[:, k], lengths=fits.lengths[:, k]).theta
+    twin = climb_from(search, points[:, k], lengths=fits.lengths[:, :1]).theta
     return [twin[:, 0]] if far.max() / 2 < distance(twin)[0] < np.inf else []

@@ -7,6 +7,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.errors import InputError
 from mlesim.fitting.climbs import Peaks
+from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.local import at_known_maxima, climb_from
 from mlesim.fitting.starts import Starts
 from mlesim.fitting.status import Status
@@ -33,7 +34,7 @@ class Search:
         doubtful = np.flatnonzero(self._doubtful(peaks))
         for first in range(0, len(doubtful), _SAMPLES_AT_ONCE):
             rows = doubtful[first : first + _SAMPLES_AT_ONCE]
-            rivals, group = self.many_climbs(rows)
+            rivals, group = self.many_climbs(rows, peaks.status[rows] == Status.OK)
             everyone = Peaks.join([peaks.take(rows), rivals])
             peaks.put(rows, everyone.best_of_each(np.concatenate([np.arange(len(rows)), group])))
         return peaks
@@ -57,34 +58,65 @@ class Search:
             return peaks.status > (Status.OK if rivals is Rivals.AT_EDGES else Status.BOUNDARY)
         # A model's own start was written for the model as declared, not with a parameter fixed.
         trusted = self.starts.own is not None and model.params == model.declared
-        if not trusted or self.likelihood.n <= _SMALL_SAMPLE:
+        untested = model.single_peaked is None and model.structure is None
+        if self.likelihood.n <= _SMALL_SAMPLE or not (trusted or untested):
             return np.ones(self.likelihood.count, dtype=bool)
-        doubtful: Bools = (peaks.status != Status.OK) | ~peaks.concave
+        doubtful: Bools = peaks.status != Status.OK
+        if trusted:
+            return doubtful | ~peaks.concave
+        rows = np.flatnonzero(~doubtful)
+        doubtful[rows] = self._has_valleys(peaks.theta[:, rows], rows) if len(rows) else False
         return doubtful
+
+    def _has_valleys(self, top: Floats, rows: Ints) -> Bools:
+        """Whether the way from any of many starts to the top begins downhill, or ends so."""
+        size, count = len(top), 12 * min(len(top), 8)
+        space = Coordinates.of(
+            self.likelihood.domains, self.starts.lengths[:, np.repeat(rows, count)]
+        )
+        starts, tops = (
+            self.starts.scattered(rows, count).reshape(size, -1),
+            np.repeat(top, count, axis=1),
+        )
+        way = np.stack([starts, space.move(starts, space.travel(starts, tops) / 2)], axis=-1)
+        values = _values(self.likelihood, way.reshape(size, len(rows), -1), rows)
+        summit = self.likelihood.value(top, rows)[:, None]
+        here, halfway = values[:, ::2], values[:, 1::2]
+        valleys: Bools = ((halfway < here) | (halfway > summit + 1e-6)).any(axis=1)
+        return valleys
 
     def _thinned(self, rows: Ints, most: int) -> Likelihood:
         return self._model.likelihood(self._model.thinned(self._samples.take(rows), most))
 
-    def many_climbs(self, rows: Ints) -> tuple[Peaks, Ints]:
+    def many_climbs(self, rows: Ints, has_maximum: Bools | None = None) -> tuple[Peaks, Ints]:
         """Climbs from varied starts, and for each the place of its sample in `rows`."""
-        size = min(len(self.likelihood.domains), 8)
+        if self.likelihood.n <= 2 * _SEARCHED:
+            return self._scattered_climbs(self.likelihood, rows, rows)
+        peaks, group = self._scattered_climbs(
+            self._thinned(rows, _SEARCHED), np.arange(len(rows)), rows
+        )
+        keep = _distinct_leaders(peaks, group)
+        start, group = peaks.theta[:, keep], group[keep]
+        lengths = self.starts.lengths[:, rows[group]]
+        peaks = climb_from(self.likelihood, start, rows[group], lengths=lengths, rivals=True)
+        # A support that just holds some of the observations shuts out others.
+        lost = np.setdiff1d(group, group[peaks.value > -np.inf])
+        lost = lost if has_maximum is None else lost[~has_maximum[lost]]
+        if not len(lost):
+            return peaks, group
+        again, place = self._scattered_climbs(self.likelihood, rows[lost], rows[lost])
+        return Peaks.join([peaks, again]), np.concatenate([group, lost[place]])
+
+    def _scattered_climbs(
+        self, likelihood: Likelihood, searched: Ints, rows: Ints
+    ) -> tuple[Peaks, Ints]:
+        """`searched` are the rows of `likelihood` that stand for the samples `rows`."""
+        size = min(len(likelihood.domains), 8)
         count = 2 + size * (2 if self.likelihood.n <= _SMALL_SAMPLE else 1)
-        large = self.likelihood.n > 2 * _SEARCHED
-        likelihood = self._thinned(rows, _SEARCHED) if large else self.likelihood
-        searched = np.arange(len(rows)) if large else rows
         starts = self.starts.scattered(rows, 24 * size)
         group, chosen = np.nonzero(_promising(_values(likelihood, starts, searched), count))
-        lengths = self.starts.lengths[:, rows[group]]
-        peaks = climb_from(
-            likelihood, starts[:, group, chosen], searched[group], lengths=lengths, rivals=True
-        )
-        if large:
-            keep = _distinct_leaders(peaks, group)
-            start, group = peaks.theta[:, keep], group[keep]
-            peaks = climb_from(
-                self.likelihood, start, rows[group], lengths=lengths[:, keep], rivals=True
-            )
-        return peaks, group
+        start, lengths = starts[:, group, chosen], self.starts.lengths[:, rows[group]]
+        return climb_from(likelihood, start, searched[group], lengths=lengths, rivals=True), group
 
 
 def _values(likelihood: Likelihood, starts: Floats, rows: Ints) -> Floats:

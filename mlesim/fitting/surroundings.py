@@ -47,7 +47,9 @@ class Surroundings:
         near = np.maximum(finest, 1e-10)
         tiny, short, long = (self.either_side(s).min(axis=0) for s in (finest, near, 1000 * near))
         # Off a kink the fall grows with the step, here a thousandfold; off a pole, with its log.
-        pole = (short > 0.01) & (long < 30 * short) & np.isfinite(long)
+        # A faint one could be a cusp, unless it stands at a wall.
+        least = np.where(self.walls(), 1e-6 + 1e-11 * np.abs(self.value), 0.01)
+        pole = (short > least) & (long < 30 * short) & np.isfinite(long)
         needle = (tiny > self.likelihood.n) & np.isfinite(tiny)
         out_of_range = np.abs(np.log10(self.space.units(self.theta) / self.space.lengths)) > 305
         found: Bools = (pole | needle | out_of_range).any(axis=0)

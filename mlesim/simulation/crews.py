@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ import threading
 import time
 import warnings
 from collections.abc import Hashable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from mlesim.errors import InputError
@@ -19,6 +20,7 @@ from mlesim.simulation.jobs import Job, packed, timed_elsewhere, unpacked
 Task = Future[tuple[Chunk, float]]
 
 _IDLE_SECONDS = 120
+_LOADING_SECONDS = 0.02
 _RECOUNT_SECONDS = 2.0
 
 
@@ -87,11 +89,18 @@ class _Remote(Crew):
 class Processes(_Remote):
     """Helpers beside the calling thread, which works on while they start: no run waits for them."""
 
+    #: When helpers last stood ready. They are kept for the next call.
+    _ready_at = -math.inf
+
     def __init__(self, workers: int) -> None:
         super().__init__()
         self._helpers = workers - 1
         self._trial: Future[None] | None = None
         self._failed = False
+
+    @staticmethod
+    def are_warm() -> bool:
+        return time.monotonic() < Processes._ready_at + _IDLE_SECONDS
 
     def size(self) -> int:
         return 1 if self._failed else self._helpers + 1
@@ -104,22 +113,25 @@ class Processes(_Remote):
             if self._trial is None:
                 self._start()
                 self._trial = self._executor.submit(_try_loading, code)
+                wait([self._trial], timeout=_LOADING_SECONDS * self.are_warm())
             if not self._trial.done():
                 return 0
             self._trial.result()
         except Exception as error:
             self._failed = True
-            warnings.warn(
-                f"The work runs on one core, since it cannot be sent to other processes: {error!r}",
-                stacklevel=2,
-            )
+            if job.holds_gil:
+                warnings.warn(
+                    f"The work runs on one core, since it cannot be sent to other processes: {error!r}",
+                    stacklevel=2,
+                )
             return 0
+        Processes._ready_at = time.monotonic()
         return 2 * self._helpers  # One each in hand, for while the calling thread is busy.
 
     def _start(self) -> None:
         from loky import get_reusable_executor
 
-        # Helpers are kept for the next call, unless what they inherited has changed.
+        # Helpers are replaced if what they inherited has changed.
         inherited = hash((os.getcwd(), *sys.path, *_environment()))
         self._executor = get_reusable_executor(
             self._helpers,
@@ -131,6 +143,7 @@ class Processes(_Remote):
     def close(self, abandoned: bool) -> None:
         if self._executor is not None and abandoned:
             self._executor.shutdown(kill_workers=True)
+            Processes._ready_at = -math.inf
 
 
 class Lent(_Remote):

@@ -38,6 +38,11 @@ _SHORTEST_SECONDS = 0.02
 _LONG_RUN_SECONDS = 0.5
 _TELLING_SECONDS = 0.1
 _WARM_UP_SECONDS = 1.0
+# Threads take turns at the fitter's own Python, and lose a fifth to that on two cores. Processes
+# do not, and earn their start in this much work.
+_LONG_FOR_THREADS_SECONDS = 3.0
+#: Helpers that are already running are worth a run this many times as short.
+_WARM_DISCOUNT = 10
 
 
 class Span(NamedTuple):
@@ -111,6 +116,12 @@ class Runner:
         running = self._running = {}
         while waiting or running:
             finished = []
+            if (
+                waiting
+                and isinstance(crew, Threads)
+                and self._outgrows_threads(waiting[0].job, unsent)
+            ):
+                crew = self._hired(Processes)
             while waiting and len(running) < self._room(crew, waiting[0].job, unsent):
                 job, start, stop = self._cut(waiting, unsent, crew)
                 unsent -= (stop - start) * job.cell.n
@@ -145,14 +156,28 @@ class Runner:
         kind = Processes if any(span.job.holds_gil for span in spans) else Threads
         if kind is Threads and observations < 2 * _SMALLEST_SHARE:
             return Crew()
+        return self._hired(kind)
+
+    def _hired(self, kind: type[Threads | Processes]) -> Crew:
         if kind not in self._crews:
             self._crews[kind] = kind(self.workers)
         return self._crews[kind]
 
+    def _outgrows_threads(self, job: Job, unsent: int) -> bool:
+        worth = _LONG_FOR_THREADS_SECONDS / (3 if Processes.are_warm() else 1)
+        is_long = (self._spent or 0.0) > 4 * _TELLING_SECONDS or Processes.are_warm()
+        is_long &= self._seconds_left(job, unsent) > worth
+        return is_long and self._hired(Processes).room(job, True) > 0
+
     def _room(self, crew: Crew, job: Job, unsent: int) -> int:
-        spent, left = self._spent or 0.0, self._pace(job).seconds * unsent / job.cell.n
-        is_long = spent > _TELLING_SECONDS and spent + left > _LONG_RUN_SECONDS
+        # Time already spent says that more is likely to follow, as in a verification.
+        haste = _WARM_DISCOUNT if Processes.are_warm() else 1
+        spent, left = (self._spent or 0.0) * haste, self._seconds_left(job, unsent)
+        is_long = spent > _TELLING_SECONDS and spent + left * haste > _LONG_RUN_SECONDS
         return crew.room(job, is_long and left > _SHORTEST_SECONDS)
+
+    def _seconds_left(self, job: Job, unsent: int) -> float:
+        return self._pace(job).seconds * unsent / job.cell.n
 
     def _pace(self, job: Job) -> _Pace:
         key = job.cell.n, *job.estimators

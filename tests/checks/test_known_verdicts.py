@@ -112,6 +112,34 @@ def test_the_end_of_a_uniform():
     expect(check, "model maximum unbiasedness consistency sufficiency", "normality", "efficiency")
 
 
+def test_a_users_own_moving_support():
+    model = mlesim.Model(
+        lambda x, end: np.where(x <= end, -np.log(end), -np.inf),
+        lambda rng, size, end: end * rng.random(size),
+        {"end": mlesim.positive},
+        mlesim.positive,
+    )
+    expect(
+        verify(model, {"end": 3}),
+        "model maximum unbiasedness consistency",
+        "normality",
+        "efficiency",
+    )
+
+
+def test_a_mixture_whose_labels_can_swap():
+    model = mlesim.Model(
+        lambda x, w, a, b: (
+            np.log(w * np.exp(-((x - a) ** 2) / 2) + (1 - w) * np.exp(-((x - b) ** 2) / 2))
+            - np.log(2 * np.pi) / 2
+        ),
+        lambda rng, size, w, a, b: rng.normal(np.where(rng.random(size) < w, a, b)),
+        {"w": mlesim.unit, "a": mlesim.real, "b": mlesim.real},
+    )
+    check = verify(model, {"w": 0.3, "a": 0, "b": 4}, properties=["model"])
+    assert "not identified: w = 0.7," in check["model"].reason
+
+
 def test_theta_on_a_boundary():
     expect(verify(NONNEGATIVE_MEAN, {"mu": 0}), "consistency", "normality")
 

@@ -18,6 +18,7 @@ from mlesim.calculus import Formula
 from mlesim.calculus.graph import Graph, Node, Untraceable
 from mlesim.errors import InputError
 from mlesim.models.domains import Domain, real
+from mlesim.models.scipy_model.rewiring import Rewired
 
 #: Shapes at which formulas often branch, so that a trace may have the wrong slope just there.
 _SPECIAL_SHAPES = (0.0, 1.0, 2.0, -1.0, 0.5)
@@ -95,7 +96,8 @@ class Function:
             inside = inside & (self.distribution._argcheck(*shapes) != 0)
         if not traced and not (np.all(inside & (scale > 0)) and np.isfinite(z).all()):
             return None
-        values = getattr(self.distribution, "_" + self._method)(z, *shapes)
+        source = Rewired(self.distribution) if traced else self.distribution
+        values = getattr(source, "_" + self._method)(z, *shapes)
         values = values if self.survival else values - np.log(scale)
         if traced and inside is not True:
             values = np.where(inside, values, -np.inf)
