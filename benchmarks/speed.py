@@ -204,9 +204,7 @@ def main() -> None:
         print(pd.DataFrame(rows).to_markdown(index=False, disable_numparse=True), "\n", flush=True)
     if headline:
         mean = np.exp(np.mean(np.log(headline)))
-        print(
-            f"Against JAX at n = 100 and 3,000: geometric mean {mean:.1f}, least {min(headline):.1f}\n"
-        )
+        print(f"JAX, n = 100 and 3,000: geometric mean {mean:.1f}, least {min(headline):.1f}\n")
     if not options.only or "regression" in options.only:
         print(regressions().to_markdown(index=False, disable_numparse=True))
 

@@ -37,8 +37,9 @@ SHAPES = {
 INTRODUCTION = f"""\
 # An audit of SciPy's `fit`
 
-Made by `python reports/scipy_audit.py` with SciPy {scipy.__version__}. Each distribution's default `fit`,
-with every parameter free, was given {REPLICATES} simulated samples of {N} values at each `loc, scale`.
+Made by `python reports/scipy_audit.py` with SciPy {scipy.__version__}.
+Each distribution's default `fit`, with every parameter free, was given {REPLICATES} simulated
+samples of {N} values at each `loc, scale`.
 
 A cell reads **a / b**:
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def differentiate(
 def _representable(steps: Floats, theta: Floats, units: Floats) -> Floats:
     """The nearest steps that floating point can take exactly, which matters at a far origin."""
     move = np.maximum(steps * units, 2 * np.spacing(np.abs(theta)))
-    return ((theta + move) - theta) / units
+    return cast(Floats, ((theta + move) - theta) / units)
 
 
 def _better_steps(

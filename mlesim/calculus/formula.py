@@ -57,7 +57,7 @@ class Formula:
         examples: Mapping[str, Floats],
         positive: Collection[str] = (),
     ) -> None:
-        self._function = partial(function, **constants)
+        self._function: Callable[..., Any] = partial(function, **constants)
         self._columns, self._parameters = list(columns), list(parameters)
         self._constants = np.array(list(constants.values()), dtype=float)
         self._examples = examples

@@ -61,7 +61,7 @@ _C_LIBRARY = {"arctan": "atan", "arcsinh": "asinh"}
 DECLARATIONS = "\n".join(
     [
         *(
-            f"declare {FLOATS} @llvm.{name}.{SUFFIX}({', '.join([FLOATS] * (3 if op == 'fma' else 1))})"
+            f"declare {FLOATS} @llvm.{name}.{SUFFIX}({FLOATS}{f', {FLOATS}' * 2 * (op == 'fma')})"
             for op, name in _INTRINSICS.items()
         ),
         *(f"declare double @{name}(double)" for name in _C_LIBRARY.values()),
@@ -112,7 +112,7 @@ def _scipy_address(name: str, arity: int) -> int:
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
     for exported, capsule in vars(cython_special)["__pyx_capi__"].items():
-        if exported.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name:
-            if matches(capsule, signature):
-                return int(pointer(capsule, signature))
+        plain = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_")
+        if plain == name and matches(capsule, signature):
+            return int(pointer(capsule, signature))
     raise LookupError(f"SciPy exports no {name} for doubles")

@@ -149,7 +149,7 @@ class Spread(Centre):
         points = [(n, band.value) for n, band in bands.items() if band and band.value > 0]
         if len(points) < 2:
             return None
-        exponent, level = np.polyfit(*np.log(points).T, 1)
+        exponent, level = np.polyfit(np.log(points)[:, 0], np.log(points)[:, 1], 1)
         return float(exponent), float(level)
 
     def curves(self) -> list[Curve]:

@@ -10,7 +10,7 @@ from mlesim.arrays import Bools, Floats
 from mlesim.checks.evidence import Witness
 from mlesim.fitting import Fits, climb_from
 from mlesim.fitting.profile import Profile
-from mlesim.models import BaseModel, Samples
+from mlesim.models import BaseModel, Domain, Samples
 
 #: A gain of 1e-3 is an error of sqrt(2e-3) = 0.045 standard errors.
 GAIN_TOLERANCE = 1e-3
@@ -64,7 +64,7 @@ def height_of(fits: Fits, estimates: Floats, starts: list[Floats]) -> Floats:
     if len(held) == size:
         return _with_rounding(fits, estimates[:size])
     if not held:
-        heights = [profile_height(fits, j, estimates[j], fits.theta) for j in reported]
+        heights = [profile_height(fits, j, estimates[j], fits.theta) for j in reported.tolist()]
         return np.min(heights, axis=0) if heights else np.full(estimates.shape[1], np.nan)
     best = np.full(estimates.shape[1], np.nan)
     for start in starts:
@@ -87,9 +87,18 @@ def profile_height(fits: Fits, index: int, values: Floats, start: Floats) -> Flo
     return heights
 
 
+def _off_open_edges(domain: Domain, values: Floats) -> Floats:
+    """An estimate such as a rate of 0 stands for the limit that it is."""
+    on_edge = np.isfinite(values) & (domain.edge_distance(values) == 0)
+    return np.where(on_edge, np.clip(values, *domain.extremes), values)
+
+
 def _with_rounding(fits: Fits, theta: Floats) -> Floats:
     """An estimate on the wall of a support may have rounded to just outside it."""
     heights = np.where(np.isnan(theta).any(axis=0), np.nan, -np.inf)
+    theta = np.array(
+        [_off_open_edges(d, t) for d, t in zip(fits.model.params.values(), theta, strict=True)]
+    )
     ulps = 4 * np.spacing(np.abs(theta).max(axis=0))
     size = len(theta)
     nudges = np.vstack([np.zeros(size), np.eye(size), -np.eye(size), 1 - 2 * np.eye(size)])

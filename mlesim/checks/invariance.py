@@ -164,8 +164,8 @@ def refit_afresh(
         own = np.where(np.isnan(estimates[:size]), fits.theta, estimates[:size])
         continuous = sum(not domain.discrete for domain in model.params.values())
         found = []
-        for kind in [Logarithms, Reciprocals, Mixtures][: min(continuous + 1, 3)]:
-            chart = kind(fits, anchor)
+        charts = [Logarithms(fits, anchor), Reciprocals(fits, anchor), Mixtures(fits, anchor)]
+        for chart in charts[: continuous + 1]:
             theta, height = chart.refit()
             gain, fresh = gains(height, claimed), chart.shown(theta)
             pairs = (Refits(k, values, fresh[k], gain) for k, values in chart.shown(own).items())
@@ -227,7 +227,7 @@ class Invariance(ExactCheck):
             return self.finding(Verdict.inconclusive, why, refits=refits)
         titles = ", ".join(one.title for one, row in zip(found, agreed, strict=True) if row.any())
         reason = (
-            f"On {judged} samples of size {n}, fresh fits in other coordinates ({titles}) reach the "
-            f"log-likelihood of the transformed estimate, to within {tolerance:g}."
+            f"On {judged} samples of size {n}, fresh fits in other coordinates ({titles}) reach "
+            f"the log-likelihood of the transformed estimate, to within {tolerance:g}."
         )
         return self.finding(Verdict.holds, reason, refits=refits)

@@ -72,7 +72,7 @@ def _simulate_small_sizes(ladder: Ladder) -> None:
 
 
 def _open_ladder(case: Case) -> list[int] | Obstacle:
-    """Simulate the first guarded rung and the probe, and return the rungs that may give verdicts."""
+    """Simulate the first guarded rung and the probe, and return the rungs fit for verdicts."""
     ladder, most = case.ladder, case.budget.max_observations
     top = min(case.max_n or most, most // FIRST_REPLICATES)
     sizes = [n for k in range(1, 20) if (n := 100 * 4**k) <= top]
@@ -101,7 +101,9 @@ def _settle(
             return outcomes
         n, count = min(
             (step for steps in wishes for step in steps),
-            key=lambda step: ladder.budget.cost(step.n, int(step.count) - ladder.count(step.n)),
+            key=lambda step: ladder.budget.cost(
+                step.n, int(step.replicates) - ladder.count(step.n)
+            ),
         )
         report(wishes.count([]), f"n = {n:,}, {count:,} replicates")
         ladder.extend(n, int(count))
@@ -177,9 +179,9 @@ def _why_open(rule: Rule, question: Question, outcome: Outcome) -> str:
     state = f"At n = {n:,}, {question.describe(n)}."
     if question.measured(n) is None:
         return state
-    if step is None or step.count > 1e9:
+    if step is None or step.replicates > 1e9:
         return f"{state} No affordable simulation would settle it."
-    count = max(step.count, more(ladder.count(step.n)))
+    count = max(step.replicates, more(ladder.count(step.n)))
     extra = count - ladder.count(step.n)
     fits, observations = ladder.budget.fits + extra, ladder.budget.observations + extra * step.n
     limits = [

@@ -158,8 +158,8 @@ class Maximum(ExactCheck):
         beaten, worst = int(np.sum(rivals.gain > limit)), samples.take(np.array([row]))
         cause = why_lower(case.model, case.estimator, worst, witness, beaten / samples.count)
         reason = (
-            f"On {beaten} of {samples.count} samples of size {samples.n:,}, the estimate is not the "
-            f"maximum (tolerance {limit:g}). On the worst, {shortfall(witness)}. "
+            f"On {beaten} of {samples.count} samples of size {samples.n:,}, the estimate is not "
+            f"the maximum (tolerance {limit:g}). On the worst, {shortfall(witness)}. "
             f"{cause} "
             f"{sample_sentence(witness.sample)}"
         )

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from scipy.special import ndtri
 
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     """Have this many replicates at n."""
 
     n: int
-    count: float
+    replicates: float
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Rule:
         to_hold = Step(n, count * _growth(question, band.above, tolerance - band.lower))
         steer = question.discrepancy(n, Z_STEER)
         if steer is None or steer.lower <= tolerance / 2:
-            return to_hold.count > 2 * count and self._narrows(question, n), to_hold
+            return to_hold.replicates > 2 * count and self._narrows(question, n), to_hold
         if self.ladder.count(n // STRIDE) < FIRST_REPLICATES:
             return False, Step(n // STRIDE, FIRST_REPLICATES)
         floor = self.plateau(question, n, Z_STEER)
@@ -151,7 +151,7 @@ class Rule:
             return False, to_hold
         step = self._to_violate(question, n)
         # Where the smaller n blurs the plateau for long, a higher stride will show it sooner.
-        return step.n < n and step.count > 3 * count, step
+        return step.n < n and step.replicates > 3 * count, step
 
     def _to_violate(self, question: Question, n: int) -> Step:
         """More replicates at whichever end of the stride adds more noise to the plateau."""
@@ -170,7 +170,7 @@ class Rule:
         if top.n == n or here is None or there is None:
             return False
         per_replicate = there.above * math.sqrt(top.count / self.ladder.count(n))
-        return per_replicate < here.above * (n / top.n) ** 0.4
+        return cast(bool, per_replicate < here.above * (n / top.n) ** 0.4)
 
     def _past_failures(self, n: int) -> tuple[bool, Step | None]:
         """Add replicates if the failures may be bad luck; climb if they thin out further up."""

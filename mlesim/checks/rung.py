@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -116,7 +116,7 @@ class Rung:
 
     def kept(self, name: str) -> Bools:
         found = self.estimates
-        return found.success & np.isfinite(found.rows_for("estimate", [name])[0])
+        return cast(Bools, found.success & np.isfinite(found.rows_for("estimate", [name])[0]))
 
 
 def _refitted(influence: Floats, score: Floats, errors: Floats) -> Floats:

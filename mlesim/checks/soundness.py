@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -26,7 +27,7 @@ _MASS_TOLERANCE = 1e-4
 _LEVELS = expit(np.linspace(-11, 11, 67))
 #: The share by which var(U) may differ from the curvature.
 _VARIANCE_TOLERANCE = 0.1
-_MISREADINGS = {
+_MISREADINGS: dict[str, Callable[[Any], Any]] = {
     "1 / {}": np.reciprocal,
     "{} squared": np.square,
     "the square root of {}": np.sqrt,
@@ -56,7 +57,7 @@ class Soundness:
 
 
 def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> Soundness:
-    """Noise alone finds a fault with a chance of at most `alpha`, a third for each test of draws."""
+    """Noise finds a fault with a chance of at most `alpha`, a third for each test of draws."""
     cell = Cell(model, theta, SIZE, seed)
     cell.witness()
     with np.errstate(all="ignore"):
@@ -70,11 +71,11 @@ def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> Soundne
             return Soundness(fault, False, f"{why} Choose a less extreme theta.", excusable=True)
         if fault:
             return Soundness(fault if moving else scaled or fault, score_is_valid=False)
-        if why := why_not_identified(cell, exam.samples):
+        if twin := why_not_identified(cell, exam.samples):
             blocker = (
                 "Theta is not identified, so no estimator can close in on it. Mend that first."
             )
-            return Soundness(Fault("theta is not identified", why), blocker=blocker)
+            return Soundness(Fault("theta is not identified", twin), blocker=blocker)
     return Soundness(scaled, passed=tuple(exam.passed))
 
 
@@ -118,9 +119,10 @@ class _Exam:
             return None
         return Fault(
             "the density is not normalised",
-            f"The density has a total mass of {rule.mass:.6g} at {listed(self.model.named(theta))}, "
-            f"not 1 (tolerance {_MASS_TOLERANCE:g}). Look for a missing normalising constant or "
-            "Jacobian in logpdf, or a `support` that is too wide or too narrow.",
+            f"The density has a total mass of {rule.mass:.6g} at "
+            f"{listed(self.model.named(theta))}, not 1 (tolerance {_MASS_TOLERANCE:g}). Look for a "
+            "missing normalising constant or Jacobian in logpdf, or a `support` that is too wide "
+            "or too narrow.",
         )
 
     def moving_mass(self, scaled: Fault | None) -> Fault | None:
@@ -205,7 +207,7 @@ class _Exam:
                 continue  # The support moves, and takes some of the mean with it.
             ratios = np.minimum(np.exp(logs).mean(axis=0), 30)
             excess = mean_band(ratios - 1, z).times(2 / step**2)
-            # Where a step goes much further than planned, ratios too rare to be drawn hold the mean.
+            # After a step much longer than planned, ratios too rare to be drawn hold the mean.
             if excess.value < 0 and logs.std(axis=1).max() > 2 * step:
                 continue
             if excess.distance_from(0).lower > _VARIANCE_TOLERANCE:

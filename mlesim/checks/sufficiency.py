@@ -62,9 +62,10 @@ class Sufficiency(ExactCheck):
         witness = Witness(pair.first.one(0), estimate, twin=pair.second.one(0))
         how = f"varies by {spread:.3g}" if spread < np.inf else "is infinite at some theta"
         reason = (
-            f"Two samples of size {pair.first.n} have the same estimate, {listed(estimate, 4)}, but "
-            f"the difference of their log-likelihoods {how}, where it would be constant. The data "
-            "say more about theta than the estimate does, so keep them, and prefer profile intervals."
+            f"Two samples of size {pair.first.n} have the same estimate, {listed(estimate, 4)}, "
+            f"but the difference of their log-likelihoods {how}, where it would be constant. The "
+            "data say more about theta than the estimate does, so keep them, and prefer profile "
+            "intervals."
         )
         first, second, code = literal(witness.sample), literal(witness.twin), None
         if first and second:

@@ -29,7 +29,7 @@ _REFERENCE = range(2**40, 2**40 + 16_384)
 
 
 class Theory:
-    """With `trust_score` off, as for a sampler that disagrees with its density, there are no bounds."""
+    """With `trust_score` off, as for a faulty sampler, there are no bounds."""
 
     def __init__(
         self, model: BaseModel, theta: Floats, seed: int, runner: Runner, trust_score: bool = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def movable(values: Floats) -> Bools:
     _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
     if (values == np.rint(values)).all():
         return np.zeros(values.shape, dtype=bool)
-    return (counts[place].reshape(values.shape) == 1) & np.isfinite(values)
+    return cast(Bools, (counts[place].reshape(values.shape) == 1) & np.isfinite(values))
 
 
 class Pool:
@@ -84,7 +85,7 @@ class Pool:
             kept[kept] = (forms[first[kept]] != forms[second[kept]]).any(axis=1)
         elif self.values is not None:  # With two values, only the order can differ.
             kept[kept] = (self.values[first[kept]] != self.values[second[kept]]).any(axis=1)
-        chosen = np.random.default_rng(0).permutation(np.flatnonzero(kept))[:most]
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero(kept))[:most].tolist()
         return [
             Pair(self._one(first[k]), self._one(second[k]), self.theta[:, first[k]], gap[k])
             for k in chosen
@@ -113,7 +114,7 @@ class Pool:
         """Gauss-Newton on the data: the least move of `entries` that brings the estimate back."""
         target, moves = self.theta[:, [first]], np.zeros(len(entries))
         nudges = np.vstack([np.zeros(len(entries)), _NUDGE * np.eye(len(entries))])
-        best = (NEAR, None)
+        best: tuple[float, Samples | None] = (NEAR, None)
         for _ in range(_ROUNDS):
             if len(nudges) > min(self.allowance, self.ladder.budget.room(self.samples.n)):
                 break

@@ -52,6 +52,12 @@ class Finding(Result):
     refits: tuple[Refits, ...] = ()
     twins: tuple[Twins, ...] = ()
 
+    @property
+    def word(self) -> str:
+        """The verdict as it is shown. What does not gate is a plain yes or no."""
+        answers = {} if self.gating else {Verdict.holds: "yes", Verdict.violated: "no"}
+        return answers.get(self.verdict, self.verdict.replace("_", " "))
+
     def sections(self) -> list[str | pd.DataFrame]:
         return [f"{self.name}: {self.verdict}. {self.reason}", *_code(self.reproduce)]
 
@@ -153,12 +159,11 @@ class Verification(Result, Mapping[str, Finding]):
     def sections(self) -> list[str | pd.DataFrame]:
         sections: list[str | pd.DataFrame] = [f"{self.title}\n{self.summary}"]
         for finding in self.ranked:
-            head = f"{finding.name}: {finding.verdict.replace('_', ' ')}"
-            if not finding.gating:
-                fact = "yes" if finding.verdict is Verdict.holds else finding.verdict
-                fact = "no" if finding.verdict is Verdict.violated else fact.replace("_", " ")
-                head = f"{finding.name} (for information, never a failure): {fact}"
-            reason = textwrap.indent(textwrap.fill(finding.reason, TEXT_WIDTH - 2), "  ")
+            aside = "" if finding.gating else " (for information, never a failure)"
+            head = f"{finding.name}{aside}: {finding.word}"
+            reason = textwrap.indent(
+                textwrap.fill(finding.reason, TEXT_WIDTH - 2, break_on_hyphens=False), "  "
+            )
             code = _code(finding.reproduce) if finding.gating else []
             sections.append("\n".join([head, reason, *code]))
         sections.append(

@@ -1,4 +1,4 @@
-"""`verify`: read the arguments, run the checks on one shared simulation, and gather the verdicts."""
+"""`verify`: read the arguments, run the checks on one simulation, and gather the verdicts."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 """A safeguarded Newton climb for a whole batch, which retires each member as it finishes."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -105,7 +106,7 @@ def _iterate(likelihood: Likelihood, active: _Active, done: Climbs, iteration: i
             active.concave,
         )
         done.put(active.place[finished], outcome if finished.all() else outcome.take(finished))
-    return finished
+    return cast(Bools, finished)
 
 
 def _solve(
@@ -137,7 +138,7 @@ def _is_progress(active: _Active, value: Floats, new: Step) -> Bools:
     # Near the top a gain can drown in the value's rounding while the score still shows the way.
     nearer = new.concave & (4 * new.decrement < active.decrement) & (active.decrement < 1e-4)
     progress: Bools = (gain >= -1e-14 * np.abs(value)) | (nearer & (gain > -1e-4))
-    return progress & np.isfinite(value + new.decrement + new.step.sum(axis=0))
+    return cast(Bools, progress & np.isfinite(value + new.decrement + new.step.sum(axis=0)))
 
 
 def _is_needle(
@@ -149,7 +150,7 @@ def _is_needle(
     narrowest = np.maximum(space.resolution(theta) * digits, 1e-60)
     needle = (np.abs(np.diagonal(information).T) * narrowest**2 > n).any(axis=0)
     # No density is below exp(-1000) at its maximum; such a point is on a cliff, not on a peak.
-    return np.logical_and(needle, value > -1000 * n)
+    return cast(Bools, np.logical_and(needle, value > -1000 * n))
 
 
 def _advance(

@@ -23,7 +23,7 @@ from mlesim.results import Result, plain
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlesim.checks.finite_sample import FiniteSampleCheck
+    from mlesim.checks import FiniteSampleCheck
 
 
 def fit(model: BaseModel | str, data: Any, *, column: str | None = None) -> Fit:

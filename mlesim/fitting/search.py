@@ -1,17 +1,18 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
-from enum import Enum, auto
+from typing import cast
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.errors import InputError
 from mlesim.fitting.climbs import Peaks
 from mlesim.fitting.coordinates import Coordinates
-from mlesim.fitting.local import at_known_maxima, climb_from
+from mlesim.fitting.finishing import at_known_maxima
+from mlesim.fitting.local import climb_from
+from mlesim.fitting.rivals import Rivals, rivals_of
 from mlesim.fitting.starts import Starts
 from mlesim.fitting.status import Status
-from mlesim.models import BaseModel, ColumnSamples, Likelihood, Samples
+from mlesim.models import BaseModel, Likelihood, Samples
 
 #: Up to this n, a rival maximum can hide from even a well-started, concave climb.
 _SMALL_SAMPLE = 50
@@ -53,7 +54,13 @@ class Search:
     def _doubtful(self, peaks: Peaks) -> Bools:
         model = self._model
         enumerated = any(domain.discrete for domain in model.params.values())
-        rivals = Rivals.NOWHERE if enumerated else rivals_of(model)
+        rivals = (
+            Rivals.NOWHERE
+            if enumerated
+            else rivals_of(
+                model, lambda samples: Search(model, samples).many_climbs(np.arange(samples.count))
+            )
+        )
         if rivals is not Rivals.ANYWHERE:
             return peaks.status > (Status.OK if rivals is Rivals.AT_EDGES else Status.BOUNDARY)
         # A model's own start was written for the model as declared, not with a parameter fixed.
@@ -82,8 +89,7 @@ class Search:
         values = _values(self.likelihood, way.reshape(size, len(rows), -1), rows)
         summit = self.likelihood.value(top, rows)[:, None]
         here, halfway = values[:, ::2], values[:, 1::2]
-        valleys: Bools = ((halfway < here) | (halfway > summit + 1e-6)).any(axis=1)
-        return valleys
+        return cast(Bools, ((halfway < here) | (halfway > summit + 1e-6)).any(axis=1))
 
     def _thinned(self, rows: Ints, most: int) -> Likelihood:
         return self._model.likelihood(self._model.thinned(self._samples.take(rows), most))
@@ -139,59 +145,6 @@ def _distinct_leaders(peaks: Peaks, group: Ints) -> Ints:
     order = np.lexsort((-height, group))
     new_group = np.diff(group[order], prepend=-1) != 0
     order = order[new_group | ((np.diff(height[order], prepend=0) < -1e-5) & peaks.found[order])]
-    return order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) < 3]
-
-
-class Rivals(Enum):
-    """Where a climb can end other than at the highest maximum."""
-
-    NOWHERE = auto()
-    AT_EDGES = auto()
-    ANYWHERE = auto()
-
-
-def rivals_of(model: BaseModel) -> Rivals:
-    if model.single_peaked is not None:
-        return Rivals.NOWHERE if model.single_peaked else Rivals.ANYWHERE
-    if model.structure is None:
-        return Rivals.ANYWHERE
-    found: Rivals = model.by_structure("rivals", lambda: _look_for_rivals(model))
-    return found
-
-
-def _look_for_rivals(model: BaseModel) -> Rivals:
-    """Whether many climbs agree on samples made to have rival maxima.
-
-    The outcome depends on the model alone, so an estimate still depends on its sample alone.
-    """
-    samples = _awkward_samples(model)
-    if samples is None:
-        return Rivals.ANYWHERE
-    peaks, group = Search(model, samples).many_climbs(np.arange(samples.count))
-    best = peaks.best_of_each(group)
-    lower = peaks.found & (peaks.value < best.value[group] - 1e-5)
-    spike = (peaks.status == Status.NO_MLE) & best.found[group]
-    if best.found.mean() < 0.5 or (spike | (lower & (peaks.status == Status.OK))).any():
-        return Rivals.ANYWHERE
-    return Rivals.AT_EDGES if lower.any() else Rivals.NOWHERE
-
-
-def _awkward_samples(model: BaseModel, count: int = 12) -> ColumnSamples | None:
-    """`count` squared small samples, each pooled from three values of theta."""
-    rng, domains, parts = np.random.default_rng(0), model.params.values(), []
-    for _ in range(count):
-        theta = [d.move(d.centre, rng.normal(scale=0.8 if d.bounded else 2)) for d in domains]
-        try:
-            part = model.draw(rng, np.array(theta), count, len(domains) + 1)
-        except InputError:
-            return None
-        if not isinstance(part, ColumnSamples) or part.shared:
-            return None
-        parts.append(part.columns)
-
-    def pooled(name: str) -> Floats:
-        stack = np.array([part[name] for part in parts])
-        thirds = [stack, np.roll(stack, 1, axis=0)[:, ::-1], np.roll(stack, 5, axis=(0, 1))]
-        return np.concatenate(thirds, axis=2).reshape(count * count, -1)
-
-    return ColumnSamples({name: pooled(name) for name in parts[0]})
+    return cast(
+        Ints, order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) < 3]
+    )

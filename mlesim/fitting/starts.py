@@ -95,7 +95,7 @@ class Starts:
 
     @property
     def plausible_height(self) -> Floats:
-        """A start under this log-likelihood is far off: a normal fit has -log(spread) - 1.8 each."""
+        """A start under this is far off: a normal fit has -log(spread) - 1.8 for each value."""
         return -self._samples.n * (np.log(self._spread) + 3.5)
 
     @cached_property

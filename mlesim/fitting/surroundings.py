@@ -1,6 +1,7 @@
 """What the likelihood does around a point where derivatives alone cannot be trusted."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Surroundings:
         curvature = np.diagonal(information).T
         steps = np.where(curvature > 0, np.minimum(0.1 / np.sqrt(curvature), 0.05), 0.05)
         ratio = self.either_side(steps).sum(axis=0) / (curvature * steps**2)
-        return np.logical_and(curvature > 0, np.abs(ratio - 1) < 0.2)
+        return cast(Bools, np.logical_and(curvature > 0, np.abs(ratio - 1) < 0.2))
 
     def walls(self) -> Bools:
         """Whether the sample is impossible just beyond the point, as below max(x) for a uniform."""
@@ -53,7 +54,9 @@ class Surroundings:
         needle = (tiny > self.likelihood.n) & np.isfinite(tiny)
         out_of_range = np.abs(np.log10(self.space.units(self.theta) / self.space.lengths)) > 305
         found: Bools = (pole | needle | out_of_range).any(axis=0)
-        return (found & (self.value > -1000 * self.likelihood.n)) | (self.value == np.inf)
+        return cast(
+            Bools, (found & (self.value > -1000 * self.likelihood.n)) | (self.value == np.inf)
+        )
 
     def razor(self) -> Bools:
         """Whether the point is on a ridge ten thousand times narrower than the data; (B,)."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
@@ -18,6 +17,7 @@ from mlesim.errors import InputError, suggest
 from mlesim.models.domains import Domain, real, require_domain
 from mlesim.models.likelihood import Likelihood
 from mlesim.models.samples import Samples
+from mlesim.models.signatures import derived_values, wanted_names
 from mlesim.models.symmetry import Symmetry
 
 if TYPE_CHECKING:
@@ -217,12 +217,12 @@ class BaseModel(ABC):
             raise InputError(f"theta must be a dict such as {{{example}}}, not {scenario!r}.")
         for name, value in scenario.items():
             self._require_name(name, {**self.declared, **self.constants})
-            if name in self.declared and name in self.fixed:
-                if not np.array_equal(value, self.fixed[name]):
-                    raise InputError(
-                        f"{name} is fixed at {self.fixed[name]!r} in this model, but theta gives "
-                        f"{value!r}. Leave it out of theta."
-                    )
+            is_fixed = name in self.declared and name in self.fixed
+            if is_fixed and not np.array_equal(value, self.fixed[name]):
+                raise InputError(
+                    f"{name} is fixed at {self.fixed[name]!r} in this model, but theta gives "
+                    f"{value!r}. Leave it out of theta."
+                )
         missing = [name for name in self.params if name not in scenario]
         if missing:
             raise InputError(f"{self.name} needs a value for {', '.join(missing)}.")
@@ -244,7 +244,7 @@ class BaseModel(ABC):
         values: dict[str, Any] = {**self.fixed, **dict(zip(self.params, theta, strict=True))}
         for name, function in self.derived.items():
             arguments = {key: values[key] for key in wanted_names(function, list(values))}
-            values[name] = _derived_values(name, function, arguments, theta.shape[1:])
+            values[name] = derived_values(name, function, arguments, theta.shape[1:])
         return np.array([values[name] for name in self.names])
 
     def jacobian(self, theta: Floats, units: Floats) -> Floats:
@@ -336,35 +336,3 @@ def _source(value: Any, most: int = 1000) -> str:
     if np.ndim(value) == 0:
         return repr(value.item() if isinstance(value, np.generic) else value)
     return repr(np.asarray(value).tolist()) if len(value) <= most else "..."
-
-
-def wanted_names(function: Callable[..., Any], known: list[str], skip: int = 0) -> list[str]:
-    """The names that a user's function asks for, after its first `skip` arguments."""
-    parameters = list(inspect.signature(function).parameters.values())[skip:]
-    named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-    wanted = [p.name for p in named if p.default is p.empty or p.name in known]
-    if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        wanted += [name for name in known if name not in wanted]
-    return wanted
-
-
-def _derived_values(
-    name: str, function: Callable[..., Any], arguments: dict[str, Any], shape: tuple[int, ...]
-) -> Floats:
-    def at(index: tuple[int, ...]) -> float:
-        scalars = {k: v[index] if np.shape(v) == shape else v for k, v in arguments.items()}
-        try:
-            return float(function(**scalars))
-        except (ArithmeticError, ValueError):
-            return np.nan
-        except Exception as error:
-            raise InputError(f"The function for {name} failed: {error!r}.") from error
-
-    with np.errstate(all="ignore"):
-        try:
-            values = np.array(function(**arguments), dtype=float)
-            if values.shape == shape:
-                return values
-        except Exception:  # It takes only scalars, as with math.log or an `if`.
-            pass
-        return np.reshape([at(index) for index in np.ndindex(shape)], shape)

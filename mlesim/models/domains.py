@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,7 +39,7 @@ class Domain:
         if self.values is not None:
             return np.isin(x, self.values)
         if self.circular:  # Both [-pi, pi] and [0, 2 pi], even rounded up; degrees are refused.
-            return np.abs(x) <= 2 * math.pi + 0.02
+            return cast(Bools, np.abs(x) <= 2 * math.pi + 0.02)
         low, high = self.extremes
         inside = (x >= low) & (x <= high)
         if self.low == 0:  # `extremes` keeps clear of subnormal numbers, which are still positive.
@@ -79,7 +80,7 @@ class Domain:
 
     def edge_distance(self, x: ArrayLike) -> Floats:
         x = np.asarray(x, dtype=float)
-        return np.minimum(x - self.low, self.high - x)
+        return cast(Floats, np.minimum(x - self.low, self.high - x))
 
     def difference(self, estimate: ArrayLike, truth: ArrayLike) -> Floats:
         error = np.asarray(estimate, dtype=float) - np.asarray(truth, dtype=float)
@@ -93,8 +94,8 @@ class Domain:
         if self.high == math.inf:
             return np.ones_like(x) if self.low == -math.inf else x - self.low
         if self.low == -math.inf:
-            return self.high - x
-        return (x - self.low) * ((self.high - x) / (self.high - self.low))
+            return cast(Floats, self.high - x)
+        return cast(Floats, (x - self.low) * ((self.high - x) / (self.high - self.low)))
 
     def bend(self, x: Floats) -> Floats | float:
         if self.high == math.inf or self.low == -math.inf:
@@ -114,7 +115,7 @@ class Domain:
         else:
             below, above = x - self.low, self.high - x
             moved = x + below * np.expm1(step) * (above / (above + below * np.exp(step)))
-        return np.minimum(np.maximum(moved, self.interior[0]), self.interior[1])
+        return cast(Floats, np.minimum(np.maximum(moved, self.interior[0]), self.interior[1]))
 
     @property
     def centre(self) -> float:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from mlesim.models.base import BaseModel
 from mlesim.models.domains import Domain
 from mlesim.models.guesses import stacked
 from mlesim.models.likelihood import Likelihood
-from mlesim.models.model import require_signature
 from mlesim.models.samples import ObjectSamples, Samples
+from mlesim.models.signatures import require_signature
 
 
 class JointModel(BaseModel):
@@ -114,7 +114,7 @@ class _JointLikelihood(Likelihood):
                 values[k] = self._one(
                     chosen[k], dict(zip(names, theta[:, k], strict=True), **fixed)
                 )
-        return np.fmax(values, -np.inf)
+        return cast(Floats, np.fmax(values, -np.inf))
 
     def _one(self, row: int, arguments: dict[str, Any]) -> float:
         if row not in self._copies:
@@ -141,13 +141,17 @@ def _length(data: Any) -> int:
     """The number of rows; for a dict or a tuple of arrays, that of the longest."""
     if isinstance(data, Mapping | tuple):
         parts = data.values() if isinstance(data, Mapping) else data
-        lengths = [len(part) for part in parts if np.iterable(part) and not isinstance(part, str)]
+        lengths = [len(part) for part in parts if _has_rows(part)]
         if lengths:
             return max(lengths)
     try:
         return len(data)
     except TypeError:
         return 1
+
+
+def _has_rows(part: Any) -> bool:
+    return np.iterable(part) and not isinstance(part, str)
 
 
 def _has_nan(data: Any) -> bool:

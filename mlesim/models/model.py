@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from mlesim.arrays import Bools, Floats
 from mlesim.calculus import Formula, Path
 from mlesim.errors import InputError
-from mlesim.models.base import BaseModel, wanted_names
+from mlesim.models.base import BaseModel
 from mlesim.models.domains import Domain, real, require_domain
 from mlesim.models.guesses import apply_to_rows, takes_batches
 from mlesim.models.likelihood import SumLikelihood
 from mlesim.models.reading import column_names, find_column, is_table, numeric_column
 from mlesim.models.samples import ColumnSamples, Samples, spread_rows
+from mlesim.models.signatures import require_signature, wanted_names
 from mlesim.models.symmetry import Symmetry, find_symmetry
 
 if TYPE_CHECKING:
@@ -29,8 +30,11 @@ def example_values(domain: Domain) -> Floats:
     if domain.values is not None:
         return np.resize(domain.values, 5)
     if domain.integer:
-        return np.minimum(
-            max(domain.low, min(0, domain.high - 7)) + np.array([1, 0, 2, 7, 3.0]), domain.high
+        return cast(
+            Floats,
+            np.minimum(
+                max(domain.low, min(0, domain.high - 7)) + np.array([1, 0, 2, 7, 3.0]), domain.high
+            ),
         )
     return domain.move(domain.centre, np.array([0.3, -0.8, 1.1, -0.2, 0.65]))
 
@@ -162,7 +166,7 @@ class Model(BaseModel):
     def _guess(self, function: Callable[..., Any], samples: Samples) -> Floats:
         columns, names = self.columns(samples), list(self.declared)
         wanted = wanted_names(function, list(self.fixed), skip=1)
-        known = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
+        known: dict[str, Any] = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
 
         def is_batched() -> bool:
             x = np.random.default_rng(0).choice(example_values(self.support), size=(4, 9))
@@ -177,7 +181,7 @@ class Model(BaseModel):
         return ColumnSamples(self.columns(samples)).thinned(most)
 
     def admits(self, samples: Samples) -> Bools:
-        return self.support.contains(self.columns(samples)[self.response]).all(axis=1)
+        return cast(Bools, self.support.contains(self.columns(samples)[self.response]).all(axis=1))
 
     # Data, simulated and real.
 
@@ -210,10 +214,8 @@ class Model(BaseModel):
                 np.vstack(list(known.values())), axis=1, return_inverse=True
             )
             for k, column in enumerate(distinct.T):
-                model = self.remembered(
-                    tuple(column),
-                    lambda c=column: self.fix(**dict(zip(known, c, strict=True))).prepared(),
-                )
+                row = dict(zip(known, column, strict=True))
+                model = self.remembered(tuple(column), partial(self._at_row, row))
                 values[:, group == k] = model.draw(
                     rng, theta, replicates, (group == k).sum()
                 ).values
@@ -221,6 +223,9 @@ class Model(BaseModel):
             tiled = {name: np.tile(column[0], replicates) for name, column in known.items()}
             values = self.draw_values(rng, replicates * n, theta, tiled).reshape(replicates, n)
         return ColumnSamples({self.response: values, **known}, frozenset(known))
+
+    def _at_row(self, row: Mapping[str, float]) -> Model:
+        return self.fix(**row).prepared()
 
     def draw_values(
         self, rng: np.random.Generator, size: int, theta: Floats, varying: Mapping[str, Floats]
@@ -290,15 +295,3 @@ class Model(BaseModel):
             return self
         columns = self.columns(samples)
         return self.fix(**{name: columns[name][0] for name in self.row_constants})
-
-
-def require_signature(role: str, function: Any, leading: list[str], names: list[str]) -> None:
-    form = f"{role}({', '.join([*leading, *names])})"
-    if not callable(function):
-        raise InputError(f"{role} must be a function, {form}, not {function!r}.")
-    try:
-        inspect.signature(function).bind(*leading, **dict.fromkeys(names))
-    except TypeError as error:
-        raise InputError(f"{role} must have the form {form}, but: {error}.") from None
-    except ValueError:  # A built-in function with no signature to inspect.
-        return

@@ -70,7 +70,7 @@ def _floats(values: Any, label: str) -> Floats:
     if isinstance(values, str | bytes) or values is None:
         raise InputError(f"{label} must be numbers, not {values!r}. Read a file with pandas first.")
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     array = np.atleast_1d(np.asarray(values, dtype=object if _is_ragged(values) else None))
     if array.dtype.kind in "cmM":
         raise InputError(f"{label} has the type {array.dtype}; convert it to real numbers.")

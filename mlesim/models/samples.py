@@ -107,7 +107,7 @@ class ColumnSamples(Samples):
         return self if self.n <= most else self.at_rows(spread_rows(self.n, most))
 
     def _followed_by(self, others: Sequence[ColumnSamples]) -> Self:
-        parts = [self, *others]
+        parts: list[ColumnSamples] = [self, *others]
         columns = {
             name: column
             if self._is_shared(name)
@@ -154,7 +154,7 @@ class ObjectSamples(Samples):
         return numbers
 
     def _followed_by(self, others: Sequence[ObjectSamples]) -> Self:
-        return replace(self, items=[item for part in (self, *others) for item in part.items])
+        return replace(self, items=self.items + [item for part in others for item in part.items])
 
 
 def spread_rows(available: int, wanted: int) -> Ints:

@@ -8,6 +8,7 @@ in the powers and offsets. A change of origin gives another, with dl/dx and 0.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -97,7 +98,9 @@ def _slope(
 ) -> Floats:
     up, down = points.copy(), points.copy()
     up[j], down[j] = domain.move(points[j], 1e-6), domain.move(points[j], -1e-6)
-    return (log_density(up[0], up[1:]) - log_density(down[0], down[1:])) / (up[j] - down[j])
+    return cast(
+        Floats, (log_density(up[0], up[1:]) - log_density(down[0], down[1:])) / (up[j] - down[j])
+    )
 
 
 def _halves(terms: Floats, target: Floats) -> Floats | None:

@@ -19,9 +19,8 @@ _SIGNS = {"holds": "\u2713", "violated": "\u2715", "inconclusive": "?", "not_app
 def mark_of(finding: Finding) -> Mark:
     verdict = finding.verdict.value
     if finding.gating:
-        return Mark(verdict.replace("_", " "), _SIGNS[verdict], verdict)
-    answer = {"holds": "yes", "violated": "no"}.get(verdict, verdict.replace("_", " "))
-    return Mark(answer, "\u2022", "fact")
+        return Mark(finding.word, _SIGNS[verdict], verdict)
+    return Mark(finding.word, "\u2022", "fact")
 
 
 def overall_tone(check: Verification) -> str:

@@ -121,7 +121,7 @@ class Processes(_Remote):
             self._failed = True
             if job.holds_gil:
                 warnings.warn(
-                    f"The work runs on one core, since it cannot be sent to other processes: {error!r}",
+                    f"The work runs on one core, as it cannot go to other processes: {error!r}",
                     stacklevel=2,
                 )
             return 0

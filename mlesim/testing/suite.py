@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from filelock import FileLock
 from hypothesis.strategies import SearchStrategy
@@ -116,7 +116,7 @@ def parametrize_with_checks(
             )
             for name in names
         ]
-        return pytest.mark.parametrize("check", cases)(test)
+        return cast(Test, pytest.mark.parametrize("check", cases)(test))
 
     return decorate
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ class Trial:
         tolerance: float,
         **options: float,
     ) -> None:
-        if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+        if not (isinstance(tolerance, int | float) and 0 < tolerance < math.inf):
             raise InputError(f"tolerance must be a positive number, not {tolerance!r}.")
         self.model = resolve(model).prepared()
         self.samples, self.estimator = self.model.read(data), as_estimator(estimator, self.model)

@@ -8,7 +8,16 @@ from scipy import optimize, special
 import mlesim
 from mlesim import models, verify
 
-GATING = "model maximum unbiasedness efficiency normality consistency invariance coverage".split()
+GATING = [
+    "model",
+    "maximum",
+    "unbiasedness",
+    "efficiency",
+    "normality",
+    "consistency",
+    "invariance",
+    "coverage",
+]
 LIMITS = ["unbiasedness", "efficiency", "normality", "consistency", "coverage"]
 GAMMA = {"shape": 2, "scale": 3}
 NORMAL_MEAN = models.normal.fix(sigma=1)

@@ -62,7 +62,7 @@ class CensoredModel(BaseModel):
 
     def fix(self, **values: Any) -> Self:
         times = values.pop("at") if callable(values.get("at")) else None
-        if np.ndim(values.get("below")) or isinstance(values.get("below"), str):
+        if np.ndim(values.get("below", 0)) or isinstance(values.get("below"), str):
             raise InputError(f"below must be one number, not {values['below']!r}.")
         model = super().fix(**values)
         if times is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class Scheme:
     @property
     def _ends(self) -> Floats:
         limit = [self.below] if self.below > -np.inf else []
-        return np.r_[-np.inf, limit, self.visits[self.visits > self.below], np.inf]
+        return cast(Floats, np.r_[-np.inf, limit, self.visits[self.visits > self.below], np.inf])
 
     def typical_times(self) -> tuple[Floats, Floats]:
         """A few censoring times, and their probabilities."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class NumericalSurvival:
         def log_terms(distance: Floats) -> Floats:
             squeeze = 1 / (1 + distance / room)  # Takes (0, inf) onto the way to a finite end.
             at = end + (x - end) * squeeze if np.isfinite(end) else x + np.sign(end) * distance
-            return self._log_density(at, theta) + 2 * np.log(squeeze)
+            return cast(Floats, self._log_density(at, theta) + 2 * np.log(squeeze))
 
         # The scale moves with theta only in rare steps, so differences in theta stay smooth.
         probes = _PROBES * np.where(x == 0, 1, np.abs(x))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class ScoreLaw(ABC):
     mean: Floats
     information: Floats
     curvature: Floats
-    #: For each coordinate: E[U] = 0 with a positive variance; that variance is finite; so is E|U|^3.
+    #: By coordinate: E[U] = 0 with a positive variance; that variance is finite; so is E|U|^3.
     regular: Bools
     finite: Bools
     light: Bools
@@ -62,7 +63,7 @@ class ScoreLaw(ABC):
 
 
 class WeightedScores(ScoreLaw):
-    """`likelihood` has one sample for each weight, and each sample counts as `size` observations."""
+    """`likelihood` has one sample for each weight, and each counts as `size` observations."""
 
     def __init__(self, likelihood: Likelihood, theta: Floats, weights: Floats, size: int) -> None:
         self._likelihood, self._theta, self._size = likelihood, theta, size
@@ -158,7 +159,7 @@ class IntegratedScores(WeightedScores):
         domains = self._likelihood.domains
         allowed = np.all([d.contains(t) for d, t in zip(domains, points, strict=True)], axis=0)
         impossible = self._likelihood.value(points, np.full(2 * size, row)) == -np.inf
-        return np.any((impossible & allowed).reshape(2, size), axis=0)
+        return cast(Bools, np.any((impossible & allowed).reshape(2, size), axis=0))
 
 
 class SimulatedScores(WeightedScores):
@@ -215,7 +216,7 @@ def _steps(likelihood: Likelihood, theta: Floats, weights: Floats) -> Floats:
         factor = np.where(change > 0.7, 1 / 64, np.minimum(0.1 / change, 64))
         better = np.minimum(steps * factor, longest)
         if (np.abs(np.log(better / steps)) < 1).all():
-            return better
+            return cast(Floats, better)
         steps = better
     return np.where((change > 0) & (change <= 0.7), steps, first)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class ScoreMoments:
     mean: Floats
     information: Floats
     curvature: Floats
-    #: E[U] = 0 with a finite, positive variance, and the parameter moves no steep end of the support.
+    #: E[U] = 0 with a finite, positive variance, and no steep end of the support moves.
     regular: Bools
     #: Whether these come from quadrature, and not from simulation.
     exact: bool
@@ -67,7 +67,10 @@ def score_law(model: BaseModel, theta: Floats, n: int | None = None) -> ScoreLaw
             law = model.remembered((*key, n), lambda: own.score_law(at, n))
         else:
             law = model.remembered(key, lambda: _integrated(smooth, at))
-        return law or model.remembered((*key, n), lambda: simulated(smooth, at, n or _USUAL_N))
+        return cast(
+            ScoreLaw | None,
+            law or model.remembered((*key, n), lambda: simulated(smooth, at, n or _USUAL_N)),
+        )
 
 
 def _integrated(model: BaseModel, theta: Floats) -> ScoreLaw | None:
@@ -98,7 +101,7 @@ def score_moments(model: BaseModel, theta: Floats, n: int | None = None) -> Scor
     if law is not None:
         live = _continuous(model)
         pairs = np.ix_(live, live)
-        dual = np.linalg.inv(law.basis)  # Its transpose takes a score in phi to one in theta.
+        dual = _dual(law)
         units[live] = _units(law, dual)
         dual, basis = dual * units[live], law.basis / units[live, None]
         mean[live], regular[live] = law.mean @ dual, law.regular
@@ -129,7 +132,7 @@ def information_matrix(model: BaseModel, theta: Floats) -> Floats:
     """E[U U'] for one observation: inf where it diverges, NaN for a `choice` parameter."""
     matrix, law = np.full((len(theta), len(theta)), np.nan), score_law(model, theta)
     if law is not None:
-        dual, live = np.linalg.inv(law.basis), _continuous(model)
+        dual, live = _dual(law), _continuous(model)
         own = dual.T @ law.information @ dual
         own[np.outer(~law.finite, ~law.finite)] = np.nan
         own[~law.finite, ~law.finite] = np.inf
@@ -172,6 +175,11 @@ def _continuous(model: BaseModel) -> Bools:
     return np.array([not domain.discrete for domain in model.params.values()])
 
 
+def _dual(law: ScoreLaw) -> Floats:
+    """Its transpose takes a score in phi to one in theta."""
+    return np.asarray(np.linalg.inv(law.basis), dtype=float)
+
+
 def _units(law: ScoreLaw, dual: Floats) -> Floats:
     size = np.abs(dual).max(axis=0)  # Divided out first, to keep extreme scales in range.
     variance = ((law.information @ (dual / size)) * (dual / size)).sum(axis=0)
@@ -182,7 +190,7 @@ def _units(law: ScoreLaw, dual: Floats) -> Floats:
 def _slopes(model: BaseModel, theta: Floats, law: ScoreLaw) -> tuple[Floats, Bools]:
     """Each quantity's gradient in phi, and whether it rests on regular, identified directions."""
     live, units = _continuous(model), np.ones(len(theta))
-    units[live] = _units(law, np.linalg.inv(law.basis))
+    units[live] = _units(law, _dual(law))
     slopes = model.jacobian(theta[:, None], units[:, None])[:, :, 0]
     on_choice = (slopes[:, ~live] != 0).any(axis=1)
     slopes = slopes[:, live] @ (law.basis / units[live, None])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -126,7 +127,7 @@ class Law:
         return line if self._members is None else self._members[line.astype(np.intp)]
 
     def _log_density(self, line: Floats) -> Floats:
-        """Finite or -inf. The ends of a continuum and its poles count as holes, for tails to fill."""
+        """Finite or -inf. A continuum's ends and poles count as holes, for tails to fill."""
         low, high = self._line.extremes if self._line.integer else self._line.interior
         inside = (line >= low) & (line <= high)
         log = np.full(line.shape, -np.inf)
@@ -174,7 +175,7 @@ class Law:
 
     @cached_property
     def _extremes(self) -> tuple[float, float]:
-        """The range of draws, which must not round onto an end where the density is 0 or infinite."""
+        """The range of draws, which must not round onto a zero or a pole of the density."""
         panels, spans = self._integral.panels, [tail.span for tail in self.tails]
         low = min([panels.low[0], *(span[0] for span in spans)])
         high = max([panels.high[-1], *(span[1] for span in spans)])
@@ -204,4 +205,6 @@ def _integral(log_density: LogDensity, grid: Survey, hints: Floats, breaks: Floa
 
 def _approach(tail: Tail) -> Floats:
     """Edges that close in on a tail geometrically, as a score that is singular there needs."""
-    return np.r_[tail.origin, tail.origin + tail.offset * RUNG ** np.arange(tail.rungs)]
+    return cast(
+        Floats, np.r_[tail.origin, tail.origin + tail.offset * RUNG ** np.arange(tail.rungs)]
+    )

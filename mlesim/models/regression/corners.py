@@ -1,6 +1,7 @@
 """Regressions whose maximum is at a corner, where a climb stalls and a linear program is exact."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def _ceiling(design: Floats, heights: Floats) -> Floats:
     """The coefficients of the plane above all the heights that is lowest on average."""
     from scipy.optimize import linprog
 
-    tight = {"primal_feasibility_tolerance": 1e-10}
+    tight: Any = {"primal_feasibility_tolerance": 1e-10}
     lowest = linprog(
         design.mean(axis=0), -design, -heights - _MARGIN, bounds=(None, None), options=tight
     )

@@ -73,7 +73,7 @@ class Design:
 
     @cached_property
     def lengths(self) -> Floats:
-        """For each coefficient, a step that moves no predictor by more than 1 if the rest adjust."""
+        """A step of each coefficient that moves no predictor by over 1, if the rest adjust."""
         inverse = np.linalg.inv(self.triangle)
         size = np.abs(inverse).max(axis=1, keepdims=True)
         largest = np.zeros(len(inverse))
@@ -92,7 +92,7 @@ def _require_independent(triangle: Floats, names: Sequence[str]) -> None:
         return
     j = int(dependent[0])
     shares = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) * sizes[:j]
-    others = [names[k] for k in np.flatnonzero(shares > 1e-7 * sizes[j])]
+    others = [names[k] for k in np.flatnonzero(shares > 1e-7 * sizes[j]).tolist()]
     if not others:
         raise InputError(f"The term {names[j]} is 0 in every row. Take it out of the formula.")
     raise InputError(

@@ -5,6 +5,7 @@ One row's moments are smooth functions of its predictor, so they are interpolate
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -119,7 +120,7 @@ class RowMoments:
             degree *= 2
 
     def moments(self, rows: Ints, orders: tuple[int, ...]) -> list[Floats]:
-        """The leading moments, which have these tensor orders, for distinct `rows` on a last axis."""
+        """The leading moments, of these tensor orders, for distinct `rows` on a last axis."""
         size = len(self.units)
         ends = np.cumsum([size**order for order in orders])
         flat, place = np.zeros((ends[-1], len(rows))), np.full(self.rows, -1)
@@ -141,7 +142,7 @@ class RowMoments:
         """Whether each local parameter has it in every row that brings any information."""
         sizes = np.array([np.diag(w.information) / np.diag(w.basis) ** 2 for w in self._laws])
         has = np.array([getattr(law, quality) for law in self._laws])
-        return np.all(has | (sizes < 1e-8 * sizes.max(axis=0)), axis=0)
+        return cast(Bools, np.all(has | (sizes < 1e-8 * sizes.max(axis=0)), axis=0))
 
 
 class RegressionScores(ScoreLaw):

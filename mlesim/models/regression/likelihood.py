@@ -20,7 +20,7 @@ _CACHED = 1 << 16
 
 
 def weighted_sums(basis: Floats, score: Floats, hessian: Floats) -> tuple[Floats, Floats]:
-    """From (k, B, n) and (k, k, B, n) in (predictor, others) to (B, m) and (B, m, m) in (basis, others)."""
+    """From (k, B, n) and (k, k, B, n) in (predictor, others), to (B, m) and (B, m, m)."""
     size, (local, count, n) = len(basis), score.shape
     products = np.zeros((count, size + local, size))
     step = max(_CACHED // (size + local), 4 * size)
@@ -39,7 +39,7 @@ def weighted_sums(basis: Floats, score: Floats, hessian: Floats) -> tuple[Floats
 
 
 class RegressionLikelihood(Likelihood):
-    """The predictor is `(triangle @ coefficients) @ basis + offset`; the coefficients come first."""
+    """The predictor is `(triangle @ coefficients) @ basis + offset`. Coefficients come first."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class RegressionLikelihood(Likelihood):
         return values
 
     def _directions(self, units: Floats) -> tuple[Floats, Floats]:
-        """The row model's units, (k, B), and each direction in those units, (B, basis + others, p)."""
+        """The row model's units, (k, B), and each direction in them, (B, basis + others, p)."""
         size, length = self._size, len(self._basis)
         moves = units if units.ndim == 3 else np.eye(len(units))[..., None] * units
         moves = np.ascontiguousarray(moves.transpose(2, 0, 1))

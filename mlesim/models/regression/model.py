@@ -201,9 +201,9 @@ class RegressionModel(BaseModel):
         return theta
 
     def require_solvable(self) -> None:
-        """Covariates on a steep end of the support put the maximum where a climb cannot reach it."""
+        """Covariates on a steep end of the support put the maximum out of a climb's reach."""
         row = self.row.family if isinstance(self.row, CensoredModel) else self.row
-        if self.link.solver and row is self.row or row.support.discrete or self.link.added:
+        if (self.link.solver and row is self.row) or row.support.discrete or self.link.added:
             return
         if any(name not in row.fixed for name in row.constants):
             return

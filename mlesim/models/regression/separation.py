@@ -1,6 +1,6 @@
 """Separation: a direction in which the coefficients can run off while every row fits no worse."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,9 +55,10 @@ def _most_separated(signed: Floats) -> tuple[Floats, Bools]:
 
     count, size = signed.shape
     # Each row earns up to 1 for its margin. Since d may be stretched, all that can earn 1 do.
+    margins: Any = sparse.hstack([sparse.csr_array(-signed), sparse.eye_array(count)])
     solution = optimize.linprog(
         np.r_[np.zeros(size), -np.ones(count)],
-        A_ub=sparse.hstack([sparse.csr_array(-signed), sparse.eye_array(count)]),
+        A_ub=margins,
         b_ub=np.zeros(count),
         bounds=[(-1 / _ZERO**0.5, 1 / _ZERO**0.5)] * size + [(0, 1)] * count,
     )

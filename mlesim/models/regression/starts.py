@@ -57,7 +57,7 @@ def _pooled(family: Model, link: Link, samples: ColumnSamples) -> dict[str, Floa
     if guess is None:
         guess = np.full((len(family.params), samples.count), np.nan)
     values = dict(zip(family.params, guess, strict=True))
-    numbers = {name: float(np.mean(value)) for name, value in family.fixed.items()}
+    numbers = {name: float(np.asarray(value).mean()) for name, value in family.fixed.items()}
     return values | dict(link.predictor(numbers | values))
 
 

@@ -4,6 +4,7 @@ SciPy's public methods cannot be traced, and cost 50 microseconds a call. Its st
 (`_logpdf` and so on, which subclasses override) often can, and are used where they agree.
 """
 
+import operator
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -89,9 +90,9 @@ class Function:
         z = (x - theta["loc"]) / scale
         low, high = self.distribution._get_support(*shapes)
         inside = True
-        for end, within in ((low, lambda: z >= low), (high, lambda: z <= high)):
+        for end, within in ((low, operator.ge), (high, operator.le)):
             if isinstance(end, Node) or np.isfinite(end).any():
-                inside = inside & within()
+                inside = inside & within(z, end)
         if not traced or self.constrained:
             inside = inside & (self.distribution._argcheck(*shapes) != 0)
         if not traced and not (np.all(inside & (scale > 0)) and np.isfinite(z).all()):

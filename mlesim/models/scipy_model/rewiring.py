@@ -26,7 +26,8 @@ class Rewired:
 
 
 def _rewired(function: FunctionType) -> FunctionType:
-    names = dict(function.__globals__, xpx=SimpleNamespace(apply_where=_either), _lazywhere=_either)
+    stand_ins = {"xpx": SimpleNamespace(apply_where=_either), "_lazywhere": _either}
+    names: dict[str, Any] = function.__globals__ | stand_ins
     for name in names.keys() & function.__code__.co_names:
         if hasattr(names[name], "_argcheck"):  # One distribution often calls another.
             names[name] = Rewired(names[name])

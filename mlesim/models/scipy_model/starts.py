@@ -40,7 +40,7 @@ def best_start(
     start = {name: np.full(len(x), np.nan) for name in (*logpdf.shapes, "loc", "scale")}
     for shapes, ends, quantiles in candidates:
         loc, scale = _line(ordered, quantiles, ends, fixed)
-        theta = {**shapes, "loc": loc, "scale": scale}
+        theta: dict[str, Any] = {**shapes, "loc": loc, "scale": scale}
         columns = {name: np.reshape(value, (-1, 1)) for name, value in theta.items()}
         value = (logpdf(ordered, **columns) * weights).sum(axis=1)
         better = (value > best) & (value < np.inf)

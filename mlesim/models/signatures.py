@@ -1,0 +1,54 @@
+"""Call a user's functions with the names that they ask for."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mlesim.arrays import Floats
+from mlesim.errors import InputError
+
+
+def wanted_names(function: Callable[..., Any], known: list[str], skip: int = 0) -> list[str]:
+    """The names that a user's function asks for, after its first `skip` arguments."""
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    wanted = [p.name for p in named if p.default is p.empty or p.name in known]
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        wanted += [name for name in known if name not in wanted]
+    return wanted
+
+
+def derived_values(
+    name: str, function: Callable[..., Any], arguments: dict[str, Any], shape: tuple[int, ...]
+) -> Floats:
+    def at(index: tuple[int, ...]) -> float:
+        scalars = {k: v[index] if np.shape(v) == shape else v for k, v in arguments.items()}
+        try:
+            return float(function(**scalars))
+        except (ArithmeticError, ValueError):
+            return np.nan
+        except Exception as error:
+            raise InputError(f"The function for {name} failed: {error!r}.") from error
+
+    with np.errstate(all="ignore"):
+        try:
+            values = np.array(function(**arguments), dtype=float)
+            if values.shape == shape:
+                return values
+        except Exception:  # It takes only scalars, as with math.log or an `if`.
+            pass
+        return np.reshape([at(index) for index in np.ndindex(shape)], shape)
+
+
+def require_signature(role: str, function: Any, leading: list[str], names: list[str]) -> None:
+    form = f"{role}({', '.join([*leading, *names])})"
+    if not callable(function):
+        raise InputError(f"{role} must be a function, {form}, not {function!r}.")
+    try:
+        inspect.signature(function).bind(*leading, **dict.fromkeys(names))
+    except TypeError as error:
+        raise InputError(f"{role} must have the form {form}, but: {error}.") from None
+    except ValueError:  # A built-in function with no signature to inspect.
+        return
