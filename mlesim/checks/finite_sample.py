@@ -27,10 +27,10 @@ _COVERAGE_TOLERANCE = Coverage.tolerance
 #: In standard deviations. It lifts one tail from 0.025 to Phi(-1.96 + 0.2) = 0.039.
 _BIAS_TOLERANCE = 0.2
 _MOST_FAILURES = 0.01
-#: A coverage of 95% is then known to 0.0034, under a quarter of its tolerance.
-_REPLICATES, _FEWEST_REPLICATES = 4000, 100
-#: Observations at one size. Without a compiled likelihood they cost a hundred times as much.
-_OBSERVATIONS, _UNCOMPILED_OBSERVATIONS = 20_000_000, 400_000
+#: The most replicates, which give a coverage of 95% to within 0.0022, and the observations at one
+#: size. A likelihood that is not compiled costs a hundred times as much.
+_BUDGET, _UNCOMPILED_BUDGET = (10_000, 20_000_000), (500, 400_000)
+_FEWEST_REPLICATES = 100
 _MEASURES = ("bias", "empirical_se", "coverage", "miss_low", "miss_high", "failure_rate")
 
 
@@ -85,18 +85,13 @@ def check_fit(
     level = probability("level", level)
     if not fit.success:
         raise InputError(f"This fit has no finite estimate to simulate from. {fit.message}")
-    most = _OBSERVATIONS if fit.path.compiled else _UNCOMPILED_OBSERVATIONS
-    count = (
-        max(
-            min(_REPLICATES if fit.path.compiled else _REPLICATES // 8, most // fit.n),
-            _FEWEST_REPLICATES,
-        )
-        if replicates is None
-        else whole_number("replicates", replicates, _FEWEST_REPLICATES)
-    )
+    usual, observations = _BUDGET if fit.path.compiled else _UNCOMPILED_BUDGET
+    count = max(min(usual, observations // fit.n), _FEWEST_REPLICATES)
+    if replicates is not None:
+        count = whole_number("replicates", replicates, _FEWEST_REPLICATES)
     histories: dict[tuple[str, str], _History] = defaultdict(dict)
 
-    def run(n: int, methods: list[str]) -> Study:
+    def run(n: int, count: int, methods: list[str]) -> Study:
         study = simulate(
             fit.model,
             fit.theta,
@@ -112,9 +107,12 @@ def check_fit(
             histories[key][n] = reading
         return study
 
-    study, n = run(fit.n, list(METHODS)), fit.n
-    while (methods := _unsettled(histories)) and count * (n := rounded_up(2 * n)) <= most:
-        run(n, methods)
+    study, n = run(fit.n, count, list(METHODS)), fit.n
+    # With fewer replicates than a fifth of the usual, noise would pass for "enough".
+    while (methods := _unsettled(histories)) and (
+        n := rounded_up(2 * n)
+    ) * usual / 5 <= observations:
+        run(n, min(usual, observations // n), methods)
     return _result(fit, study, histories)
 
 
@@ -162,14 +160,16 @@ def _result(
             bias = (*own.measures["bias"], own["empirical_se"], enough == fit.n, enough)
             biases.append(BiasAtN(name, fit.params[name], *bias))
             points = {n: reading.standardised_bias for n, reading in history.items()}
-            curves.append(_curve("bias", name, points, study, 0.0, _BIAS_TOLERANCE))
+            curves.append(_curve("bias", name, points, history, 0.0, _BIAS_TOLERANCE))
         if _has_interval(history):
             enough = _enough(history, _Reading.interval_is_fine)
             shares = (*own.measures["coverage"], own["miss_low"], own["miss_high"])
             intervals.append(IntervalAtN(name, method, *shares, enough == fit.n, enough))
             points = {n: reading.measures["coverage"] for n, reading in history.items()}
             curves.append(
-                _curve(f"coverage_{method}", name, points, study, study.level, _COVERAGE_TOLERANCE)
+                _curve(
+                    f"coverage_{method}", name, points, history, study.level, _COVERAGE_TOLERANCE
+                )
             )
     intervals.sort(key=lambda row: fit.model.names.index(row.name))
     failures = next(iter(histories.values()))[fit.n]["failure_rate"]
@@ -194,11 +194,11 @@ def _curve(
     measure: str,
     name: str,
     points: Mapping[int, tuple[float, float]],
-    study: Study,
+    history: _History,
     target: float,
     tolerance: float,
 ) -> Curve:
     bands = {n: (x, x - Z_HOLDS * mcse, x + Z_HOLDS * mcse) for n, (x, mcse) in points.items()}
-    counts = dict.fromkeys(points, study.replicates)
+    counts = {n: reading.replicates for n, reading in history.items()}
     label = f"{measure.partition('_')[0]} of {name}"
     return Curve.of(measure, name, label, bands, counts, target=target, tolerance=tolerance)

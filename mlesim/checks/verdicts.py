@@ -141,7 +141,7 @@ class Verification(Result, Mapping[str, Finding]):
         """The outcome in a sentence or two."""
         if self.ok:
             idle = ", ".join(finding.name for finding in self.gating(Verdict.not_applicable))
-            return "Every gating property holds" + (
+            return "Every required property holds" + (
                 f", or does not apply ({idle})." if idle else "."
             )
         return " ".join(

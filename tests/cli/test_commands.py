@@ -79,13 +79,16 @@ def test_json_stands_alone_whatever_the_estimator_prints(folder):
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_progress_bar(monkeypatch):
     leader, follower = os.openpty()
-    os.set_blocking(leader, False)
     monkeypatch.setenv("TERM", "xterm")
     with open(follower, "w", encoding="utf-8") as terminal, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", terminal)
         with Console(sys.stdout, False, None).progress() as progress:
             progress(1, 2, "[n = 100]")
-        assert "[n = 100]" in os.read(leader, 65536).decode()
+        print("END", file=terminal, flush=True)
+        shown = b""
+        while b"END" not in shown:
+            shown += os.read(leader, 65536)
+    assert b"[n = 100]" in shown
     os.close(leader)
 
 

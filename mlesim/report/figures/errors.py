@@ -45,7 +45,7 @@ def _standardised(errors: Errors) -> tuple[Floats, bool]:
     """The errors over their standard deviation, or over its robust twin where outliers rule it."""
     robust = np.ptp(np.quantile(errors.errors, [0.25, 0.75])) / _NORMAL_IQR
     wild = bool(robust > 0 and not errors.sd < 2.5 * robust)
-    return errors.errors / (robust if wild else errors.sd), wild
+    return errors.errors / (robust if wild else errors.sd or errors.errors.std()), wild
 
 
 def _varying(ladder: Sequence[Errors], most: int) -> list[Errors]:

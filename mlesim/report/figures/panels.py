@@ -53,7 +53,6 @@ def png(figure: Figure, dpi: int = DOTS_PER_INCH) -> bytes:
 def panel_png(panel: Panel) -> bytes:
     """One panel alone. Its margins are measured once, at half the cost of a constrained layout."""
     figure = Figure(PANEL_INCHES, DOTS_PER_INCH, facecolor="white")
-    figure.set_layout_engine("none")
     figure.set_layout_engine(None)
     renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
     ax = figure.add_axes((0.16, 0.25, 0.78, 0.6))
