@@ -1,9 +1,6 @@
-"""How time and memory grow with a study's size, and what a second core gives.
+"""How time and memory grow with a study's size: python benchmarks/scale.py
 
-    python benchmarks/scale.py [size] [cores] [table]
-
-Each size runs in a process of its own, so that its peak memory is its own. `cores` compares wall
-times, so it needs an idle machine.
+Each size runs in a process of its own, so that its peak memory is its own.
 """
 
 import resource
@@ -50,47 +47,7 @@ def measure_size(n, replicates, stored):
     }
 
 
-def size():
+if __name__ == "__main__":
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = [pool.submit(measure_size, *case).result() for case in SIZES]
     print(pd.DataFrame(rows).round(1).to_string(index=False))
-
-
-def cores():
-    scipy_fit = {"scipy": lambda x: stats.weibull_min.fit(x, floc=0)[::2]}
-    for label, options in [
-        ("compiled", {"replicates": 10**6}),
-        (
-            "Python estimator, helpers' start included",
-            {"replicates": 4000, "estimators": scipy_fit},
-        ),
-    ]:
-        mlesim.simulate("weibull", WEIBULL, n=100, **options | {"replicates": 10}, workers=1)
-        seconds = []
-        for workers in (1, 2):
-            began = time.perf_counter()
-            mlesim.simulate("weibull", WEIBULL, n=100, workers=workers, **options).estimates  # noqa: B018
-            seconds.append(time.perf_counter() - began)
-        one, two = seconds
-        print(f"{label}: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f} times")
-
-
-def table():
-    rows, rng = np.arange(10**7), np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {
-            "replicate": rows // 4,
-            "method": pd.Index(list("abcd")).take(rows % 4),
-            "b": rng.normal(size=len(rows)),
-            "se": rng.uniform(0.5, 1.5, size=len(rows)),
-        }
-    )
-    began = time.process_time()
-    mlesim.performance(frame, estimate="b", se="se", true=0.1, by="method")
-    print(f"performance of ten million rows: {time.process_time() - began:.1f} CPU s")
-
-
-if __name__ == "__main__":
-    parts = {"size": size, "cores": cores, "table": table}
-    for name in sys.argv[1:] or parts:
-        parts[name]()

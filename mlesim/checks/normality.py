@@ -11,7 +11,7 @@ from mlesim.arrays import Floats
 from mlesim.checks.bands import Band, winsorised
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck
-from mlesim.checks.question import Z_HOLDS, Question
+from mlesim.checks.question import STRIDE, Z_HOLDS, Question
 from mlesim.checks.rung import Rung, ShapeControl
 from mlesim.checks.verdicts import Verdict
 
@@ -83,6 +83,24 @@ class Shape(Question):
     def measure(self, rung: Rung, z: float) -> Band | None:
         control = _scored(lambda rows: _standardised(rows[0]), [rung.shape_control(self.name)])
         return largest_gap(_standardised(rung.errors(self.name)), control, z)
+
+    def is_closing_in(self, n: int) -> bool:
+        """Also while the remainder halves. Along a narrow, curved ridge it starts out huge."""
+        now, before = (self._remainder(self.ladder[size]) for size in (n, n // STRIDE))
+        return now < before / 2 or super().is_closing_in(n)
+
+    def _remainder(self, rung: Rung) -> float:
+        """The typical Mahalanobis distance of the errors from the influence; NaN without one."""
+        influences = [rung.influence(name) if rung.measures(name) else None for name in self.names]
+        known = [influence for influence in influences if influence is not None]
+        if len(known) < len(influences) or len(set(map(len, known))) > 1:
+            return math.nan
+        sd = np.std(known, axis=1, keepdims=True)
+        remainder = (np.array([rung.errors(name) for name in self.names]) - known) / sd
+        if not np.isfinite(remainder).all():
+            return math.nan
+        precision = np.linalg.pinv(np.atleast_2d(np.corrcoef(known)), hermitian=True)
+        return float(np.median(((precision @ remainder) * remainder).sum(axis=0)) ** 0.5)
 
     def describe(self, n: int) -> str:
         return (

@@ -34,6 +34,9 @@ def verify(
     max_fits: Annotated[
         int | None, typer.Option(help="The most calls of the estimator.", metavar="N")
     ] = None,
+    max_observations: Annotated[
+        int | None, typer.Option(help="The most observations to simulate.", metavar="N")
+    ] = None,
     fix: options.Fix = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
@@ -72,6 +75,8 @@ def verify(
             "seed": seed,
             "workers": workers,
         }
+        if max_observations is not None:
+            settings["max_observations"] = max_observations
         if data is None:
             if any((column, event, left, right, where, skip_missing, sheet, decimal)):
                 raise InputError("The options that choose columns and rows need --data FILE.")

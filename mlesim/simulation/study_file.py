@@ -231,7 +231,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise InputError("A scheduler needs Dask: pip install 'mlesim[dask]'.") from None
+        raise InputError("A scheduler needs Dask: pip install 'dask[distributed]'.") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

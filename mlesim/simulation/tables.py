@@ -30,6 +30,7 @@ _LATEX = str.maketrans(
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _MISSING = "-"
+_MOST_PRINTED_ROWS = 200
 
 
 class Table(pd.DataFrame):
@@ -38,6 +39,10 @@ class Table(pd.DataFrame):
     @property
     def _constructor(self) -> type[Table]:
         return Table
+
+    def __repr__(self) -> str:
+        """With every column, where pandas would hide the middle ones."""
+        return self.to_string(index=self._has_named_rows(), max_rows=_MOST_PRINTED_ROWS)
 
     def to_markdown(self, *arguments: Any, **options: Any) -> Any:
         options = {"index": self._has_named_rows(), "disable_numparse": True} | options

@@ -159,6 +159,7 @@ def test_theta_on_a_boundary():
         (NONNEGATIVE_MEAN, {"mu": 0.01}),
         ("bernoulli", {"p": 0.002}),
         ("gamma", {"shape": 0.05, "scale": 1}),
+        ("gamma", {"shape": 2000, "scale": 1}),
         ("negative_binomial", {"mean": 2, "size": 50}),
     ],
     ids=str,
