@@ -10,9 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-import numpy as np
 import pandas as pd
-from scipy import stats
 
 import mlesim
 

@@ -16,6 +16,16 @@ def suggest(name: object, choices: Iterable[str]) -> str:
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
 
 
+def one_of(kind: str, value: object, choices: Iterable[str]) -> str:
+    """`value`, if it is among the `choices`."""
+    choices = list(choices)
+    if isinstance(value, str) and value in choices:
+        return value
+    raise InputError(
+        f"There is no {kind} {value!r}; choose from {', '.join(choices)}.{suggest(value, choices)}"
+    )
+
+
 def whole_number(name: str, value: object, minimum: int = 1) -> int:
     """`value` as an int. Floats such as 1e4 pass, since people write counts that way."""
     if isinstance(value, Real) and not isinstance(value, bool):

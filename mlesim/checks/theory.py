@@ -5,18 +5,19 @@ from __future__ import annotations
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from mlesim.arrays import Bools, Floats
 from mlesim.checks.bands import NORMAL_IQR
+from mlesim.fitting.intervals import wald_multiplier
 from mlesim.models.base import BaseModel
-from mlesim.models.information import ScoreMoments, cox_snell, cramer_rao, score_moments
+from mlesim.models.information import ScoreMoments, score_moments
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import MaximumLikelihood
 from mlesim.simulation.runner import Cell, Runner
+from mlesim.simulation.theory import Prediction, prediction_for
 
 LEVEL = 0.95
-WALD_Z = float(ndtri(0.5 + LEVEL / 2))
+WALD_Z = wald_multiplier(LEVEL)
 #: The first n at which a verdict on a limit may be given.
 FIRST_N = 1600
 PILOT_REPLICATES = 128
@@ -40,8 +41,7 @@ class Theory:
             zip(model.names, model.quantities(theta[:, None])[:, 0].tolist(), strict=True)
         )
         self.moments, self.pilot = cache(self._moments), cache(self._pilot)
-        self.unit, self._bounds = cache(self._unit), cache(self._all_bounds)
-        self.first_order_bias = cache(self._first_order_bias)
+        self.unit, self._predicted = cache(self._unit), cache(self._prediction)
         self.reference_scores = cache(self._reference_scores)
 
     def cell(self, n: int) -> Cell:
@@ -83,24 +83,25 @@ class Theory:
     def score_units(self) -> Floats | None:
         return self.moments(FIRST_N).units if self.regular.any() else None
 
-    def _all_bounds(self, n: int) -> dict[str, float]:
-        bounds = cramer_rao(self.model, self.theta, n) if self.regular.any() else np.nan
-        return dict(zip(self.model.names, np.broadcast_to(bounds, len(self.truth)), strict=True))
+    def _prediction(self, n: int) -> Prediction:
+        return prediction_for(self.cell(n), self.score_units)
 
     def bound(self, name: str, n: int) -> float:
         """The Cramér-Rao standard deviation, or NaN if there is none."""
-        return float(self._bounds(n)[name])
+        row = self.model.names.index(name)
+        return float(self._predicted(n).bound[row]) if self.regular.any() else np.nan
+
+    def first_order_bias(self, name: str, n: int) -> float:
+        row = self.model.names.index(name)
+        return float(self._predicted(n).bias[row]) if self.regular.any() else np.nan
 
     def has_bound(self, name: str) -> bool:
         return not np.isnan(self.bound(name, FIRST_N))
 
     def loadings(self, name: str, n: int) -> Floats:
         """What turns a sample's score, in `score_units`, into the influence on `name`."""
-        moments = self.moments(n)
-        slopes = self.model.jacobian(self.theta[:, None], moments.units[:, None])[:, :, 0]
-        slope = np.where(moments.regular, slopes[self.model.names.index(name)], 0)
-        loadings: Floats = slope @ moments.inverse * (moments.units / self.moments(FIRST_N).units)
-        return loadings / n
+        loadings: Floats = self._predicted(n).weights[self.model.names.index(name)]
+        return loadings
 
     def is_noisy(self, n: int) -> bool:
         """Whether the information is a simulated variance, with no curvature to confirm it."""
@@ -127,10 +128,6 @@ class Theory:
             return None
         span = _REFERENCE.start, _REFERENCE.stop
         return self._runner.run(self.cell(n), {}, *span, LEVEL, self.score_units).score
-
-    def _first_order_bias(self, n: int) -> dict[str, float]:
-        bias = cox_snell(self.model, self.theta, n) if self.regular.any() else np.nan
-        return dict(zip(self.model.names, np.broadcast_to(bias, len(self.truth)), strict=True))
 
     # The built-in MLE, as a yardstick where the score is none.
 

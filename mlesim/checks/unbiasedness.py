@@ -65,7 +65,7 @@ class Bias(Question):
         theory = self.ladder.theory
         curves = super().curves()
         for k, curve in enumerate(curves):
-            bias = np.array([theory.first_order_bias(int(n))[self.name] for n in curve.n])
+            bias = np.array([theory.first_order_bias(self.name, int(n)) for n in curve.n])
             if np.isfinite(bias).any():
                 curves[k] = replace(curve, theory=bias, theory_label="Cox-Snell bias of the MLE")
         return curves

@@ -21,7 +21,7 @@ from mlesim.checks.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
 from mlesim.checks.theory import LEVEL
 from mlesim.checks.verdicts import Finding, Verdict, Verification
 from mlesim.checks.wording import source
-from mlesim.errors import InputError, probability, suggest, whole_number
+from mlesim.errors import InputError, one_of, probability, whole_number
 from mlesim.models import BaseModel, resolve
 from mlesim.simulation import Study
 from mlesim.simulation.estimators import read_estimator
@@ -113,15 +113,8 @@ def read_properties(properties: Iterable[str] | None) -> list[Check]:
     if not names:
         raise InputError(f"properties is empty; choose from {', '.join(CHECKS)}, or leave it out.")
     for name in names:
-        _require_known(name, CHECKS, "property")
+        one_of("property", name, CHECKS)
     return [check for name, check in CHECKS.items() if name in names]
-
-
-def _require_known(name: object, known: Mapping[str, object], kind: str) -> None:
-    if not isinstance(name, str) or name not in known:
-        raise InputError(
-            f"There is no {kind} {name!r}; choose from {', '.join(known)}." + suggest(name, known)
-        )
 
 
 def _read_tolerances(tolerances: Mapping[str, float] | None) -> dict[str, float]:
@@ -131,7 +124,7 @@ def _read_tolerances(tolerances: Mapping[str, float] | None) -> dict[str, float]
             f'tolerances must be a dict such as {{"efficiency": 0.05}}, not {tolerances!r}.'
         )
     for name, value in (tolerances or {}).items():
-        _require_known(name, limits, "tolerance for")
+        one_of("tolerance for", name, limits)
         if not (isinstance(value, Real) and 0 < float(value) < math.inf):
             raise InputError(f"The tolerance for {name} must be a positive number, not {value!r}.")
         limits[name] = float(value)

@@ -34,7 +34,6 @@ class Layout:
     numeric: list[int]
     #: The rows above the data, other than the header.
     above: Rows
-    has_header: bool
     notes: list[str]
 
 
@@ -63,7 +62,7 @@ def find_layout(grid: Grid) -> Layout:
     notes = [
         f"Row {n} ({_joined(row)!r}) is not data, and is left out." for n, row in skipped.items()
     ]
-    return Layout(named, rows, numeric, above, bool(header), notes)
+    return Layout(named, rows, numeric, above, notes)
 
 
 def _rows(grid: Grid, numbers: "pd.Index[int]") -> Rows:

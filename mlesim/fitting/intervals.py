@@ -4,7 +4,6 @@ import numpy as np
 from scipy import special
 
 from mlesim.arrays import Floats, Ints
-from mlesim.errors import InputError, suggest
 from mlesim.fitting.fits import Fits
 from mlesim.fitting.profile import Profile
 from mlesim.fitting.status import Status
@@ -14,14 +13,13 @@ METHODS = ("wald", "profile")
 _FARTHEST_LINEAR, _FARTHEST_LOG = 1e9, 60.0
 
 
+def wald_multiplier(level: float) -> float:
+    return float(special.ndtri((1 + level) / 2))
+
+
 def interval(fits: Fits, method: str, level: float) -> tuple[Floats, Floats]:
-    """The lower and the upper limits, each (q, B)."""
-    if method not in METHODS:
-        raise InputError(
-            f"There is no interval {method!r}; choose from {', '.join(METHODS)}."
-            + suggest(method, METHODS)
-        )
-    z = float(special.ndtri((1 + level) / 2))
+    """The lower and the upper limits, each (q, B), by one of METHODS."""
+    z = wald_multiplier(level)
     with np.errstate(all="ignore"):
         if method == "wald":
             # On an edge it shrinks to the point, as p +- z sqrt(p (1 - p) / n) does at p = 0, so

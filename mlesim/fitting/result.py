@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlesim.arrays import Floats
-from mlesim.errors import InputError, probability, suggest, whole_number
+from mlesim.errors import InputError, one_of, probability, suggest, whole_number
 from mlesim.fitting.fits import Fits, fit_samples
 from mlesim.fitting.intervals import METHODS, interval
 from mlesim.fitting.profile import Profile
@@ -143,12 +143,8 @@ class Fit(Result):
         self, level: float = 0.95, method: str = "profile", *, replicates: int = 4000, seed: int = 0
     ) -> dict[str, tuple[float, float]]:
         """Limits by name. `replicates` and `seed` are for the parametric percentile bootstrap."""
-        level, methods = probability("level", level), (*METHODS, "bootstrap")
-        if method not in methods:
-            raise InputError(
-                f"There is no interval {method!r}; choose from {', '.join(methods)}."
-                + suggest(method, methods)
-            )
+        level = probability("level", level)
+        one_of("interval", method, (*METHODS, "bootstrap"))
         self._require_maximum()
         if method == "bootstrap":
             limits = self._bootstrap(level, whole_number("replicates", replicates, 20), seed)

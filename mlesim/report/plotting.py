@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlesim.checks import FiniteSampleCheck, Verification
-from mlesim.errors import InputError, suggest
+from mlesim.errors import InputError, one_of, suggest
 from mlesim.fitting import Fit
 from mlesim.report.figures import (
     errors,
@@ -115,9 +115,9 @@ def plot(
 ) -> Figure:
     """One kind of figure, with a panel for each parameter. On `ax` goes the first panel alone."""
     figures = figures_of(result, **options)
-    kind = _checked("kind of figure", "overview" if kind is None else kind, figures.kinds)
+    kind = one_of("kind of figure", "overview" if kind is None else kind, figures.kinds)
     if parameter is not None:
-        _checked("parameter", parameter, figures.names)
+        one_of("parameter", parameter, figures.names)
     if not (ax is None or isinstance(ax, Axes)):
         raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
     if isinstance(result, Verification) and kind == "overview":
@@ -131,15 +131,6 @@ def plot(
         return figure_of(panels[:_MOST_PANELS] if kind == "overview" else panels)
     panels[0].draw(ax)
     return cast(Figure, ax.get_figure(root=True))
-
-
-def _checked(what: str, value: str, choices: Sequence[str]) -> str:
-    if value not in choices:
-        listed = ", ".join(choices)
-        raise InputError(
-            f"There is no {what} {value!r}.{suggest(value, choices)} Choose from {listed}."
-        )
-    return value
 
 
 def _why_nothing(result: Result, kind: str) -> str:

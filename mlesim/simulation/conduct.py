@@ -17,7 +17,7 @@ from mlesim.simulation.outcome import Outcome
 from mlesim.simulation.plan import Plan
 from mlesim.simulation.runner import Progress, Runner, Span
 from mlesim.simulation.study import Study
-from mlesim.simulation.theory import Theory, theory_of
+from mlesim.simulation.theory import Prediction, prediction_for
 
 if TYPE_CHECKING:
     from mlesim.simulation.keeping import Keeper
@@ -86,12 +86,12 @@ def load(store: str | os.PathLike[str], model: BaseModel | str | None = None) ->
 
 def _run(plan: Plan, runner: Runner, keeper: Keeper | None, *, scored: bool) -> list[Outcome]:
     """Scores are computed now if they are to be stored, or if a cluster is there to do it."""
-    about: dict[Job, tuple[int, Theory | None]] = {}
+    about: dict[Job, tuple[int, Prediction | None]] = {}
     pieces: dict[Job, list[Chunk]] = {}
     spans: list[Span] = []
     for index, setting, cell in plan.cells():
         with one_thread():
-            theory = keeper.theory(cell) if keeper else theory_of(cell) if scored else None
+            theory = keeper.theory(cell) if keeper else prediction_for(cell) if scored else None
         units = None if theory is None else theory.score_units
         job = Job(cell, setting.estimators, plan.level, theory is not None, units)
         finished = keeper.finished(cell) if keeper else None

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from mlesim.arrays import Bools, Floats, Ints
 
@@ -17,10 +16,6 @@ PER_NAME = ("estimate", "se", "lower", "upper")
 PER_REPLICATE = ("loglik", "status", "success")
 #: The fields that hold a text for a few replicates.
 TEXTS = ("messages", "remarks")
-
-
-def wald_multiplier(level: float) -> float:
-    return float(special.ndtri((1 + level) / 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +47,6 @@ class Estimates:
     @property
     def count(self) -> int:
         return len(self.status)
-
-    @property
-    def reports_intervals(self) -> bool:
-        return not (np.isnan(self.lower).all() and np.isnan(self.upper).all())
 
     def take(self, rows: Ints) -> Estimates:
         """These rows, which must be distinct."""

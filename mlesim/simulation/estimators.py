@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlesim.errors import InputError, suggest
+from mlesim.errors import InputError, one_of, suggest
 from mlesim.fitting import Status, fit_samples
 from mlesim.fitting.intervals import METHODS
 from mlesim.fitting.intervals import interval as fitted_interval
@@ -243,10 +243,7 @@ class BatchedFunction(UserFunction):
 
 def mle(interval: str = "wald", model: BaseModel | str | None = None) -> Estimator:
     """The built-in MLE with "wald" or "profile" intervals; `model` is another one to fit."""
-    if interval not in METHODS:
-        raise InputError(
-            f'interval must be "wald" or "profile", not {interval!r}.' + suggest(interval, METHODS)
-        )
+    one_of("interval", interval, METHODS)
     return MaximumLikelihood(interval, None if model is None else resolve(model))
 
 

@@ -21,7 +21,7 @@ from mlesim.simulation.plan import Plan
 from mlesim.simulation.reach import Reach
 from mlesim.simulation.store import CellKey, Store
 from mlesim.simulation.study import Study
-from mlesim.simulation.theory import Theory, theory_of
+from mlesim.simulation.theory import Prediction, prediction_for
 
 _SAVE_SECONDS = 1.0
 
@@ -64,12 +64,14 @@ class Keeper:
                 manifest.witnesses[key] = setting.cell.n, setting.witness
             if (key, cell.n) not in self._cells:
                 with one_thread():
-                    self._cells[key, cell.n] = StoredCell(key, cell.n, replicates, theory_of(cell))
+                    self._cells[key, cell.n] = StoredCell(
+                        key, cell.n, replicates, prediction_for(cell)
+                    )
                 manifest.cells.append(self._cells[key, cell.n])
             stored = self._cells[key, cell.n]
             stored.replicates = max(stored.replicates, replicates)
 
-    def theory(self, cell: Cell) -> Theory:
+    def theory(self, cell: Cell) -> Prediction:
         return self._cells[cell.scenario_key, cell.n].theory
 
     def finished(self, cell: Cell) -> Chunk | None:

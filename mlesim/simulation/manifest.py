@@ -15,7 +15,7 @@ import mlesim
 from mlesim.results import plain
 from mlesim.simulation.design import Method, Scenario
 from mlesim.simulation.reach import MEMBERSHIP
-from mlesim.simulation.theory import Theory
+from mlesim.simulation.theory import Prediction
 
 FORMAT = 1
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "llvmlite")
@@ -65,7 +65,7 @@ class StoredCell:
     n: int
     #: The most replicates that any call has asked for.
     replicates: int
-    theory: Theory
+    theory: Prediction
 
 
 @dataclass
@@ -167,6 +167,6 @@ def _scenario(stored: Mapping[str, Any]) -> Scenario:
     return Scenario(values, truth, stored["key"])
 
 
-def _theory(stored: Mapping[str, Sequence[Any]]) -> Theory:
+def _theory(stored: Mapping[str, Sequence[Any]]) -> Prediction:
     bound, bias, units = (np.array(_floats(stored[key])) for key in ("bound", "bias", "units"))
-    return Theory(bound, bias, units, np.array([_floats(row) for row in stored["weights"]]))
+    return Prediction(bound, bias, units, np.array([_floats(row) for row in stored["weights"]]))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.errors import InputError, suggest
+from mlesim.errors import one_of
 from mlesim.simulation.averages import Groups, Mean, share_mcse
 
 #: Each is a method of `Replicates`. These are reported by default, in this order.
@@ -59,13 +59,8 @@ def read_measures(measures: str | Iterable[str] | None) -> list[str]:
         return list(MEASURES)
     listed = isinstance(measures, Iterable) and not isinstance(measures, str)
     names = list(measures) if listed else [str(measures)]
-    known = (*MEASURES, *ON_REQUEST)
     for name in names or ["an empty list"]:
-        if name not in known:
-            raise InputError(
-                f"There is no measure {name!r}; choose from {', '.join(known)}."
-                + suggest(name, known)
-            )
+        one_of("measure", name, (*MEASURES, *ON_REQUEST))
     return list(dict.fromkeys(names))
 
 

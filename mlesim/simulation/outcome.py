@@ -10,7 +10,7 @@ from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.jobs import Job, one_thread
 from mlesim.simulation.runner import Runner, Span
-from mlesim.simulation.theory import Theory, theory_of
+from mlesim.simulation.theory import Prediction, prediction_for
 
 
 @dataclass(eq=False)
@@ -22,14 +22,14 @@ class Outcome:
     #: None in a study that was loaded without its model.
     cell: Cell | None = None
     #: None until something asks for it.
-    theory: Theory | None = None
+    theory: Prediction | None = None
     #: The units of `chunk.score`, while there is no `theory` to hold them.
     score_units: Floats | None = None
 
     def add_theory(self) -> None:
         if self.theory is None and self.cell is not None:
             with one_thread():
-                self.theory = theory_of(self.cell, self.score_units)
+                self.theory = prediction_for(self.cell, self.score_units)
 
     @property
     def lacks_scores(self) -> bool:

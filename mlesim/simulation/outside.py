@@ -10,9 +10,9 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.errors import InputError, probability, suggest
+from mlesim.fitting.intervals import wald_multiplier
 from mlesim.models.reading import find_column, is_table
 from mlesim.simulation.averages import Groups
-from mlesim.simulation.estimates import wald_multiplier
 from mlesim.simulation.measures import FROM_THEORY, Pairing, Replicates, read_measures
 
 if TYPE_CHECKING:

@@ -11,9 +11,10 @@ import numpy as np
 from mlesim.arrays import Floats
 from mlesim.errors import InputError, suggest
 from mlesim.fitting import Fit, Status
+from mlesim.fitting.intervals import wald_multiplier
 from mlesim.models.base import BaseModel
 from mlesim.models.samples import Samples
-from mlesim.simulation.estimates import Estimates, wald_multiplier
+from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.shelter import brief
 
 _STATUS_BY_LABEL = {status.label: status for status in Status}

@@ -12,7 +12,7 @@ from mlesim.simulation.cell import Cell
 
 
 @dataclass(frozen=True, eq=False)
-class Theory:
+class Prediction:
     """Its arrays follow the model's names, with NaN where theory is silent."""
 
     #: The Cramér-Rao bound, as a standard deviation.
@@ -38,7 +38,7 @@ class Theory:
         return total
 
 
-def theory_of(cell: Cell, units: Floats | None = None) -> Theory:
+def prediction_for(cell: Cell, units: Floats | None = None) -> Prediction:
     """`units` are those of scores that have been computed already."""
     model, theta, n = cell.model, cell.theta, cell.n
     moments = score_moments(model, theta, n)
@@ -46,4 +46,4 @@ def theory_of(cell: Cell, units: Floats | None = None) -> Theory:
     slopes = model.jacobian(theta[:, None], moments.units[:, None])[:, :, 0]
     with np.errstate(all="ignore"):
         weights = slopes @ moments.inverse * (moments.units / units) / n
-    return Theory(cramer_rao(model, theta, n), cox_snell(model, theta, n), units, weights)
+    return Prediction(cramer_rao(model, theta, n), cox_snell(model, theta, n), units, weights)

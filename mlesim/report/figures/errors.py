@@ -9,12 +9,12 @@ from scipy.special import ndtr, ndtri
 
 from mlesim.arrays import Floats
 from mlesim.checks import Errors
+from mlesim.checks.bands import NORMAL_IQR
 from mlesim.report.figures import style
 from mlesim.report.figures.curves import draw_theory
 from mlesim.report.figures.panels import Panel
 
 REACH = 4.2  # Standard deviations on each side; a normal error is beyond once in 37,000 times.
-_NORMAL_IQR = 2 * float(ndtri(0.75))
 _DOTS = 250
 
 
@@ -43,7 +43,7 @@ def density(values: Floats, edges: Floats) -> Floats:
 
 def _standardised(errors: Errors) -> tuple[Floats, bool]:
     """The errors over their standard deviation, or over its robust twin where outliers rule it."""
-    robust = np.ptp(np.quantile(errors.errors, [0.25, 0.75])) / _NORMAL_IQR
+    robust = np.ptp(np.quantile(errors.errors, [0.25, 0.75])) / NORMAL_IQR
     wild = bool(robust > 0 and not errors.sd < 2.5 * robust)
     return errors.errors / (robust if wild else errors.sd or errors.errors.std()), wild
 
