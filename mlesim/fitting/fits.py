@@ -53,7 +53,9 @@ class Fits:
         with np.errstate(all="ignore"):
             spread = np.sqrt(np.diagonal(inner).T)
             shorter = np.fmin(spread, 1)  # Differences should stay within a standard error.
-            jacobian = self.model.jacobian(self.theta, units * shorter) / shorter
+            # On an edge the unit is 0, which would hide what depends on that parameter.
+            steps = np.where(np.isnan(spread), np.fmax(units, 1e-3), units)
+            jacobian = self.model.jacobian(self.theta, steps * shorter) / shorter
             jacobian[: len(units)] = np.eye(len(units))[..., None] * np.where(units > 0, units, 1)
             scale = np.abs(jacobian).max(axis=1)
             outer = np.where(jacobian == 0, 0, jacobian / scale[:, None])

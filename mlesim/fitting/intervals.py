@@ -11,6 +11,8 @@ from mlesim.fitting.status import Status
 METHODS = ("wald", "profile")
 #: A likelihood that has not fallen this many standard errors, or factors of e, away never will.
 _FARTHEST_LINEAR, _FARTHEST_LOG = 1e9, 60.0
+#: A tail probability can span hundreds of factors of e while its parameters move little.
+_FARTHEST_DERIVED = 600.0
 
 
 def wald_multiplier(level: float) -> float:
@@ -56,23 +58,20 @@ class _Walk:
     def __init__(self, profile: Profile, rows: Ints, sides: Floats) -> None:
         fits = profile.fits
         self.profile, self.rows, self.sides = profile, rows, sides
-        self.domain = fits.model.domain(fits.model.names[profile.index])
-        self.estimate, se = fits.estimate[profile.index, rows], fits.se[profile.index, rows]
+        self.domain, self.stride = profile.domain, profile.scale[rows]
+        self.estimate = fits.estimate[profile.index, rows]
         self.edge = np.where(sides < 0, self.domain.low, self.domain.high)
         if self.domain.bounded:
             # From an edge or a limit, begin as far out as is of no account.
             far = np.clip(self.domain.move(self.domain.centre, [-30, 30]), *self.domain.interior)
             self.origin = np.where(self.estimate <= self.domain.low, far[0], self.estimate)
             self.origin = np.where(self.estimate >= self.domain.high, far[1], self.origin)
-            self.stride = np.fmin(se / self.domain.unit(self.origin), 0.5)
-            self.farthest = _FARTHEST_LOG / self.stride
+            self.farthest = (_FARTHEST_DERIVED if profile.derived else _FARTHEST_LOG) / self.stride
         else:
             # A coefficient that has run off to infinity is approached from 40 lengths out.
-            length = profile.scale[rows] if profile.derived else fits.lengths[profile.index, rows]
             self.origin = np.where(
-                np.isinf(self.estimate), 40 * np.sign(self.estimate) * length, self.estimate
+                np.isinf(self.estimate), 40 * np.sign(self.estimate) * self.stride, self.estimate
             )
-            self.stride = np.where(se > 0, se, length)
             self.farthest = np.full(len(rows), _FARTHEST_LINEAR)
             if self.domain.circular:
                 self.farthest, self.edge = np.pi / self.stride, self.estimate + sides * np.pi
@@ -85,7 +84,7 @@ class _Walk:
     def to_height(self, z: float) -> Floats:
         """Solve sqrt(2 drop) = z, which is nearly linear in the distance, by guarded secants."""
         fits, count = self.profile.fits, len(self.rows)
-        limit = self.edge.copy()
+        limit, walled = self.edge.copy(), np.zeros(count, dtype=bool)
         inner, outer, near = np.zeros(count), np.full(count, np.inf), fits.theta[:, self.rows]
         last, last_root, distance = np.zeros(count), np.zeros(count), np.minimum(z, self.farthest)
         active = np.flatnonzero((self.estimate != self.edge) & np.isfinite(self.stride))
@@ -97,7 +96,11 @@ class _Walk:
             peaks = self.profile.at(target, rows, near[:, active])
             drop = np.nan_to_num(fits.loglik[rows] - peaks.value, nan=np.inf, posinf=np.inf)
             root = np.sqrt(2 * np.maximum(drop, 0))
+            # A step may pass the limit and land where the likelihood is unbounded.
+            spike = peaks.status == Status.NO_MLE
+            root[spike] = np.inf
             within = root < z
+            walled[active[~within]] = spike[~within]
             inner[active[within]], outer[active[~within]] = here[within], here[~within]
             follow = within & peaks.found
             near[:, active[follow]] = peaks.theta[:, follow]
@@ -113,12 +116,20 @@ class _Walk:
 
             solved = (np.abs(root - z) < 1e-8) | (high - low < 1e-11 * np.maximum(low, 1))
             endless = within & (here >= self.farthest[active])
+            # If it becomes unbounded before it has fallen far enough, nothing is ruled out.
+            unbounded = walled[active] & (high - low < 1e-3 * np.maximum(low, 1))
             if self.profile.derived:
                 reached = fits.model.quantities(peaks.theta)[self.profile.index]
                 # A quantity that lags far behind its target has met the end of its own range.
-                lagging = np.abs(reached - self.origin[active]) < np.abs(target - reached)
+                gone, short = (
+                    self.profile.travel(self.origin[active], reached),
+                    self.profile.travel(reached, target),
+                )
+                lagging = np.abs(gone) < np.fmin(
+                    np.abs(short), 20 if self.domain.bounded else np.inf
+                )
                 target, solved = reached, solved | (endless & lagging)
             limit[active[solved]] = target[solved]
-            active = active[~(solved | endless)]
+            active = active[~(solved | endless | unbounded)]
         limit[active] = np.nan
         return limit

@@ -106,8 +106,8 @@ def _settle(
         polished = newton(likelihood, theta, rows[left], space.take(left))
         polished.concave[:] = False
         climbs.put(left, polished)
-        walled = around_climbs(likelihood, climbs, rows, space, left).walls().any(axis=0)
-        at_rest = (at_rest & walled) | (polished.decrement < 1e-4)
+        around = around_climbs(likelihood, climbs, rows, space, left)
+        at_rest = (at_rest & around.cut_off()) | ((polished.decrement < 1e-4) & ~around.razor())
     still = climbs.status[left] == Status.NOT_CONVERGED
     climbs.status[left[still & at_rest]] = Status.OK
     diagnose(left[still], at_rest[still])

@@ -121,13 +121,21 @@ class Search:
         count = 2 + size * (2 if self.likelihood.n <= _SMALL_SAMPLE else 1)
         starts = self.starts.scattered(rows, 24 * size)
         group, chosen = np.nonzero(_promising(_values(likelihood, starts, searched), count))
-        start, lengths = starts[:, group, chosen], self.starts.lengths[:, rows[group]]
+        start = starts[:, group, chosen]
+        for scan in self.starts.scans(rows):
+            more, chosen = np.nonzero(_crests(_values(likelihood, scan, searched)))
+            start, group = np.hstack([start, scan[:, more, chosen]]), np.concatenate([group, more])
+        lengths = self.starts.lengths[:, rows[group]]
         return climb_from(likelihood, start, searched[group], lengths=lengths, rivals=True), group
 
 
 def _values(likelihood: Likelihood, starts: Floats, rows: Ints) -> Floats:
-    flat = starts.reshape(len(starts), -1)
-    return likelihood.value(flat, np.repeat(rows, starts.shape[2])).reshape(starts.shape[1:])
+    """The log-likelihood at each start; -inf where there is none."""
+    values, given = np.full(starts.shape[1:], -np.inf), ~np.isnan(starts).any(axis=0)
+    values[given] = likelihood.value(
+        np.ascontiguousarray(starts[:, given]), rows[np.nonzero(given)[0]]
+    )
+    return values
 
 
 def _promising(values: Floats, count: int) -> Bools:
@@ -137,6 +145,14 @@ def _promising(values: Floats, count: int) -> Bools:
     others = np.isfinite(values) & ~chosen
     others[:, 0] = False  # The plain start has had its turn.
     return chosen | (others & (np.cumsum(others, axis=1) <= count))
+
+
+def _crests(values: Floats) -> Bools:
+    """The two highest local maxima along each row."""
+    around = np.pad(values, ((0, 0), (1, 1)), constant_values=-np.inf)
+    crests = np.where((values > around[:, :-2]) & (values >= around[:, 2:]), values, -np.inf)
+    second = np.sort(crests)[:, -2:][:, :1]
+    return (crests > -np.inf) & (crests >= second)
 
 
 def _distinct_leaders(peaks: Peaks, group: Ints) -> Ints:

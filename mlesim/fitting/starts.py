@@ -4,6 +4,7 @@ The model's symmetry says which parameters are locations and which carry the dat
 starts, and with them fits, follow a change of units or origin.
 """
 
+from collections.abc import Iterator
 from functools import cache, cached_property
 
 import numpy as np
@@ -12,9 +13,12 @@ from scipy import special
 from mlesim.arrays import Floats, Ints
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.models import BaseModel, Domain, Samples
+from mlesim.models.samples import spread_rows
 
 #: A start needs one digit, and Newton doubles the digits with each step.
 _SUMMARISED = 128
+#: A peak that holds 1% of the data then has two of the scanned places in it.
+_SCANNED = 200
 
 
 class Starts:
@@ -134,11 +138,46 @@ class Starts:
                 starts[j] = domain.move(base, step * length)
             else:
                 starts[j] = self._any_role(domain, plain[j], space.lengths[j], rows, level, kind)
+        self._span_the_data(starts, rows)
         starts[..., :1] = plain
         flat = space.take(np.repeat(np.arange(len(rows)), count)).inside(
             starts.reshape(len(plain), -1)
         )
         return flat.reshape(starts.shape)
+
+    def _span_the_data(self, starts: Floats, rows: Ints) -> None:
+        """Set the last starts' locations for a support with two ends, which few others satisfy."""
+        places = [j for j, k in enumerate(self._model.params) if k in self._symmetry.locations]
+        if places:
+            least, most = (extreme[rows] for extreme in self._samples.extremes())
+            margin = self._spread[rows] / 10
+            starts[places, :, -1] = least / 2 + most / 2
+            if len(places) > 1:
+                across = np.linspace(least - margin, most + margin, len(places))
+                starts[places, :, -2], starts[places, :, -3] = across, across[::-1]
+
+    def scans(self, rows: Ints) -> Iterator[Floats]:
+        """For each parameter that may be a position, starts all along the data, (p, rows, count).
+
+        A narrow peak on a background is felt only from within its own width.
+        """
+        if self.own is not None:
+            return
+        places = np.sort(self._samples.take(rows).numbers(_SCANNED * 8))
+        places = places[:, spread_rows(places.shape[1], min(places.shape[1], _SCANNED))]
+        space = Coordinates.of(self._domains, self.lengths[:, rows])
+        wide = space.inside(self.plain[:, rows])
+        # Three factors of e down, a width is narrow and a weight is small.
+        narrow = space.move(wide, np.array([[-3.0 * d.bounded] for d in self._domains]))
+        for j, (name, domain) in enumerate(self._model.params.items()):
+            may_be = {name} < self._symmetry.locations or not self._has_role(name)
+            inside = (places > domain.low) & (places < domain.high)
+            inside &= inside.mean(axis=1, keepdims=True) >= 0.5
+            if may_be and not domain.discrete and inside.any():
+                for base in (wide, narrow):
+                    starts = np.repeat(base[..., None], places.shape[1], axis=2)
+                    starts[j] = np.where(inside, places, np.nan)
+                    yield starts
 
     def _log_clusters(self, rows: Ints, level: Floats) -> Floats:
         """The log sizes of parts of each sample beside its own, since a rival may fit just one."""

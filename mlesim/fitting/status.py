@@ -27,7 +27,8 @@ _MEANINGS = {
     ),
     Status.NO_MLE: (
         "The likelihood is unbounded and has no interior maximum, so no estimate exists. Look for "
-        "tied or constant values, or fix a parameter."
+        "tied or constant values, or fix a parameter. In a model of your own, look also for a "
+        "log-density that overflows or loses its digits at these data."
     ),
     Status.NOT_CONVERGED: (
         "The search gave up. Check that the model suits the data, or give the model a `start`."

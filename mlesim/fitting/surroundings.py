@@ -42,6 +42,17 @@ class Surroundings:
         walled: Bools = (self.either_side(steps) == np.inf).any(axis=0)
         return walled
 
+    def cut_off(self) -> Bools:
+        """Whether the likelihood rises at a steady slope up to a wall; of shape (B,).
+
+        Beside a wall where the density fades to zero runs a narrow ridge, which holds no maximum:
+        off that, the fall grows with the log of the step.
+        """
+        steps = np.maximum(1e-7, 8 * self.space.resolution(self.theta))
+        short, long = (self.either_side(s).min(axis=0) for s in (steps, 10 * steps))
+        walls, ridge = self.walls(), (short > 1e-3) & (long < 5 * short)
+        return cast(Bools, walls.any(axis=0) & ~(walls & ridge).any(axis=0))
+
     def spike(self) -> Bools:
         """Whether the point sits on a singularity; of shape (B,)."""
         finest = 64 * self.space.resolution(self.theta)

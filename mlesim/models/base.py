@@ -48,6 +48,8 @@ class BaseModel(ABC):
         self.params = dict(self.declared)
         self.constants = {k: require_domain(k, domain) for k, domain in (constants or {}).items()}
         self.fixed: dict[str, Known] = {}
+        #: The fixed constants that are only defaults, which a study's scenario may set.
+        self.defaults: frozenset[str] = frozenset()
         self.derived: dict[str, Callable[..., Any]] = {}
         self.expression = "model"
         #: Work that a prepared model keeps for the length of one public call.
@@ -79,6 +81,10 @@ class BaseModel(ABC):
     def admits(self, samples: Samples) -> Bools:
         """Which of another model's samples lie in this one's support."""
         return np.ones(samples.count, dtype=bool)
+
+    def rounded(self, samples: Samples) -> list[int]:
+        """Which of its own samples have a draw too near an open edge for floating point to hold."""
+        return []
 
     def quadrature(self, theta: Floats) -> Quadrature | None:
         return None
@@ -121,6 +127,7 @@ class BaseModel(ABC):
             self._require_name(name, domains)
             model.fixed[name] = _known(name, value, domains[name])
             model.params.pop(name, None)
+        model.defaults = self.defaults - values.keys()
         if not model.params:
             raise InputError(f"That fixes every parameter of {self.name}; leave one to estimate.")
         return model

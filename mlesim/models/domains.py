@@ -111,10 +111,13 @@ class Domain:
         if self.high == math.inf:
             moved = x * np.exp(step) if self.low == 0 else x + (x - self.low) * np.expm1(step)
         elif self.low == -math.inf:
-            moved = x - (self.high - x) * np.expm1(-step)
+            moved = x * np.exp(-step) if self.high == 0 else x - (self.high - x) * np.expm1(-step)
         else:
             below, above = x - self.low, self.high - x
-            moved = x + below * np.expm1(step) * (above / (above + below * np.exp(step)))
+            grown = below * np.exp(step)
+            moved = x + below * np.expm1(step) * (above / (above + grown))
+            if self.low == 0:  # An increment would cancel on a long way down.
+                moved = np.where(step < -1, self.high * (grown / (above + grown)), moved)
         return cast(Floats, np.minimum(np.maximum(moved, self.interior[0]), self.interior[1]))
 
     @property

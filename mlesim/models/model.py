@@ -43,9 +43,9 @@ class Model(BaseModel):
     """Independent observations with the log-density `logpdf(x, **params)`.
 
     `sample(rng, size, **params)` draws `size` of them; without it, a sampler is derived from the
-    density. `logsf` is the log of the survival function, for censoring. `start(x)` and `mle(x)`
-    give start values and a closed-form estimate, as a dict or in `params` order; they run faster if
-    they reduce along `axis=-1`. `constants` declares known quantities, which `fix` sets.
+    density. `logsf` and `logcdf` are the logs of P(X > x) and P(X <= x), for censoring. `start(x)`
+    and `mle(x)` give start values and a closed-form estimate, as a dict or in `params` order; they
+    run faster if they reduce along `axis=-1`. `constants` declares known quantities, for `fix`.
     """
 
     def __init__(
@@ -56,13 +56,14 @@ class Model(BaseModel):
         support: Domain = real,
         *,
         logsf: Callable[..., Any] | None = None,
+        logcdf: Callable[..., Any] | None = None,
         start: Callable[..., Any] | None = None,
         mle: Callable[..., Any] | None = None,
         constants: Mapping[str, Domain] | None = None,
         name: str = "model",
     ) -> None:
         super().__init__(params or {}, constants=constants, name=name)
-        self.logpdf, self.sample, self.logsf = logpdf, sample, logsf
+        self.logpdf, self.sample, self.logsf, self.logcdf = logpdf, sample, logsf, logcdf
         self.start, self.mle = start, mle
         self.support = require_domain("support", support)
         names = [*self.declared, *self.constants]
@@ -72,6 +73,7 @@ class Model(BaseModel):
         for role, function, leading in (
             ("sample", sample, ["rng", "size"]),
             ("logsf", logsf, ["x"]),
+            ("logcdf", logcdf, ["x"]),
         ):
             if function is not None:
                 require_signature(role, function, leading, names)
@@ -182,6 +184,15 @@ class Model(BaseModel):
 
     def admits(self, samples: Samples) -> Bools:
         return cast(Bools, self.support.contains(self.columns(samples)[self.response]).all(axis=1))
+
+    def rounded(self, samples: Samples) -> list[int]:
+        x, support, rows = self.columns(samples)[self.response], self.support, set()
+        for edge, last, extreme in zip(
+            (support.low, support.high), support.extremes, (np.min, np.max), strict=True
+        ):
+            if np.isfinite(edge) and edge != last and extreme(x) == last:
+                rows.update(np.flatnonzero(extreme(x, axis=1) == last).tolist())
+        return sorted(rows)
 
     # Data, simulated and real.
 

@@ -33,7 +33,7 @@ class _Table:
 
 
 def from_table(frame: Any) -> Model:
-    """The model in which `frame.loc[x, theta]` is the probability of the outcome x."""
+    """The model in which `frame.loc[x, theta]` is the probability of the outcome x, a number."""
     import pandas as pd
 
     if not is_table(frame):
@@ -61,7 +61,10 @@ def from_table(frame: Any) -> Model:
 
 
 def _labels(labels: Sequence[Any], role: str) -> Floats:
-    numbers = numeric_column(labels, role)
+    try:
+        numbers = numeric_column(labels, role)
+    except InputError as error:
+        raise InputError(f"{error} Give named outcomes or values a number each.") from None
     distinct, counts = np.unique(numbers, return_counts=True)
     if counts.max() > 1:
         raise InputError(f"{role} lists {distinct[counts.argmax()]:g} twice; list each value once.")

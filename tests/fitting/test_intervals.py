@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import mlesim
 from mlesim import models
@@ -113,3 +113,44 @@ def test_a_fit_is_strict_json_and_prints(data):
     assert json.loads(json.dumps(fit.to_dict(), allow_nan=False))["status"] == fit.status
     assert "size" in str(fit)
     assert "<table" in fit._repr_html_()
+
+
+@pytest.mark.parametrize("level", [3, 8, 25])
+def test_a_tiny_probability_keeps_its_digits(level):
+    def height(z):
+        def depth(log_sd):
+            return -stats.norm.logpdf(X, level - z * np.exp(log_sd), np.exp(log_sd)).sum()
+
+        return -optimize.minimize_scalar(depth).fun
+
+    top = (level - X.mean()) / X.std()
+    ends = [
+        optimize.brentq(lambda z: height(top) - height(z) - DROP, *bracket)
+        for bracket in ((top, 3 * top + 3), (-3, top))
+    ]
+    model = models.normal.derive(risk=lambda mu, sigma: special.ndtr((mu - level) / sigma))
+    limits = mlesim.fit(model, X).confint()["risk"]
+    np.testing.assert_allclose(limits, stats.norm.sf(ends), rtol=1e-4)
+
+
+def test_quantities_derived_from_an_estimate_on_an_edge():
+    model = models.poisson.derive(wait=lambda rate: 1 / rate, none=lambda rate: np.exp(-rate))
+    fit = mlesim.fit(model, [0] * 10)
+    assert fit.confint()["wait"] == pytest.approx((10 / DROP, math.inf))
+    assert fit.confint()["none"] == pytest.approx((math.exp(-DROP / 10), 1))
+    assert math.isnan(fit.se["none"])
+
+
+def test_quantities_derived_from_a_mean_that_may_be_zero():
+    model = models.normal.derive(cv=lambda mu, sigma: sigma / mu, square=lambda mu: mu**2)
+    limits = mlesim.fit(model, X - X.mean() + 0.2).confint()
+    assert limits["mu"][0] < 0
+    assert limits["cv"][1] == math.inf
+    assert limits["square"] == (0, pytest.approx(limits["mu"][1] ** 2))
+
+
+def test_nothing_is_ruled_out_on_the_way_to_an_unbounded_likelihood():
+    x = stats.genpareto(-0.4).rvs(20, random_state=0)
+    fit = mlesim.fit("generalized_pareto", x)
+    assert fit.loglik + len(x) * math.log(x.max()) < DROP  # The uniform law, at a shape of -1.
+    assert fit.confint()["shape"][0] == -math.inf

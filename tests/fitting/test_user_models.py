@@ -211,3 +211,38 @@ def test_an_exception_in_the_density_is_a_status():
     fit = mlesim.fit(Model(logpdf, params={"mean": real}), [1, 200])
     assert fit.status == "error"
     assert "out of calibration" in fit.message
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_narrow_peak_is_found_wherever_it_lies(seed):
+    def logpdf(x, share, place):
+        return np.log((1 - share) / 100 + share * bell(x, place, 0.5))
+
+    rng, window = np.random.default_rng(seed), mlesim.interval(0, 100)
+    place = rng.uniform(5, 95)
+    x = np.r_[rng.normal(place, 0.5, 15), rng.uniform(0, 100, 285)]
+    model = Model(logpdf, params={"share": mlesim.unit, "place": window}, support=window)
+    assert mlesim.fit(model, x).loglik >= logpdf(x, 0.05, place).sum()
+
+
+@pytest.mark.parametrize("n", [5, 1600, 10_000])
+def test_a_support_with_two_moving_ends(n):
+    x = np.random.default_rng(0).uniform(1000, 1001, n)
+    ends = Model(
+        lambda x, a, b: np.where((x >= a) & (x <= b), -np.log(b - a), -np.inf),
+        params={"a": real, "b": real},
+    )
+    assert mlesim.fit(ends, x).params == pytest.approx({"a": x.min(), "b": x.max()}, abs=1e-6)
+    centred = Model(lambda x, c: np.where(abs(x - c) <= 0.5, 0.0, -np.inf), params={"c": real})
+    assert x.max() - 0.5 <= mlesim.fit(centred, x).params["c"] <= x.min() + 0.5
+
+
+def test_a_nearly_level_ridge_to_a_spike_is_no_maximum():
+    # Profiled in the distance from the wall, this likelihood rises with the shape throughout.
+    x = [
+        5103626.799, 6773436.798, 4710058.278, 4726527.999, 4708129.837, 11530426.38, 1286433056.8,
+        4704687.968, 7618786.702, 4733806.432, 4709081.61, 4712654.922, 4703757.202, 9015238.733,
+        4703762.4115, 4989957.148, 4708413.689, 4787469.537, 4727673.095, 5108824.743, 4705469.127,
+        276464275.4, 3714471503.9, 4704115.8, 14448378.64,
+    ]  # fmt: skip
+    assert mlesim.fit("gev", x).status == "no_mle"

@@ -94,3 +94,36 @@ def test_the_properties_hold_under_censoring(scheme):
 def test_bad_data_are_named(data, message):
     with pytest.raises(InputError, match=message):
         mlesim.fit(censored("weibull"), data)
+
+
+@pytest.mark.parametrize(
+    ("name", "theta", "law", "limit"),
+    [
+        ("normal", {"mu": 0, "sigma": 1}, stats.norm, -45.0),
+        ("gumbel", {"loc": 0, "scale": 1}, stats.gumbel_r, -8.0),
+        ("gamma", {"shape": 40, "scale": 1}, stats.gamma(40), 2.0),
+        ("poisson", {"rate": 90}, stats.poisson(90), 3.0),
+    ],
+)
+@pytest.mark.parametrize("tails", [True, False])
+def test_a_limit_far_in_the_lower_tail(name, theta, law, limit, tails):
+    family = mlesim.models.FAMILIES[name]
+    if not tails:
+        family = mlesim.Model(
+            family.logpdf, None, family.params, family.support, constants=family.constants
+        ).fix(**family.fixed)
+    x = law.ppf([0.2, 0.5, 0.9])
+    frame = pd.DataFrame({"left": [np.nan, *x], "right": [limit, *x]})
+    density = law.logpmf if name == "poisson" else law.logpdf
+    expected = law.logcdf(limit) + density(x).sum()
+    assert mlesim.fit(censored(family), frame).log_likelihood(**theta) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["normal", "gamma", "weibull"])
+@pytest.mark.parametrize("width", [1e-4, 1e-7, 1e-11])
+def test_narrow_intervals_fit_as_their_points_do(name, width):
+    x = np.random.default_rng(0).gamma(3, size=40)
+    frame = pd.DataFrame({"left": x - width, "right": x + width})
+    fit, exact = mlesim.fit(censored(name), frame), mlesim.fit(name, x)
+    assert fit.params == pytest.approx(exact.params, 1e-6)
+    assert fit.se == pytest.approx(exact.se, 1e-4)

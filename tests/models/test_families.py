@@ -63,6 +63,9 @@ def test_density_and_survival_are_scipys(name, steps):
         if model.logsf:
             survival = model.logsf(x, **model.arguments(theta))
             np.testing.assert_allclose(survival, reference.logsf(x), rtol=1e-8, atol=1e-11)
+        if model.logcdf:
+            below = model.logcdf(x, **model.arguments(theta))
+            np.testing.assert_allclose(below, reference.logcdf(x), rtol=1e-8, atol=1e-11)
 
 
 @each_family

@@ -16,7 +16,6 @@ from mlesim.models import resolve
 from mlesim.models.base import BaseModel
 from mlesim.models.censoring.data import BOUNDS, TIMES, CensoredSamples, read_columns
 from mlesim.models.censoring.scheme import ObservedCensoring, Scheme
-from mlesim.models.censoring.survival import NumericalSurvival
 from mlesim.models.censoring.terms import Terms
 from mlesim.models.domains import Domain
 from mlesim.models.law import Quadrature, law_of
@@ -40,7 +39,7 @@ class CensoredModel(BaseModel):
         name = f"censored {family.name}"
         super().__init__(family.declared, constants=family.constants | limits, name=name)
         self.params, self.fixed = dict(family.params), dict(family.fixed)
-        self.derived = dict(family.derived)
+        self.derived, self.defaults = dict(family.derived), family.defaults
         self._family, self.visits = family, visits
         #: The censoring time as f(rng, size), where it is random.
         self.random_times: Callable[..., Any] | None = None
@@ -78,8 +77,7 @@ class CensoredModel(BaseModel):
     def _formula(self, layout: tuple[str, str]) -> Formula:
         def build() -> Formula:
             family = self.family
-            logsf = family.logsf or NumericalSurvival(family.logpdf, family.support)
-            terms, x = Terms(family.logpdf, logsf, family.support), example_values(family.support)
+            terms, x = Terms.of(family), example_values(family.support)
             if layout == TIMES:
                 return family.formula(terms.of_times, {"time": x, "event": np.arange(5.0) % 2})
             x = np.sort(x)

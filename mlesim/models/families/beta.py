@@ -21,6 +21,10 @@ def logsf(x: Any, a: Any, b: Any) -> Any:
     return np.log(special.betainc(b, a, 1 - x))
 
 
+def logcdf(x: Any, a: Any, b: Any) -> Any:
+    return np.log(special.betainc(a, b, x))
+
+
 def sample(rng: np.random.Generator, size: int, a: Any, b: Any) -> Any:
     return rng.beta(a, b, size)
 
@@ -38,5 +42,6 @@ beta = Model(
     support=Domain(0.0, 1.0),
     start=start,
     logsf=logsf,
+    logcdf=logcdf,
     name="beta",
 )

@@ -22,6 +22,10 @@ def logsf(x: Any, p: Any, trials: Any) -> Any:
     return np.where(x < trials, np.log(special.betainc(x + 1, trials - x, p)), -np.inf)
 
 
+def logcdf(x: Any, p: Any, trials: Any) -> Any:
+    return np.where(x < trials, np.log(special.betaincc(x + 1, trials - x, p)), 0.0)
+
+
 def sample(rng: np.random.Generator, size: int, p: Any, trials: Any) -> Any:
     return rng.binomial(np.asarray(trials, dtype=np.int64), p, size)
 
@@ -38,5 +42,6 @@ binomial = Model(
     mle=mle,
     constants={"trials": positive_counts},
     logsf=logsf,
+    logcdf=logcdf,
     name="binomial",
 )

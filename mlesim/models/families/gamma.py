@@ -21,6 +21,10 @@ def logsf(x: Any, shape: Any, scale: Any) -> Any:
     return np.log(special.gammaincc(shape, x / scale))
 
 
+def logcdf(x: Any, shape: Any, scale: Any) -> Any:
+    return np.log(special.gammainc(shape, x / scale))
+
+
 def sample(rng: np.random.Generator, size: int, shape: Any, scale: Any) -> Any:
     return scale * rng.standard_gamma(shape, size)
 
@@ -51,6 +55,7 @@ gamma = Model(
     params={"shape": positive, "scale": positive},
     support=positive,
     logsf=logsf,
+    logcdf=logcdf,
     start=start,
     name="gamma",
 )

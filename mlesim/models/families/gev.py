@@ -23,6 +23,12 @@ def logsf(x: Any, loc: Any, scale: Any, shape: Any) -> Any:
     return np.where(shape * z > -1, inside, seam(shape > 0, 0.0, -np.inf))
 
 
+def logcdf(x: Any, loc: Any, scale: Any, shape: Any) -> Any:
+    z = (x - loc) / scale
+    inside = -np.exp(-z * log1p_ratio(shape * z))
+    return np.where(shape * z > -1, inside, seam(shape > 0, -np.inf, 0.0))
+
+
 def sample(rng: np.random.Generator, size: int, loc: Any, scale: Any, shape: Any) -> Any:
     return loc + scale * generalized_pareto.bent(-np.log(rng.standard_exponential(size)), shape)
 
@@ -44,6 +50,7 @@ gev = Model(
     sample,
     params={"loc": real, "scale": positive, "shape": real},
     logsf=logsf,
+    logcdf=logcdf,
     start=start,
     name="gev",
 )

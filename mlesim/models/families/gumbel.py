@@ -16,7 +16,11 @@ def logpdf(x: Any, loc: Any, scale: Any) -> Any:
 
 
 def logsf(x: Any, loc: Any, scale: Any) -> Any:
-    return log_one_minus_exp(-np.exp((loc - x) / scale))
+    return log_one_minus_exp(logcdf(x, loc, scale))
+
+
+def logcdf(x: Any, loc: Any, scale: Any) -> Any:
+    return -np.exp((loc - x) / scale)
 
 
 def sample(rng: np.random.Generator, size: int, loc: Any, scale: Any) -> Any:
@@ -35,6 +39,7 @@ gumbel = Model(
     sample,
     params={"loc": real, "scale": positive},
     logsf=logsf,
+    logcdf=logcdf,
     start=start,
     name="gumbel",
 )

@@ -19,6 +19,10 @@ def logsf(x: Any, loc: Any, scale: Any) -> Any:
     return seam(z > 0, -z - np.log(2), np.log1p(-0.5 * np.exp(z)))
 
 
+def logcdf(x: Any, loc: Any, scale: Any) -> Any:
+    return logsf(-x, -loc, scale)
+
+
 def sample(rng: np.random.Generator, size: int, loc: Any, scale: Any) -> Any:
     return loc + scale * np.copysign(rng.standard_exponential(size), rng.random(size) - 0.5)
 
@@ -34,6 +38,7 @@ laplace = Model(
     sample,
     params={"loc": real, "scale": positive},
     logsf=logsf,
+    logcdf=logcdf,
     mle=mle,
     name="laplace",
 )

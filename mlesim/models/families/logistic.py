@@ -17,6 +17,10 @@ def logsf(x: Any, loc: Any, scale: Any) -> Any:
     return -np.logaddexp(0, (x - loc) / scale)
 
 
+def logcdf(x: Any, loc: Any, scale: Any) -> Any:
+    return -np.logaddexp(0, (loc - x) / scale)
+
+
 def sample(rng: np.random.Generator, size: int, loc: Any, scale: Any) -> Any:
     u = rng.random(size) + 2.0**-55  # Never 0, and too little to round any value up to 1.
     return loc + scale * np.log(u / (1 - u))
@@ -27,5 +31,6 @@ logistic = Model(
     sample,
     params={"loc": real, "scale": positive},
     logsf=logsf,
+    logcdf=logcdf,
     name="logistic",
 )

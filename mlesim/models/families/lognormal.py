@@ -18,6 +18,10 @@ def logsf(x: Any, mu: Any, sigma: Any) -> Any:
     return normal.logsf(np.log(x), mu, sigma)
 
 
+def logcdf(x: Any, mu: Any, sigma: Any) -> Any:
+    return normal.logcdf(np.log(x), mu, sigma)
+
+
 def sample(rng: np.random.Generator, size: int, mu: Any, sigma: Any) -> Any:
     return np.exp(normal.sample(rng, size, mu, sigma))
 
@@ -32,6 +36,7 @@ lognormal = Model(
     params={"mu": real, "sigma": positive},
     support=positive,
     logsf=logsf,
+    logcdf=logcdf,
     mle=mle,
     name="lognormal",
 )

@@ -22,6 +22,10 @@ def logsf(x: Any, mean: Any, size: Any) -> Any:
     return np.log(special.betainc(x + 1, size, mean / (mean + size)))
 
 
+def logcdf(x: Any, mean: Any, size: Any) -> Any:
+    return np.log(special.betainc(size, x + 1, size / (mean + size)))
+
+
 def sample(rng: np.random.Generator, count: int, mean: Any, size: Any) -> Any:
     return rng.poisson(rng.standard_gamma(size, count) * (mean / size))
 
@@ -38,5 +42,6 @@ negative_binomial = Model(
     support=counts,
     start=start,
     logsf=logsf,
+    logcdf=logcdf,
     name="negative_binomial",
 )

@@ -19,6 +19,10 @@ def logsf(x: Any, mu: Any, sigma: Any) -> Any:
     return special.log_ndtr((mu - x) / sigma)
 
 
+def logcdf(x: Any, mu: Any, sigma: Any) -> Any:
+    return special.log_ndtr((x - mu) / sigma)
+
+
 def sample(rng: np.random.Generator, size: int, mu: Any, sigma: Any) -> Any:
     return mu + sigma * rng.standard_normal(size)
 
@@ -32,6 +36,7 @@ normal = Model(
     sample,
     params={"mu": real, "sigma": positive},
     logsf=logsf,
+    logcdf=logcdf,
     mle=mle,
     name="normal",
 )

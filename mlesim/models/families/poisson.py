@@ -18,6 +18,10 @@ def logsf(x: Any, rate: Any, exposure: Any) -> Any:
     return np.log(special.gammainc(x + 1, rate * exposure))
 
 
+def logcdf(x: Any, rate: Any, exposure: Any) -> Any:
+    return np.log(special.gammaincc(x + 1, rate * exposure))
+
+
 def sample(rng: np.random.Generator, size: int, rate: Any, exposure: Any) -> Any:
     return rng.poisson(rate * exposure, size)
 
@@ -34,5 +38,7 @@ poisson = Model(
     mle=mle,
     constants={"exposure": positive},
     logsf=logsf,
+    logcdf=logcdf,
     name="poisson",
 ).fix(exposure=1)
+poisson.defaults = frozenset({"exposure"})

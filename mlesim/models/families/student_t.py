@@ -22,6 +22,10 @@ def logsf(x: Any, df: Any, loc: Any, scale: Any) -> Any:
     return np.log(special.stdtr(df, (loc - x) / scale))
 
 
+def logcdf(x: Any, df: Any, loc: Any, scale: Any) -> Any:
+    return np.log(special.stdtr(df, (x - loc) / scale))
+
+
 def sample(rng: np.random.Generator, size: int, df: Any, loc: Any, scale: Any) -> Any:
     return loc + scale * rng.standard_t(df, size)
 
@@ -39,6 +43,7 @@ student_t = Model(
     sample,
     params={"df": positive, "loc": real, "scale": positive},
     logsf=logsf,
+    logcdf=logcdf,
     start=start,
     name="student_t",
 )

@@ -89,6 +89,7 @@ class Link:
             {PREDICTOR: real, **others, **self.added},
             family.support,
             logsf=linked(family.logsf),
+            logcdf=linked(family.logcdf),
             constants={**family.constants, OFFSET: real},
             name=family.name,
         )

@@ -48,7 +48,7 @@ class RegressionModel(BaseModel):
             )
         params = dict.fromkeys(self.coefficients, real) | others
         super().__init__(params, constants=base.constants, name=f"{base.name} regression")
-        self.fixed = dict(base.fixed)
+        self.fixed, self.defaults = dict(base.fixed), base.defaults
         self.params = {name: d for name, d in params.items() if name not in self.fixed}
         self.single_peaked = link.single_peaked
 

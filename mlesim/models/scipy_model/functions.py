@@ -53,11 +53,12 @@ def _domain(info: Any) -> Domain:
 
 @dataclass(frozen=True)
 class Function:
-    """`logpdf` or `logsf` of x, with the shapes, loc and scale as keywords."""
+    """`logpdf`, `logsf` or `logcdf` of x, with the shapes, loc and scale as keywords."""
 
     distribution: Any
     shapes: tuple[str, ...]
-    survival: bool
+    #: "logsf" or "logcdf"; None for the density.
+    tail: str | None
     #: Whether the standardised method gives the public one's values on arrays, and when traced.
     direct: bool = False
     traceable: bool = False
@@ -67,7 +68,7 @@ class Function:
     @property
     def _method(self) -> str:
         density = "logpmf" if is_discrete(self.distribution) else "logpdf"
-        return "logsf" if self.survival else density
+        return self.tail or density
 
     def __call__(self, x: Any, **theta: Any) -> Any:
         if isinstance(x, Node) and not self.traceable:
@@ -99,22 +100,23 @@ class Function:
             return None
         source = Rewired(self.distribution) if traced else self.distribution
         values = getattr(source, "_" + self._method)(z, *shapes)
-        values = values if self.survival else values - np.log(scale)
+        values = values if self.tail else values - np.log(scale)
         if traced and inside is not True:
             values = np.where(inside, values, -np.inf)
-            values = np.where(z < low, 0.0, values) if self.survival else values
+            if self.tail:
+                values = np.where(z < low if self.tail == "logsf" else z > high, 0.0, values)
         return values
 
 
 @lru_cache(maxsize=256)
-def fastest(distribution: Any, *, survival: bool) -> Function:
+def fastest(distribution: Any, tail: str | None = None) -> Function:
     """The function with every short cut that gives the public method's answers."""
     domains = shape_domains(distribution)
-    plain = Function(distribution, tuple(domains), survival)
+    plain = Function(distribution, tuple(domains), tail)
     density = "pmf" if is_discrete(distribution) else "pdf"
     if not (overrides(distribution, f"_log{density}") or overrides(distribution, f"_{density}")):
         return plain
-    if survival and (is_discrete(distribution) or not overrides(distribution, "_cdf")):
+    if tail and (is_discrete(distribution) or not overrides(distribution, "_cdf")):
         return plain
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         x, theta = _trial_points(distribution, domains)

@@ -43,10 +43,11 @@ class ScipyModel(Model):
                 f"one, as in from_scipy(..., {next(iter(domains))}=mlesim.choice(*range(1, 101)))."
             )
         super().__init__(
-            fastest(distribution, survival=False),
+            fastest(distribution),
             Sampler(distribution, whole) if quick else None,
             {name: domain for name, domain in domains.items() if not domain.integer},
-            logsf=_Survival(distribution),
+            logsf=_Tail(distribution, "logsf"),
+            logcdf=_Tail(distribution, "logcdf"),
             constants={name: domain for name, domain in domains.items() if domain.integer},
             name=distribution.name or "distribution",
         )
@@ -111,13 +112,14 @@ class ScipyModel(Model):
 
 
 @dataclass(frozen=True)
-class _Survival:
+class _Tail:
     """Tested for short cuts on first use, since most models are never censored."""
 
     distribution: Any
+    method: str
 
     def __call__(self, x: Any, **theta: Any) -> Any:
-        return fastest(self.distribution, survival=True)(x, **theta)
+        return fastest(self.distribution, self.method)(x, **theta)
 
 
 @dataclass(frozen=True)

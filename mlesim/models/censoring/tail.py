@@ -1,4 +1,4 @@
-"""The log of the survival function, integrated from the density of a model that gives none."""
+"""The log of a tail probability, integrated from the density of a model that gives none."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,9 +25,11 @@ _AT_ONCE = 512
 
 
 @dataclass(frozen=True)
-class NumericalSurvival:
+class NumericalTail:
     logpdf: Callable[..., Any]
     support: Domain
+    #: 1 for P(X > x), and -1 for P(X <= x).
+    side: int
 
     def __call__(self, x: Any, **theta: Any) -> Floats:
         if isinstance(x, Node):
@@ -53,20 +55,21 @@ class NumericalSurvival:
         """The density falls away on one side at least, unless it has several modes or kinks."""
         if self.support.values is not None:
             return np.full(len(x), np.nan)
-        if self.support.integer:  # Counts below x are few, and cheaper to sum than those above.
-            values = log_one_minus_exp(np.minimum(self._sum(x, theta, -1), 0))
-            again = ~(values > _FEW_DIGITS_LOST)
-        else:
-            values = self._integral(x, theta, self.support.high)
-            again = np.isnan(values)
+        # Counts below x are few, and cheaper to sum than those above.
+        first = -1 if self.support.integer else self.side
+        values = self._from_side(x, theta, first)
+        again = np.isnan(values) if first == self.side else ~(values > _FEW_DIGITS_LOST)
         if again.any():
-            x, theta = x[again], {name: column[again] for name, column in theta.items()}
-            if self.support.integer:
-                other = self._sum(x, theta, 1)
-            else:
-                other = log_one_minus_exp(np.minimum(self._integral(x, theta, self.support.low), 0))
+            other = self._from_side(x[again], {k: v[again] for k, v in theta.items()}, -first)
             values[again] = np.where(np.isnan(other), values[again], other)
-        return np.asarray(values)
+        return values
+
+    def _from_side(self, x: Floats, theta: Mapping[str, Floats], side: int) -> Floats:
+        if self.support.integer:
+            mass = self._sum(x, theta, side)
+        else:
+            mass = self._integral(x, theta, self.support.high if side > 0 else self.support.low)
+        return mass if side == self.side else np.asarray(log_one_minus_exp(np.minimum(mass, 0)))
 
     def _log_density(self, x: Floats, theta: Mapping[str, Any]) -> Floats:
         values = np.where(self.support.contains(x), self.logpdf(x, **theta), -np.inf)
@@ -104,4 +107,4 @@ class NumericalSurvival:
 
     def _from_law(self, x: Floats, theta: Mapping[str, float]) -> Floats:
         law = Law(lambda at: self.logpdf(at, **theta), self.support, list(theta.values()))
-        return np.log1p(-law.cdf(x))
+        return np.log1p(-law.cdf(x)) if self.side > 0 else np.log(law.cdf(x))
