@@ -156,13 +156,15 @@ def _trial(model: BaseModel, theta: Floats) -> Samples:
 
 
 def _floats_can_hold(model: BaseModel, theta: Theta) -> bool:
-    """Whether a few draws stay in range, and do not round onto an edge of the support."""
+    """Whether derived quantities and a few draws stay in range, and none rounds onto an edge."""
     try:
         values = model.at(theta)[1]
         samples = _trial(model, values)
     except InputError:
         # At ordinary values the sampler's complaint is the user's to see.
         _trial(model, np.array([domain.centre for domain in model.params.values()]))
+        return False
+    if not (np.abs(model.quantities(values[:, None])) < 1e60).all():
         return False
     numbers = samples.numbers(_TRIAL_N)
     sizes = np.abs(numbers[numbers != 0])

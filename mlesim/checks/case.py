@@ -68,3 +68,7 @@ class ExactCheck(Check):
 
     @abstractmethod
     def judge(self, case: Case, tolerance: float) -> Finding: ...
+
+    def second_look(self, case: Case, tolerance: float) -> Finding | None:
+        """A violation among the fits that the limits have added since `judge`."""
+        return None

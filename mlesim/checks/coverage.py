@@ -83,15 +83,19 @@ class Covers(Question):
             )
         if missing > self.tolerance / 2:
             return f"{missing:.1%} of the fits report no interval, which counts as a miss."
-        if abs(width - 1) > 0.04:
+        if width < 0:
+            return "The intervals are inside out: look for a negative standard error."
+        measured, offset = self.measured(n), rung.offset(self.name)
+        too_few = measured is not None and measured.value < LEVEL
+        if abs(width - 1) > 0.04 and too_few == (width < 1) and offset < 1:
             return (
                 f"The standard errors are too {'small' if width < 1 else 'large'}: the intervals "
                 f"are {width:.2f} times as wide as the spread of the estimates calls for. Check "
                 "the information matrix, and that the intervals are meant to be 95% ones."
             )
         return (
-            "The intervals have about the right width, so look for a bias (the estimates are "
-            f"{rung.offset(self.name):.2g} standard deviations off centre) or unstable widths."
+            "The intervals' usual width does not explain it, so look for a bias (the estimates are "
+            f"{offset:.2g} standard deviations off centre) or unstable widths."
         )
 
 
@@ -102,6 +106,11 @@ class Coverage(LimitCheck):
 
     def questions(self, ladder: Ladder, tolerance: float) -> list[Question]:
         return [Covers(ladder, name, tolerance) for name in ladder.names if _reports(ladder, name)]
+
+    def remark(self, questions: list[Question], n: int) -> str:
+        judged = {question.name for question in questions}
+        others = [name for name in questions[0].ladder.names if name not in judged]
+        return f"There are no intervals for {', '.join(others)}. " if others else ""
 
     def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
         if not ladder.estimator.opaque:
@@ -118,6 +127,7 @@ class Coverage(LimitCheck):
 def _reports(ladder: Ladder, name: str) -> bool:
     """The question stays open for an estimator that has yet to give any answer."""
     if not ladder.estimator.opaque:
-        return ladder.theory.has_bound(name) or not ladder.theory.trust_score
+        theory = ladder.theory
+        return theory.has_bound(name) or bool(theory.regular.all()) or not theory.trust_score
     ends = [rung.column("lower", name) for rung in ladder.rungs]
     return not any(map(len, ends)) or any(not np.isnan(lower).all() for lower in ends)

@@ -16,6 +16,7 @@ from mlesim.checks.verdicts import Verdict
 
 class ExcessVariance(Question):
     measure_name, label = "excess_variance", "excess variance of {} over the bound"
+    uses_moments = True
 
     def measure(self, rung: Rung, z: float) -> Band | None:
         """Outliers may keep the upper end high, but must not lift the lower end on their own."""

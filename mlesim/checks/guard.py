@@ -28,6 +28,8 @@ class Obstacle(NamedTuple):
 
     why: str
     needed_n: float
+    #: Whether theory says that this n is enough.
+    forecast: bool = False
 
 
 def first_guarded(theory: Theory, names: Sequence[str], sizes: Sequence[int]) -> int | Obstacle:
@@ -55,7 +57,7 @@ def _predicted(theory: Theory, names: list[str], n: int) -> Obstacle | None:
                 f"even an efficient estimate of {name} has a skewness of {skewness / n**0.5:.2g} "
                 f"and an excess kurtosis of {kurtosis / n:.2g}"
             )
-            found.append(Obstacle(why, theory.normal_from(j, n)))
+            found.append(Obstacle(why, theory.normal_from(j, n), theory.moments(n).exact))
     found += [_edge(theory, name, n, theory.bound(name, n)) for name in names]
     return max((one for one in found if one.needed_n > n), key=lambda o: o.needed_n, default=None)
 
@@ -63,7 +65,7 @@ def _predicted(theory: Theory, names: list[str], n: int) -> Obstacle | None:
 def _edge(theory: Theory, name: str, n: int, sd: float) -> Obstacle:
     room = theory.edge_distance(name) or math.inf  # On the edge itself, no n would change things.
     why = f"{name} is only {room / sd if sd else math.inf:.2g} standard deviations from an edge"
-    return Obstacle(why, n * min(EDGE_SDS * sd / room, 1e100) ** 2)
+    return Obstacle(why, n * min(EDGE_SDS * sd / room, 1e100) ** 2, True)
 
 
 def _observed(theory: Theory, names: list[str], n: int) -> Obstacle | None:
@@ -107,7 +109,9 @@ def _without(theory: Theory, name: str, n: int) -> Obstacle | None:
     if np.mean(theory.pilot_errors(name, n) != 0) <= MOST_STRAYS:
         return None  # As for a finite set, the MLE has become exact.
     now, before = theory.spread(name, n), theory.spread(name, n // 16)
+    if math.isnan(now):
+        return Obstacle(f"the built-in MLE of {name}, the only yardstick here, mostly fails", 2 * n)
     if not 0 < now <= before / 2:
         return Obstacle(f"the built-in MLE of {name} has not begun to close in", 2 * n)
     edge = _edge(theory, name, n, now)
-    return edge._replace(needed_n=2 * n) if edge.needed_n > n else None
+    return Obstacle(edge.why, 2 * n) if edge.needed_n > n else None

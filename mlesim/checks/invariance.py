@@ -202,7 +202,7 @@ class Invariance(ExactCheck):
         n = 100 if len(case.theta) <= 10 else 400
         batch = next(batches(case, {n: _SAMPLES}), None)
         if batch is None:
-            return self.finding(Verdict.inconclusive, f"{too_few(0, 0)}")
+            return self.finding(Verdict.inconclusive, f"{too_few(case, 0, 0)}")
         samples, estimates = batch
         found = refit_afresh(case.model, samples, estimates, case.theta)
         refits = tuple(pair for one in found for pair in one.pairs)
@@ -223,7 +223,7 @@ class Invariance(ExactCheck):
         # A fresh fit that ends lower has missed the maximum, and says nothing of the estimate.
         agreed = np.abs([one.rivals.gain for one in found]) <= tolerance
         judged = int(agreed.sum(axis=1).max())
-        if why := too_few(judged, samples.count):
+        if why := too_few(case, judged, samples.count):
             return self.finding(Verdict.inconclusive, why, refits=refits)
         titles = ", ".join(one.title for one, row in zip(found, agreed, strict=True) if row.any())
         reason = (

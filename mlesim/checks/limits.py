@@ -50,12 +50,31 @@ def judge_limits(
     if reason := case.soundness.blocker:
         return [check.finding(Verdict.inconclusive, reason) for check in tolerances]
     report(0, "finding where the limits set in")
-    guarded = _open_ladder(case)
+    guarded = _open_ladder(case, ladder.names)
     asked = {check: check.questions(ladder, tolerance) for check, tolerance in tolerances.items()}
+    if not isinstance(guarded, Obstacle):
+        return _findings(case, asked, guarded, report)
+    findings = [_unreached(check, ladder, asked[check], guarded) for check in asked]
+    # A derived quantity that is slow to settle must not hide a fault in a parameter.
+    params = set(case.model.params)
+    if not (guarded.needed_n and set(ladder.names) - params):
+        return findings
+    guarded = _open_ladder(case, [])
     if isinstance(guarded, Obstacle):
-        return [_unreached(check, ladder, asked[check], guarded) for check in asked]
-    total = sum(map(len, asked.values()))
-    rule = Rule(ladder, guarded, violation_z(case.alpha_each, total, ladder, guarded))
+        return findings
+    asked = {c: [q for q in qs if q.names and params >= {*q.names}] for c, qs in asked.items()}
+    pairs = zip(_findings(case, asked, guarded, report), findings, strict=True)
+    return [new if new.verdict is Verdict.violated else old for new, old in pairs]
+
+
+def _findings(
+    case: Case,
+    asked: Mapping[LimitCheck, list[Question]],
+    sizes: list[int],
+    report: Callable[[int, str], None],
+) -> list[Finding]:
+    ladder, total = case.ladder, sum(map(len, asked.values()))
+    rule = Rule(ladder, sizes, violation_z(case.alpha_each, total, ladder, sizes))
     outcomes = _settle(rule, list(asked.values()), report)
     return [
         _finding(check, case, rule, found) if found else check.finding(*check.excuse(ladder))
@@ -71,13 +90,13 @@ def _simulate_small_sizes(ladder: Ladder) -> None:
             ladder.extend(n, min(wanted, ladder.budget.portion(n, 1 / 32)))
 
 
-def _open_ladder(case: Case) -> list[int] | Obstacle:
+def _open_ladder(case: Case, names: list[str]) -> list[int] | Obstacle:
     """Simulate the first guarded rung and the probe, and return the rungs fit for verdicts."""
     ladder, most = case.ladder, case.budget.max_observations
     top = min(case.max_n or most, most // FIRST_REPLICATES)
     sizes = [n for k in range(1, 20) if (n := 100 * 4**k) <= top]
     sizes = [n for n in sizes if n >= FIRST_N] or sizes
-    start = first_guarded(ladder.theory, ladder.names, sizes)
+    start = first_guarded(ladder.theory, names, sizes)
     if isinstance(start, Obstacle):
         return start
     probe = max(start, min(PROBE_N, sizes[-1]))
@@ -134,10 +153,15 @@ def _unreached(
     reason = f"No verdict, because {obstacle.why}. Raise max_fits or max_observations."
     if obstacle.needed_n:
         needed = rounded_up(obstacle.needed_n)
+        prospect = (
+            f"It needs n = {needed:,} or more, and max_observations of several hundred times that"
+            if obstacle.forecast
+            else f"It may never do so; a larger max_observations would try n = {needed:,} and up"
+        )
         reason = (
-            f"The limit sets in too late to be simulated: {obstacle.why}. That is a matter of "
-            f"this theta, not of the estimator. It needs n = {needed:,} or more, and "
-            f"max_observations of several hundred times that; or choose a less extreme theta."
+            f"The limit has not set in at any n that can be simulated: {obstacle.why}. That is a "
+            f"matter of this theta, not of the estimator. {prospect}. "
+            "Or choose a less extreme theta."
         )
     return check.finding(
         Verdict.inconclusive, reason, needed_n=needed, curves=check.curves(questions)
@@ -177,6 +201,8 @@ def _why_open(rule: Rule, question: Question, outcome: Outcome) -> str:
             f"{ladder[n].failure_report()}. The successes alone cannot show this; mend that first."
         )
     state = f"At n = {n:,}, {question.describe(n)}."
+    if (wild := rule.wild_below(question, n)) is not None:
+        state += f" But {wild.share:.2%} of the estimates at n = {wild.n:,} are wild."
     if question.measured(n) is None:
         return state
     if step is None or step.replicates > 1e9:

@@ -92,13 +92,15 @@ def batches(case: Case, counts: dict[int, int]) -> Iterator[tuple[Samples, Float
             )
 
 
-def too_few(judged: int, tried: int) -> str | None:
+def too_few(case: Case, judged: int, tried: int) -> str | None:
     if tried < FEWEST_JUDGED:
         return f"The budget left room for only {tried} samples. Raise max_fits."
     if judged < max(FEWEST_JUDGED, tried / 8):
+        worst = max(case.ladder.rungs, key=lambda rung: rung.failure_share * rung.count)
+        why = worst.failure_report() if worst.failure_share > 0.5 else "Few samples have an MLE"
         return (
             f"Only {judged} of {tried} samples had both an estimate and a maximum to compare it "
-            "with. Either the estimator fails, or samples at this theta seldom have an MLE."
+            f"with. {why}."
         )
     return None
 
@@ -135,7 +137,7 @@ class Maximum(ExactCheck):
             sizes.append(samples.n)
         gain = np.concatenate(found)
         judged = int(np.sum(~np.isnan(gain)))
-        if why := too_few(judged, len(gain)):
+        if why := too_few(case, judged, len(gain)):
             return self.finding(Verdict.inconclusive, why)
         skipped = f" Another {len(gain) - judged} had no estimate or no MLE." * (judged < len(gain))
         return self.finding(
@@ -144,6 +146,27 @@ class Maximum(ExactCheck):
             f"gained at most {max(np.nanmax(gain), 0):.1g} in log-likelihood, against a tolerance "
             f"of {tolerance:g}.{skipped}",
         )
+
+    def second_look(self, case: Case, tolerance: float) -> Finding | None:
+        """The first wild estimate at each n."""
+        for rung in case.ladder.rungs:
+            wild = np.any([rung.wild(name) for name in case.model.names], axis=0)
+            for row in np.flatnonzero(wild)[:1].tolist():
+                cell = case.ladder.theory.cell(rung.n)
+                sample = cell.samples(row, row + 1)
+                estimate = rung.estimates.rows_for("estimate", case.model.names)[:, [row]]
+                rivals = find_higher(case.model, sample, estimate, case.theta)
+                if rivals.worst(tolerance) is not None:
+                    witness = rivals.witness(case.model, sample, estimate, 0)
+                    reason = (
+                        f"Of {rung.count:,} samples of size {rung.n:,}, {wild.sum():,} gave a wild "
+                        f"estimate. On the first, {shortfall(witness)}. "
+                        f"{why_lower(case.model, case.estimator, sample, witness, wild.mean())} "
+                        f"{sample_sentence(witness.sample)}"
+                    )
+                    source = witness_source(cell, row, witness)
+                    return self.finding(Verdict.violated, reason, witness=witness, reproduce=source)
+        return None
 
     def _violated(
         self,

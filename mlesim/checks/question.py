@@ -30,6 +30,8 @@ class Question(ABC):
     needs_successes = True
     #: Whether it cannot exceed 1, so that it may stand still while the estimator improves.
     saturates = False
+    #: Whether a rare wild estimate can decide it, as it does a mean or a variance.
+    uses_moments = False
     #: The band narrows at best as this power of the number of replicates.
     narrowing = 0.5
 

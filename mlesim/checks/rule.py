@@ -31,6 +31,18 @@ class Step(NamedTuple):
     replicates: float
 
 
+class Wild(NamedTuple):
+    """The share of wild estimates at n."""
+
+    n: int
+    share: float
+
+    @property
+    def replicates(self) -> float:
+        """So many clean ones would be luck with a chance of exp(-6) = 0.002, were it still so."""
+        return 6 / self.share
+
+
 @dataclass(frozen=True)
 class Outcome:
     verdict: Verdict
@@ -74,7 +86,7 @@ class Rule:
         if self.ladder.count(n) < FIRST_REPLICATES or self._fails_too_often(question, n):
             return None
         if question.is_within(n):
-            return Verdict.holds
+            return None if self.wild_below(question, n) else Verdict.holds
         band = question.discrepancy(n)
         if band is None or band.lower <= question.tolerance:
             return None
@@ -95,6 +107,14 @@ class Rule:
         if now is None or before is None:
             return None
         return difference_band(now, before.times(question.decay)).times(1 / (1 - question.decay))
+
+    def wild_below(self, question: Question, n: int) -> Wild | None:
+        """Wild estimates at a smaller n, which n has too few replicates to show the end of."""
+        for rung in reversed(self.ladder.rungs if question.uses_moments else []):
+            if self.sizes[0] // 64 <= rung.n < n and (share := rung.wild(question.name).mean()):
+                wild = Wild(rung.n, float(share))
+                return wild if self.ladder.count(n) < wild.replicates else None
+        return None
 
     def _is_contradicted(self, question: Question, n: int) -> bool:
         """Whether a higher rung, such as the probe, tells another story than n does."""
@@ -134,6 +154,8 @@ class Rule:
             return any(question.measured(r.n) for r in self.ladder.rungs if r.n > n), None
         if self._verdict_at(question, n) is not None:  # A higher rung has contradicted it.
             return True, None
+        if question.is_within(n) and (wild := self.wild_below(question, n)):
+            return False, Step(n, wild.replicates)
         count = self.ladder.count(n)
         to_hold = Step(n, count * _growth(question, band.above, tolerance - band.lower))
         steer = question.discrepancy(n, Z_STEER)

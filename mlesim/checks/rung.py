@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.checks.bands import winsorised
+from mlesim.checks.bands import robust_sd, winsorised
 from mlesim.checks.theory import Theory
 from mlesim.fitting import Status
 from mlesim.simulation.estimates import Chunk, Estimates
@@ -19,6 +19,8 @@ from mlesim.simulation.estimates import Chunk, Estimates
 MOST_FAILURES = 0.005
 #: With fewer successes than this, nothing is measured.
 FEWEST = 16
+#: Even an exponential error, as at a moving wall, is this many robust sds out only once in 1e9.
+_WILD_SDS = 20
 
 
 class ShapeControl(NamedTuple):
@@ -103,6 +105,15 @@ class Rung:
         errors = self.errors(name)
         sd = float(winsorised(errors).std())
         return abs(float(np.median(errors))) / sd if sd > 0 else 0.0
+
+    def wild(self, name: str) -> Bools:
+        """Which replicates have an estimate out of all proportion to the others."""
+        wild = np.zeros(self.count, dtype=bool)
+        if self.measures(name):
+            errors = self.errors(name)
+            reach = _WILD_SDS * max(robust_sd(errors), self.n**-0.5)
+            wild[self.kept(name)] = np.abs(errors - np.median(errors)) > reach
+        return wild
 
     def failure_report(self) -> str:
         """The share of failed fits, with their commonest messages."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,9 +17,11 @@ from mlesim.checks.bands import count_band, mean_band
 from mlesim.checks.identifiability import why_not_identified
 from mlesim.checks.theory import FIRST_N
 from mlesim.checks.wording import listed
+from mlesim.errors import InputError
 from mlesim.fitting import fit_samples
 from mlesim.models import BaseModel, Model
 from mlesim.models.information import score_moments
+from mlesim.models.joint import JointModel
 from mlesim.models.law import law_of
 from mlesim.simulation.cell import Cell
 
@@ -211,8 +214,14 @@ class _Exam:
             if excess.value < 0 and logs.std(axis=1).max() > 2 * step:
                 continue
             if excess.distance_from(0).lower > _VARIANCE_TOLERANCE:
+                # The cap pulls the ratio toward 1, so only this end of its band can be relied on.
+                ratio = (
+                    f"over {1 + excess.lower:.2g}"
+                    if excess.value > 0
+                    else f"under {1 + excess.upper:.2g}"
+                )
                 return self._sampler_fault(
-                    f"the score of {name} has about {excess.plus(1)} times the variance that the "
+                    f"the score of {name} has {ratio} times the variance that the "
                     "likelihood's curvature implies. Look for dependence or a spread that the "
                     "likelihood leaves out"
                 )
@@ -222,25 +231,37 @@ class _Exam:
 
     def _sampler_fault(self, evidence: str) -> Fault:
         brief = "the sampler disagrees with the density"
-        detail = f"{brief.capitalize()}: {evidence}.{self._what_it_draws()}"
-        return Fault(brief, f"{detail} Make `sample` and the log-density describe the same law.")
+        detail = (
+            f"{brief.capitalize()}: {evidence}.{self._what_it_draws()} Make `sample` and the "
+            "log-density describe the same law."
+        )
+        if isinstance(self.model, JointModel):
+            nuisance = "nuisance parameters that multiply with n have been profiled out"
+            return Fault(f"{brief}, or {nuisance}", f"{detail} The same happens if {nuisance}.")
+        return Fault(brief, detail)
 
     def _what_it_draws(self) -> str:
         """The theta that a large sample fits, and any usual slip that would explain it."""
-        fits = fit_samples(self.model, Cell(self.model, self.theta, 16 * SIZE, 0).samples(0, 1))
-        if not fits.success[0]:
+        fitted, slips = self._slips(self.theta)
+        if fitted is None:
             return ""
-        fitted, se = fits.theta[:, 0], np.nan_to_num(fits.se[: len(self.theta), 0])
+        # At one theta, a slip may fit by coincidence.
+        pairs = zip(self.model.params.values(), self.theta, strict=True)
+        nearby = np.array([t if d.discrete else d.move(t, 0.3) for d, t in pairs])
+        with suppress(InputError):
+            slips = [slip for slip in self._slips(nearby)[1] if slip in slips]
+        hint = f", as if the sampler used {slips[0]}" if slips else ""
+        return f" Its draws fit {listed(self.model.named(fitted), 4)}{hint}."
+
+    def _slips(self, theta: Floats) -> tuple[Floats | None, list[str]]:
+        fits = fit_samples(self.model, Cell(self.model, theta, 16 * SIZE, 0).samples(0, 1))
+        fitted, se = fits.theta[:, 0], np.nan_to_num(fits.se[: len(theta), 0])
         reach = np.maximum(4 * se, 2e-3 * np.abs(fitted))
-        slips = [
+        if not fits.success[0] or (np.abs(fitted - theta) < reach).all():
+            return None, []
+        return fitted, [
             f"{text.format(name)} for {name}"
-            for name, true, value, near in zip(
-                self.model.params, self.theta, fitted, reach, strict=True
-            )
+            for name, true, value, near in zip(self.model.params, theta, fitted, reach, strict=True)
             for text, slip in _MISREADINGS.items()
             if abs(slip(true) - value) < near < abs(true - value)
         ]
-        if (np.abs(fitted - self.theta) < reach).all():
-            return ""
-        hint = f", as if the sampler used {slips[0]}" if slips else ""
-        return f" Its draws fit {listed(self.model.named(fitted), 4)}{hint}."

@@ -13,7 +13,7 @@ from mlesim.checks.evidence import Twins, Witness
 from mlesim.checks.heights import is_member
 from mlesim.checks.twins import Pair, Pool, movable, numbers_of
 from mlesim.checks.verdicts import Finding, Verdict
-from mlesim.checks.wording import listed, literal, source
+from mlesim.checks.wording import listed, literal, runnable, source
 from mlesim.models import BaseModel
 
 _THETAS, _MOST_TIES = 20, 64
@@ -72,8 +72,8 @@ class Sufficiency(ExactCheck):
             curve = max(twins, key=lambda one: np.nanmax(np.abs(one.first - one.second), initial=0))
             points = curve.values if curve.discrete else curve.values[::10]
             at = source({**estimate, curve.name: points.tolist()})
-            code = (
-                f"import mlesim\nx = {first}\ny = {second}\n"
+            code = runnable(
+                f"x = {first}\ny = {second}\n"
                 f"a, b = (mlesim.fit({case.model.expression}, data) for data in (x, y))\n"
                 f"at = {at}\nprint(a.log_likelihood(**at), b.log_likelihood(**at))"
             )

@@ -25,6 +25,7 @@ def hill_index(errors: Floats) -> float:
 
 class Bias(Question):
     measure_name, label = "bias", "bias of {}"
+    uses_moments = True
 
     @property
     def scale(self) -> float:

@@ -20,7 +20,7 @@ from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
 from mlesim.checks.theory import LEVEL
 from mlesim.checks.verdicts import Finding, Verdict, Verification
-from mlesim.checks.wording import source
+from mlesim.checks.wording import runnable, source
 from mlesim.errors import InputError, one_of, probability, whole_number
 from mlesim.models import BaseModel, resolve
 from mlesim.simulation import Study
@@ -152,21 +152,27 @@ def _run(
         if progress is not None:
             progress(furthest, len(checks), text)
 
-    for check in checks:
-        if isinstance(check, ExactCheck):
-            report(0, check.name)
-            with one_thread():
-                findings.append(check.judge(case, tolerances.get(check.name, 0.0)))
+    exact = [check for check in checks if isinstance(check, ExactCheck)]
+    for check in exact:
+        report(0, check.name)
+        with one_thread():
+            findings.append(check.judge(case, tolerances.get(check.name, 0.0)))
     limits = {check: tolerances[check.name] for check in checks if isinstance(check, LimitCheck)}
     if limits:
         findings += judge_limits(case, limits, report)
+        for k, check in enumerate(exact):
+            if findings[k].verdict is not Verdict.violated:
+                findings[k] = (
+                    check.second_look(case, tolerances.get(check.name, 0.0)) or findings[k]
+                )
     report(0, "done")
     return {finding.name: finding for finding in findings}
 
 
 def _finished(finding: Finding, gating: bool, call: str) -> Finding:
     """A violation without a witness of its own is shown again by the call itself."""
-    again = f'print({call}["{finding.name}"])' if finding.verdict is Verdict.violated else None
+    violated = finding.verdict is Verdict.violated
+    again = runnable(f'print({call}["{finding.name}"])') if violated else None
     return replace(finding, gating=gating, reproduce=finding.reproduce or again)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,6 +45,15 @@ def sample_sentence(sample: Any) -> str:
     return f"The sample is {text}." if text else "The sample is this finding's `witness.sample`."
 
 
+def runnable(code: str) -> str:
+    """`code` with its imports, and a word on the names that stand for the user's own objects."""
+    modules = {"np": "numpy as np", "scipy": "scipy.stats", "statistics": "statistics"}
+    used = [module for name, module in modules.items() if re.search(rf"\b{name}\.", code)]
+    yours = [name for name in ("model", "estimator") if re.search(rf"[(=]{name}[,.)]", code)]
+    note = f"  # and let {' and '.join(f'`{name}`' for name in yours)} be yours" if yours else ""
+    return f"import {', '.join([*used, 'mlesim'])}{note}\n{code}"
+
+
 def witness_source(cell: Cell, row: int, witness: Witness) -> str:
     """Lines that show the two log-likelihoods on the witness's sample."""
     model, text = cell.model.expression, literal(witness.sample, MOST_PASTED)
@@ -55,9 +65,9 @@ def witness_source(cell: Cell, row: int, witness: Witness) -> str:
         data = f"x = {study}.sample(n={cell.n}, replicate={row})"
     else:
         data = f"x = np.array({text})"
-    lines = ["import numpy as np, mlesim", data, f"fit = mlesim.fit({model}, x)"]
+    lines = [data, f"fit = mlesim.fit({model}, x)"]
     estimate = {k: v for k, v in witness.estimate.items() if k in cell.model.params}
     if estimate and all(cell.model.params[k].contains(v) for k, v in estimate.items()):
         lines.append(f"print(fit.log_likelihood(**{source(estimate)}))  # the estimate")
     lines.append(f"print(fit.log_likelihood(**{source(witness.better or {})}))  # higher")
-    return "\n".join(lines)
+    return runnable("\n".join(lines))

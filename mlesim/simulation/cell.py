@@ -82,6 +82,17 @@ class Cell:
                 "rng.normal(size=size) or scipy.stats.norm.rvs(size=size, random_state=rng)."
             )
         loglik = self.model.likelihood(sample).value(self.theta[:, None])
+        other = self._draw(_WITNESS_STREAM, 1, 1)
+        if (
+            len(np.unique(numbers)) >= 6  # A few values can recur by chance.
+            and np.array_equal(numbers, other.numbers(8))
+            and loglik == self.model.likelihood(other).value(self.theta[:, None])
+        ):
+            raise InputError(
+                f"The sampler of {self.model.name} gave the same data from different seeds, so "
+                "replicates would repeat. Draw from its `rng` argument, not from a generator with "
+                "a seed of its own."
+            )
         return [*numbers[0].tolist(), float(loglik[0])]
 
     def _draw(self, stream: int, index: int, count: int) -> Samples:

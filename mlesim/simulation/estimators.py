@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -92,11 +93,9 @@ class MaximumLikelihood(Estimator):
     def at(self, model: BaseModel, scenario: Mapping[str, Any]) -> Estimator:
         if self.model is None:
             return self
-        constants = {
-            name: model.fixed[name]
-            for name in self.model.constants
-            if name in model.fixed and (name in scenario or name not in self.model.fixed)
-        }
+        # A constant that the user fixed in the estimator stays: it may be wrong on purpose.
+        unset = self.model.constants.keys() - self.model.fixed.keys() | self.model.defaults
+        constants = {name: value for name, value in model.fixed.items() if name in unset}
         other = self.model.fix(**constants) if constants else self.model
         other.require_constants()
         return replace(self, model=other.prepared())
@@ -154,6 +153,9 @@ class UserFunction(Estimator):
         owner: Any = getattr(getattr(self.function, "func", self.function), "__self__", None)
         if type(owner).__module__.startswith("scipy.stats") and hasattr(owner, "name"):
             return f"scipy.stats.{owner.name}.{self.label}"
+        for name, module in (("np", np), ("statistics", statistics)):
+            if getattr(module, self.label, None) is self.function:
+                return f"{name}.{self.label}"
         return self.label if self.label.isidentifier() else "estimator"
 
     def at(self, model: BaseModel, scenario: Mapping[str, Any]) -> Estimator:

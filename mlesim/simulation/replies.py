@@ -166,12 +166,12 @@ class Replies:
             derived = model.quantities(theta)
             self._estimate[:, whole] = np.where(given, self._estimate[:, whole], derived)
             self._given[:, whole] = True
-        self._se[self._se < 0] = np.nan
         z = wald_multiplier(self._level)
         bare = np.isnan(self._lower) & np.isnan(self._upper)
         with np.errstate(all="ignore"):
             self._lower[bare] = (self._estimate - z * self._se)[bare]
             self._upper[bare] = (self._estimate + z * self._se)[bare]
+        self._se[self._se < 0] = np.nan  # Its interval stays, inside out, and covers nothing.
         loglik = np.full(len(success), np.nan)
         loglik[whole] = self._loglik(samples, theta, whole)
         reported = self._given.any(axis=1)

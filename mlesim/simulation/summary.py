@@ -39,7 +39,7 @@ def sections(study: Study) -> list[str | pd.DataFrame]:
         shown += _shortened(study, study.table(), "table")
     for heading, frame, source in (
         ("These fits failed, and the measures are over the others:", study.failures(), "failures"),
-        ("The estimators warned or printed:", study.remarks(), "remarks"),
+        ("Warnings and printed lines:", study.remarks(), "remarks"),
     ):
         if len(frame):
             shown += [heading, *_shortened(study, frame, source)]

@@ -177,11 +177,11 @@ class Sweep:
         distance, order = np.full(len(points), np.inf), list[Scenario]()
         while distance.max() >= 0 and len(order) < _QUICK_THETAS:
             k = int(distance.argmax())
-            if not order or self._is_ordinary(scenarios[k]):
+            if self._is_ordinary(scenarios[k]):
                 order.append(scenarios[k])
                 distance = np.minimum(distance, np.linalg.norm(points - points[k], axis=1))
             distance[k] = -1
-        return order
+        return order or scenarios[:1]
 
     def _is_ordinary(self, scenario: Scenario) -> bool:
         """Where a model stops being regular, as gev does at -1/2, no estimator is to blame."""
@@ -190,7 +190,13 @@ class Sweep:
             return True
         centre = np.array([domain.centre for domain in model.params.values()])
         usual = model.by_structure("regular", lambda: score_moments(model, centre, FIRST_N).regular)
-        return bool((score_moments(model.prepared(), theta, FIRST_N).regular >= usual).all())
+        moments = score_moments(model.prepared(), theta, FIRST_N)
+        # Where a derived quantity is level, as p (1 - p) is at a half, its limit is not normal.
+        step = moments.units[:, None] / FIRST_N**0.5 * np.eye(len(theta))
+        with np.errstate(all="ignore"):
+            down, here, up = (model.quantities(theta[:, None] + k * step) for k in (-1, 0, 1))
+            level = np.abs(up - down).max(axis=1) < np.abs(up - 2 * here + down).max(axis=1)
+        return bool((moments.regular >= usual).all() and not level.any())
 
 
 def _fails_on_large_samples(check: Verification) -> bool:

@@ -105,3 +105,61 @@ def test_each_end_of_a_quantiles_band_is_seldom_wrong(total, share):
 def test_bad_input_is_named(options, message):
     with pytest.raises(InputError, match=message):
         verify(*RATE, **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_wild_estimates_do_not_pass(seed):
+    def wild(x):
+        return 1000.0 if x[0] * 1e6 % 1 < 0.003 else 1 / x.mean()
+
+    check = verify(*RATE, estimator=wild, seed=seed, max_fits=6000, workers=1)
+    assert check["maximum"].verdict == "violated"
+    seen = check.study.estimates.query("n >= 1600 and estimate == 1000")
+    assert seen.empty or check["unbiasedness"].verdict != "holds"
+
+
+def test_a_slow_derived_quantity_hides_no_fault_in_a_parameter():
+    model, theta = mlesim.models.normal.derive(square=lambda mu: mu**2), {"mu": 0.01, "sigma": 1}
+    check = verify(
+        model, theta, estimator=lambda x: (x.mean(), 2 * x.std()), properties=["consistency"]
+    )
+    assert check["consistency"].verdict == "violated"
+
+
+def test_coverage_leaves_nothing_out_in_silence():
+    model = mlesim.models.normal.fix(sigma=1).derive(square=lambda mu: mu**2)
+    assert verify(model, {"mu": 0}, properties=["coverage"])["coverage"].verdict == "violated"
+
+    def coverage(sign):
+        def estimator(x):
+            se = {"mu": sign * x.std() / len(x) ** 0.5}
+            return mlesim.Estimate({"mu": x.mean(), "sigma": x.std()}, se=se)
+
+        theta = {"mu": 1, "sigma": 2}
+        return verify("normal", theta, estimator=estimator, properties=["coverage"])["coverage"]
+
+    assert "no intervals for sigma" in coverage(1).reason
+    assert "negative standard error" in coverage(-1).reason
+
+
+def test_a_sampler_with_a_seed_of_its_own_is_refused():
+    model = mlesim.Model(
+        lambda x, mu: stats.norm.logpdf(x, mu),
+        lambda rng, size, mu: np.random.default_rng(0).normal(mu, 1, size),
+        {"mu": mlesim.real},
+    )
+    with pytest.raises(InputError, match="same data from different seeds"):
+        verify(model, {"mu": 1})
+
+
+def test_an_exact_check_quotes_the_estimators_exception():
+    check = verify(*RATE, estimator=lambda x: x.nope, properties=["maximum"])
+    assert "AttributeError" in check["maximum"].reason
+
+
+@pytest.mark.parametrize("name", ["maximum", "efficiency"])
+def test_a_line_to_paste_brings_its_imports(name, capsys):
+    model = mlesim.from_scipy(stats.norm, scale=1)
+    finding = verify(model, {"loc": 0}, estimator=np.median, properties=[name])[name]
+    exec(finding.reproduce, {})
+    assert capsys.readouterr().out

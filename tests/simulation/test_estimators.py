@@ -192,3 +192,18 @@ def test_profile_intervals_are_those_of_fit():
     assert (row.lower, row.upper) == pytest.approx(
         mlesim.fit("normal", study.sample()).confint()["sigma"]
     )
+
+
+def test_a_constant_fixed_in_an_estimator_is_kept_and_a_default_is_not():
+    poisson, theta = mlesim.models.poisson, {"rate": 3, "exposure": 10}
+    told, wrong = (
+        run(fitted, "poisson", theta).estimates["estimate"]
+        for fitted in (poisson, poisson.fix(exposure=5))
+    )
+    np.testing.assert_allclose(told, run("mle", "poisson", theta).estimates["estimate"])
+    np.testing.assert_allclose(wrong, 2 * told)
+
+
+def test_draws_that_round_onto_an_edge_are_reported():
+    assert "floating point" in str(run("mle", "beta", {"a": 0.05, "b": 0.05}))
+    assert run("mle", "beta", {"a": 2, "b": 2}).remarks().empty

@@ -189,3 +189,15 @@ def test_any_model_gets_data_with_an_mle(model):
 def test_bad_input_is_named(action, message):
     with pytest.raises(InputError, match=message):
         action()
+
+
+@parametrize_with_checks(
+    models.normal.derive(cv=lambda mu, sigma: sigma / mu), estimator=normal_mle
+)
+def test_thetas_with_an_infinite_derived_quantity_are_passed_over(check):
+    check()
+
+
+@parametrize_with_checks(models.bernoulli.derive(variance=lambda p: p * (1 - p)))
+def test_thetas_with_a_level_derived_quantity_are_passed_over(check):
+    check()
