@@ -50,6 +50,8 @@ def performance(
         from mlesim.results import plain
 
         table = read_table(file, sheet=sheet, decimal=decimal)
+        results = {j for name in (estimate, se, lower, upper) if name for j in table.named(name)}
+        table = table.with_empty_rows() if results >= table.names.keys() else table
         console.say(*table.notes)
         for name, value in arguments.filters(where):
             table = table.where(name, value)

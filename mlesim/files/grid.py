@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +74,27 @@ def _text_grid(text: str, decimal: str | None) -> Grid:
     if not separator:
         rows = ([re.sub('^"(.+)"$', r"\1", x.strip()) if '"' in x else x] for x in lines)
     else:
-        trimmed = map(str.strip, lines) if separator == " " else lines
+        trimmed = map(_spaced_line, lines) if separator == " " else lines
         rows = _fields(trimmed, separator)
+        # After commas, one field too many may as well be a number's decimals.
+        if separator != "," and _has_unnamed_row_names(head, separator):
+            rows = chain([["", *next(rows)]], rows)
     return _grid_of(rows, separator)
+
+
+def _spaced_line(line: str) -> str:
+    """With the mark of a comment kept on its first word, as a field of its own shifts the rest."""
+    return re.sub(r'^#\s+([^\s"]+)', r'"# \1"', line.strip()) if "#" in line else line.strip()
+
+
+def _has_unnamed_row_names(head: list[str], separator: str) -> bool:
+    """As R's write.table saves: each row begins with a quoted name, which the header lacks."""
+    lines = list(filter(None, head[:50]))
+    if len(lines) < 2 or not head[0] or not all(line.startswith('"') for line in lines):
+        return False
+    header, *rows = csv.reader(lines, delimiter=separator)
+    all_quoted = all(line.count('"') == 2 * len(header) + 2 for line in lines[1:])
+    return not all_quoted and all(len(row) == len(header) + 1 for row in rows)
 
 
 def _fields(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -20,7 +20,9 @@ _UNIT = re.compile(
 )
 _SUMMARY = re.compile(
     r"(?:grand |sub-?)?(?:totals?|sum|summe|somme|gesamt|mean|average|avg|mittelwert|moyenne"
-    r"|median|min|max|minimum|maximum|count|n|sd|st(?:an)?d(?:ard)?\.? ?dev\w*\.?|variance):?",
+    r"|median|min|max|minimum|maximum|count|n|sd|st(?:an)?d(?:ard)?\.? ?dev\w*\.?|variance)"
+    r"(?: ?[(\[].*[)\]])?:?"
+    r"|(?:total|mean|average|median) [a-z ]+:?",
     re.IGNORECASE,
 )
 _RULE = re.compile(r":?[-=\u2013\u2014]*:?")
@@ -35,6 +37,8 @@ class Layout:
     #: The rows above the data, other than the header.
     above: Rows
     notes: list[str]
+    #: The first row below the header and any titles.
+    top: int
 
 
 def find_layout(grid: Grid) -> Layout:
@@ -49,20 +53,34 @@ def find_layout(grid: Grid) -> Layout:
     start = _first_data_row(head, numeric)
     above = {number: row for number, row in head.items() if number < start}
     header = _header_row(above, numeric)
+    if header is None and _is_numbered_header(head, start):
+        header, above[start], start = start, head[start], start + 1
+    elif header is not None:
+        while max(above) > header and _lacks_its_values(above[max(above)], head[start], numeric):
+            start, _ = above.popitem()
+    top = max(above, default=start - 1) + 1
     rows = used[used >= start]
     below = _footer(grid, rows, numeric)
     rows = rows[: len(rows) - len(below)]
     _require_even_rows(grid, rows, header)
 
-    names = above.pop(header) if header else [""] * grid.text.shape[1]
+    names, aside = above.pop(header) if header else [""] * grid.text.shape[1], {}
+    if (
+        header
+        and grid.separator == " "
+        and grid.widths is not None
+        and grid.widths[header - 1] > grid.widths[rows - 1].max()
+    ):
+        # With more words than columns, there is no telling which word names which.
+        aside, names = {header: names}, [""] * len(names)
     holds_data = filled.loc[rows].any().tolist()
     named = {j: " ".join(name.removeprefix("# ").split()) for j, name in enumerate(names)}
     named = {j: name or f"column {j + 1}" for j, name in named.items() if name or holds_data[j]}
-    skipped = {n: row for n, row in (above | below).items() if row != ['""']}
+    skipped = {n: row for n, row in (above | aside | below).items() if row != ['""']}
     notes = [
         f"Row {n} ({_joined(row)!r}) is not data, and is left out." for n, row in skipped.items()
     ]
-    return Layout(named, rows, numeric, above, notes)
+    return Layout(named, rows, numeric, above, notes, top)
 
 
 def _rows(grid: Grid, numbers: "pd.Index[int]") -> Rows:
@@ -105,6 +123,12 @@ def _first_data_row(head: Rows, numeric: list[int]) -> int:
         if any(map(is_value, cells)):
             header = next((n for n in later if is_header(head[n])), None)
             if header is None:
+                first = next(j for j, cell in enumerate(row) if cell)
+                labelled = first in numeric and not (
+                    is_value(row[first]) or is_spoilt_value(row[first])
+                )
+                if labelled and later and number + 1 not in head:  # As in "Voltage, 34", set apart.
+                    continue
                 return number
             apart = header - 1 not in head and not any(is_header(r) for _, r in top[:position])
             if not _is_detail(row, head[header], numeric, apart):
@@ -114,6 +138,28 @@ def _first_data_row(head: Rows, numeric: list[int]) -> int:
             if not is_title and (len(numeric) == 1 or not _is_rule(row)):
                 return number
     return next(number for number, row in head.items() if any(is_value(row[j]) for j in numeric))
+
+
+def _is_numbered_header(head: Rows, start: int) -> bool:
+    """Whether a row of years, or of pandas' 0, 1, 2, stands above columns of decimals."""
+    row = head[start]
+    named = [j for j, cell in enumerate(row) if cell]
+    below = [other[j] for number, other in head.items() if number > start for j in named]
+    if len(below) < 3 or not all(re.search("[.,]", cell) for cell in filter(None, below)):
+        return False
+    names = [row[j] for j in named]
+    if row == [str(j) for j in range(len(row))]:
+        raise InputError(
+            f"Row {start} holds {_joined(row)}, which may be data or pandas' column names. "
+            "Write 0.0 for a value, or replace the row with names."
+        )
+    years = len(names) > 1 and all(re.fullmatch("(?:19|20)[0-9]{2}", name) for name in names)
+    return years or names == [str(j) for j in range(len(names))]
+
+
+def _lacks_its_values(row: list[str], data: list[str], numeric: list[int]) -> bool:
+    """Whether the row has the labels that a row of data has, and no numbers."""
+    return all(bool(cell) == (j not in numeric and bool(data[j])) for j, cell in enumerate(row))
 
 
 def _is_detail(row: list[str], header: list[str], numeric: list[int], apart: bool) -> bool:

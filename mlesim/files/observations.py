@@ -15,6 +15,11 @@ from mlesim.files.table import Table, folded, listed_rows
 _EVENT_WORDS = {"event", "failed", "failure", "fail", "f", "dead", "died", "death", "observed"}
 _CENSORED_WORDS = {"censored", "c", "suspended", "suspension", "s", "alive", "survived", "running"}
 _NAMES_THE_OPPOSITE = re.compile(r"(?<!un)cens|susp|alive|surviv|running")
+_NAMES_A_ROW = re.compile(
+    r"(?:.*[ _.])?(?:id|no\.?|nr\.?|#|i|index|row|obs\w*|unit|sample|run|case|item|specimen|subject"
+    r"|rep\w*|trial|test|day|week|month|year)|column \d+|unnamed.*",
+    re.IGNORECASE,
+)
 _NAMES_AN_EVENT = re.compile(r"event|status|fail|dead|died|death|cens|susp")
 
 
@@ -43,6 +48,7 @@ class Observations:
 
 
 def read_observations(table: Table, selection: Selection) -> Observations:
+    table = table.headed_by(selection.column) if selection.column else table
     notes = table.notes
     filters = [table.find(name) for name, _ in selection.where]
     known = {name: table.find(name) for name in selection.known}
@@ -113,7 +119,12 @@ def _response_column(table: Table, selection: Selection, taken: list[int]) -> in
     free = [j for j in table.names if j not in taken and (table.text(j) != "").any()]
     numeric = [j for j in free if j in table.layout.numeric]
     measured = [j for j in numeric if len(free) == 1 or not _counts_rows(table, j)]
-    if len(measured) == 1:
+    # Beside whole numbers, 0, 1, 2, ... may be the values of a frequency table.
+    counters = [table.names[j] for j in numeric if j not in measured]
+    if len(measured) == 1 and (
+        all(map(_NAMES_A_ROW.fullmatch, counters))
+        or not table.text(measured[0]).str.isdecimal().all()
+    ):
         return measured[0]
     listed = ", ".join(repr(table.names[j]) for j in free or table.names)
     raise table.error(f"Which column holds the observations? Choose from {listed} with --column.")

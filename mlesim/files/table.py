@@ -109,6 +109,24 @@ class Table:
         hint = suggest(name, self.names.values())
         raise self.error(f"There is no column {name!r}, only {listed}.{hint}")
 
+    def headed_by(self, name: str) -> Table:
+        """With its first row as the header, if that holds a name that reads like a value: 34 kV."""
+        first = [self.grid.text[j].loc[self.rows[0]] for j in self.grid.text]
+        if self.named(name) or cells.is_value(name) or folded(name) not in map(folded, first):
+            return self
+        if len(self.rows) < 2 or not all(own.startswith("column ") for own in self.names.values()):
+            return self
+        names = {j: first[j] or own for j, own in self.names.items()}
+        return replace(self, layout=replace(self.layout, names=names, rows=self.rows[1:]))
+
+    def with_empty_rows(self) -> Table:
+        """Also the rows of empty cells, which are failures in a table of nothing but results."""
+        text, widths = self.grid.text, self.grid.widths
+        written = text.index <= self.rows[-1] if widths is None else widths > 1
+        written &= widths is not None or self.grid.stored is not None
+        empty = text.index[written & (text.index >= self.layout.top) & (text == "").all(axis=1)]
+        return replace(self, layout=replace(self.layout, rows=self.rows.union(empty)))
+
     def text(self, column: int) -> pd.Series[str]:
         return self.grid.text[column].loc[self.rows]
 
@@ -148,7 +166,10 @@ class Table:
         values = self.parsed(column)
         if not np.isfinite(values).all():
             missing = self.missing(column)
-            self.refuse(column, np.isnan(values) & ~missing, "which is not a number. Correct it")
+            wrong, mend = np.isnan(values) & ~missing, "Correct it"
+            if wrong[0] and self.names[column].startswith("column "):
+                mend += ", or if it is the column's name, give it as --column"
+            self.refuse(column, wrong, f"which is not a number. {mend}")
             if not gaps:
                 mend = "Fill it in, or leave such rows out with --skip-missing"
                 self.refuse(column, missing, f"so the value is missing. {mend}")

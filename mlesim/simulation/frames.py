@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -116,7 +117,12 @@ def incidents_frame(study: Study, kind: str) -> pd.DataFrame:
 
 def _failures(estimates: Estimates) -> dict[tuple[int, str], list[int]]:
     rows = np.flatnonzero(~estimates.success).tolist()
-    return _by_text(estimates, {row: estimates.messages.get(row, "") for row in rows})
+
+    def message(row: int) -> str:
+        endless = compress(estimates.names, np.isinf(estimates.estimate[:, row]))
+        return estimates.messages.get(row) or ", ".join(f"{name} is infinite" for name in endless)
+
+    return _by_text(estimates, {row: message(row) for row in rows})
 
 
 def _remarks(estimates: Estimates) -> dict[tuple[int, str], list[int]]:
@@ -205,7 +211,8 @@ def _fill(columns: Floats, one: Series) -> None:
     row = estimates.names.index(one.parameter)
     for column, key in zip(columns, PER_NAME, strict=True):
         column[:] = getattr(estimates, key)[row]
-    columns[0, ~estimates.success] = np.nan
+    # Where one parameter has run off to infinity, leaving out the others would bias them.
+    columns[0, ~estimates.success & (estimates.status != Status.BOUNDARY)] = np.nan
 
 
 def _pairing(series: Sequence[Series], groups: Groups, reference: str) -> Pairing:

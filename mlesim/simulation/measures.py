@@ -101,7 +101,9 @@ class Replicates:
     @cached_property
     def _has_truth(self) -> Floats:
         """1 for a group with true values and NaN for one without, to multiply results by."""
-        return np.where(self.groups.count(np.isfinite(self.true)) == self.groups.sizes, 1, np.nan)
+        known = np.isfinite(self.true)
+        lacking = self.groups.count(~known & self._succeeded)
+        return np.where((lacking == 0) & (self.groups.count(known) > 0), 1, np.nan)
 
     @cached_property
     def _origin(self) -> Floats:

@@ -28,6 +28,7 @@ MEMBERSHIP = " > "
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+_MOST_NAMED_ITEMS = 32
 _MOST_NAMED_KEYS = 64
 _DEEPEST = 80
 # CPython compiles `np.log(x)` in two ways, by whether the import stands in the same file or cell.
@@ -100,6 +101,12 @@ class Reach:
         return self._instance(path, value)
 
     def _container(self, path: str, value: Any) -> object:
+        numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+        items = value.ravel().tolist() if numeric and value.size <= _MOST_NAMED_ITEMS else value
+        if type(items) is list and len(items) <= _MOST_NAMED_ITEMS:
+            # Each by its place, so that one which changes in a run does not excuse the others.
+            self._members(path, {str(place): item for place, item in enumerate(items)})
+            return (value.dtype.str, value.shape) if numeric else "listed members"
         if isinstance(value, np.ndarray):
             if not value.dtype.hasobject:
                 return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()

@@ -103,6 +103,8 @@ class Replies:
     def _by_name(self, values: Any, shape: tuple[int, ...], what: str) -> Mapping[Any, Any]:
         if hasattr(values, "_fields") and self._known.issuperset(values._fields):
             return dict(zip(values._fields, values, strict=True))
+        if hasattr(values, "columns") and self._known.intersection(values.index):
+            return dict(zip(values.index, values.to_numpy(), strict=True))  # A row for each name.
         if hasattr(values, "keys"):  # A pandas object without names is a sequence.
             keys = list(values.keys())
             if isinstance(values, Mapping) or any(isinstance(key, str) for key in keys):

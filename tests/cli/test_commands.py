@@ -226,3 +226,12 @@ def test_a_crash_is_not_taken_for_a_verdict(monkeypatch, capsys):
         main(["fit", "gamma", "life.csv"])
     assert stop.value.code == 70
     assert "fault in mlesim" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", ["", "A,"])
+def test_failed_fits_count_wherever_they_stand_in_a_file(method, folder, run):
+    rows = [",", "0.4,0.1", ",", "0.6,0.1", "0.5,0.1", "0.7,0.1", "0.3,0.1", ","]
+    lines = ["method," * bool(method) + "b,se", *(method + row for row in rows)]
+    (folder / "results.csv").write_text("\n".join(lines) + "\n")
+    _, out, _ = run("performance results.csv --estimate b --se se --measures failure_rate --json")
+    assert json.loads(out)[0]["value"] == 3 / 8

@@ -235,3 +235,38 @@ def test_any_spreadsheet_export_reads_back(
         assert "which may" in str(error)
     else:
         assert found == [float(x.replace(",", "")) for x in written]
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("# hours volts\n1.5 10\n2.5 20\n4.5 40\n", "hours"),
+        ("# volts hours\n10 1.5\n20 2.5\n40 4.5\n", "hours"),
+        ('"hours" "volts"\n"1" 1.5 10\n"2" 2.5 20\n"7" 4.5 40\n', "hours"),
+        ('"volts"\t"hours"\n"a"\t10\t1.5\n"b"\t20\t2.5\n"c"\t40\t4.5\n', "hours"),
+        ("unit,hours\na,1.5\nb,2.5\nc,4.5\nAverage life,2.83\n", None),
+        ("unit,hours\na,1.5\nb,2.5\nc,4.5\n\nMean (h),2.83\nSD (h),1.53\n", None),
+        ("Voltage,34\n\n1,1.5\n2,2.5\n3,4.5\n", "2"),
+        (",0\n0,1.5\n1,2.5\n2,4.5\n", None),
+        ("2023,2024\n0.5,1.5\n0.7,2.5\n0.9,4.5\n", "2024"),
+        ("34 kV\n1.5\n2.5\n4.5\n", "34 kV"),
+        ("30 kV,34 kV\n7,1.5\n8,2.5\n9,4.5\n", "34 kV"),
+    ],
+)
+def test_headers_and_summaries_are_no_observations(read, text, column):
+    assert values(read(text, column=column)) == [1.5, 2.5, 4.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "message"),
+    [
+        ("deaths,frequency\n0,109\n1,65\n2,22\n3,3\n4,1\n", None, "Which column"),
+        ("0\n1.5\n2.5\n4.5\n", None, "data or pandas"),
+        ("34 kV\n1.5\n2.5\n4.5\n", None, "--column"),
+        ("run time volts\n1.5 10\n2.5 20\n4.5 40\n", "time", "no column 'time'"),
+        ("unit,hours\na,\nb,2.5\nc,4.5\n", None, "Row 2.*missing"),
+    ],
+)
+def test_what_has_two_readings_is_refused(read, text, column, message):
+    with pytest.raises(InputError, match=message):
+        read(text, column=column)

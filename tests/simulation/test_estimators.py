@@ -207,3 +207,54 @@ def test_a_constant_fixed_in_an_estimator_is_kept_and_a_default_is_not():
 def test_draws_that_round_onto_an_edge_are_reported():
     assert "floating point" in str(run("mle", "beta", {"a": 0.05, "b": 0.05}))
     assert run("mle", "beta", {"a": 2, "b": 2}).remarks().empty
+
+
+def test_intervals_in_a_frame_go_by_its_row_labels():
+    def estimator(x):
+        ends = pd.DataFrame([[1.5, 2.5], [0.5, 1.4]], index=["sigma", "mu"])
+        return mlesim.Estimate([1, 2], interval=ends)
+
+    rows = run(estimator).estimates.groupby("parameter")[["lower", "upper"]].first()
+    assert rows.to_numpy().tolist() == [[0.5, 1.4], [1.5, 2.5]]
+
+
+def test_an_infinite_parameter_does_not_take_the_others_with_it():
+    study = run("mle", "negative_binomial", {"mean": 3, "size": 10}, replicates=300)
+    values = study.performance().set_index(["parameter", "measure"])["value"]
+    means = [study.sample(replicate=k).mean() for k in range(300)]
+    assert values["size", "failure_rate"] > 0.1
+    assert values["mean", "bias"] == pytest.approx(np.mean(means) - 3, abs=1e-6)
+    assert study.failures()["message"].tolist() == ["size is infinite"]
+
+
+def test_a_failed_row_needs_no_true_value():
+    frame = pd.DataFrame({"estimate": [1, 2, np.nan, 6], "true": [2, 2, np.nan, 2]})
+    assert mlesim.performance(frame, true="true", measures="bias")["value"].tolist() == [1]
+
+
+def test_a_setting_beside_working_state_still_belongs_to_the_design(tmp_path):
+    def shifted(shift):
+        held = np.array([shift, 0.0])
+
+        def estimator(x):
+            held[1] = x.std()
+            return {"mu": x.mean() + held[0]}
+
+        return estimator
+
+    run(shifted(0), store=tmp_path)
+    run(shifted(0), store=tmp_path, replicates=30)
+    with pytest.raises(mlesim.InputError, match="another study"):
+        run(shifted(5), store=tmp_path, replicates=40)
+
+
+@pytest.mark.parametrize("n", [10, 100, 1000])
+def test_the_first_order_bias_of_a_joint_model(n):
+    model = mlesim.JointModel(
+        loglik=lambda x, mu, sigma: -len(x) * np.log(sigma) - ((x - mu) ** 2).sum() / 2 / sigma**2,
+        sample=lambda rng, n, mu, sigma: rng.normal(mu, sigma, n),
+        params={"mu": mlesim.real, "sigma": mlesim.positive},
+    )
+    theory = mlesim.simulate(model, NORMAL, n=n, replicates=5, workers=1).theory()
+    # The MLE of sigma is too low by 3 sigma / (4 n).
+    assert (n * theory["cox_snell_bias"]).tolist() == pytest.approx([0, -1.5], abs=0.5)

@@ -193,6 +193,28 @@ class SimulatedScores(WeightedScores):
             _beyond(kurtosis, 3 * np.sqrt(24 / count)) * self._size,
         )
 
+    def bias_term(self, inverse: Floats) -> Floats:
+        """As -E[grad tr(A H)] - 2 cov(H, A U), by Bartlett's third identity.
+
+        The noise of a simulated third moment of U would grow with n, and drown the answer.
+        """
+        centred = self.hessian - self.hessian.mean(axis=2, keepdims=True)
+        covariance = np.einsum("kum,um->k", centred, inverse @ self.score) / len(self.weights)
+        rows = np.arange(min(len(self.weights), max(64, 4000 // self._size)))
+        scale, slopes = np.diag(self.basis), []
+        ratio = np.outer(scale / self._units, scale / self._units)
+        for j, step in enumerate(np.minimum(0.03 * scale, self._units / 30)):
+            traces = []
+            for side in (1, -1):
+                theta = np.outer(self._theta, np.ones(len(rows)))
+                theta[j] += side * step
+                units = np.outer(self._units, np.ones(len(rows)))
+                hessian = self._likelihood.derivatives(theta, units, rows).hessian.mean(axis=2)
+                traces.append((inverse * ratio * hessian).sum())
+            slopes.append((traces[0] - traces[1]) / (2 * step) * scale[j])
+        term: Floats = -(np.array(slopes) + 2 * covariance) / self._size
+        return term
+
 
 def _beyond(values: Floats, noise: float) -> Floats:
     return values - np.clip(values, -noise, noise)
