@@ -16,6 +16,8 @@ from mlesim.models import BaseModel, Likelihood, Samples
 
 #: Up to this n, a rival maximum can hide from even a well-started, concave climb.
 _SMALL_SAMPLE = 50
+#: Up to this n, two or three close values can hold the highest maximum.
+_TINY_SAMPLE = 25
 #: Larger samples are searched on this many of their observations, then finished on all.
 _SEARCHED = 1500
 #: Samples searched at once, which bounds the memory for their many starts.
@@ -125,6 +127,13 @@ class Search:
         for scan in self.starts.scans(rows):
             more, chosen = np.nonzero(_crests(_values(likelihood, scan, searched)))
             start, group = np.hstack([start, scan[:, more, chosen]]), np.concatenate([group, more])
+        if self.likelihood.n <= _TINY_SAMPLE:
+            clusters = self.starts.on_clusters(rows)
+            more, chosen = np.nonzero(_values(likelihood, clusters, searched) > -np.inf)
+            start, group = (
+                np.hstack([start, clusters[:, more, chosen]]),
+                np.concatenate([group, more]),
+            )
         lengths = self.starts.lengths[:, rows[group]]
         return climb_from(likelihood, start, searched[group], lengths=lengths, rivals=True), group
 
@@ -132,6 +141,8 @@ class Search:
 def _values(likelihood: Likelihood, starts: Floats, rows: Ints) -> Floats:
     """The log-likelihood at each start; -inf where there is none."""
     values, given = np.full(starts.shape[1:], -np.inf), ~np.isnan(starts).any(axis=0)
+    if not given.any():
+        return values
     values[given] = likelihood.value(
         np.ascontiguousarray(starts[:, given]), rows[np.nonzero(given)[0]]
     )

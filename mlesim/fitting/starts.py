@@ -179,6 +179,33 @@ class Starts:
                     starts[j] = np.where(inside, places, np.nan)
                     yield starts
 
+    def on_clusters(self, rows: Ints) -> Floats:
+        """Starts on the tightest pairs and triples of each sample, (p, rows, count).
+
+        With a free tail, a small sample has a rival peak on each such cluster.
+        """
+        names, symmetry, ordered = list(self._model.params), self._symmetry, self._sorted[rows]
+        shapes = [k for k in names if k not in symmetry.locations and not symmetry.powers.get(k)]
+        if (
+            len(symmetry.locations) != 1
+            or not (symmetry.scalable and shapes)
+            or ordered.shape[1] < 5
+        ):
+            return np.empty((len(names), len(rows), 0))
+        ends = []
+        for span in (1, 2):
+            widths = ordered[:, span:] - ordered[:, :-span]
+            first = np.argsort(np.where(widths > 0, widths, np.inf), kind="stable")[:, :2]
+            ends.append([np.take_along_axis(ordered, first + k, axis=1) for k in (0, span)])
+        low, high = np.concatenate(ends, axis=2)
+        starts = np.repeat(self.ordinary[:, rows, None], low.shape[1], axis=2)
+        for j, name in enumerate(names):
+            if name in symmetry.locations:
+                starts[j] = low / 2 + high / 2
+            elif name not in shapes:
+                starts[j] = np.sign(starts[j]) * (high - low) ** symmetry.powers[name]
+        return starts
+
     def _log_clusters(self, rows: Ints, level: Floats) -> Floats:
         """The log sizes of parts of each sample beside its own, since a rival may fit just one."""
         if self._symmetry.locations:

@@ -246,3 +246,10 @@ def test_a_nearly_level_ridge_to_a_spike_is_no_maximum():
         276464275.4, 3714471503.9, 4704115.8, 14448378.64,
     ]  # fmt: skip
     assert mlesim.fit("gev", x).status == "no_mle"
+
+
+def test_a_peak_on_a_tight_cluster_of_a_small_sample():
+    x = [-85995.77, -154.56, -143.0, -47.09, -9.81, -7.82, -3.5, -1.77, 2.345, 2.634, 2.89, 19.79]
+    fit = mlesim.fit("student_t", x)
+    assert fit.status == "ok"
+    assert fit.loglik >= stats.t.logpdf(x, 0.2265, 2.58, 0.72).sum()
