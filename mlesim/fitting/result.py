@@ -14,8 +14,8 @@ from mlesim.errors import InputError, one_of, probability, suggest, whole_number
 from mlesim.fitting.fits import Fits, fit_samples
 from mlesim.fitting.intervals import METHODS, interval
 from mlesim.fitting.profile import Profile
-from mlesim.fitting.starts import Starts
 from mlesim.fitting.status import Status
+from mlesim.fitting.varied_starts import VariedStarts
 from mlesim.models import BaseModel, Samples, resolve
 from mlesim.models.reading import column_names, find_column, is_table
 from mlesim.results import Result, plain
@@ -51,7 +51,7 @@ def _refuse_impossible_data(fits: Fits, samples: Samples) -> None:
     if samples.n > 100_000:
         return
     with np.errstate(all="ignore"):
-        theta = Starts(fits.model, samples).scattered(np.zeros(1, dtype=np.int64), 32)[:, 0]
+        theta = VariedStarts(fits.model, samples).scattered(np.zeros(1, dtype=np.int64), 32)[:, 0]
         terms = fits.likelihood.terms(theta, np.ones_like(theta), np.zeros(32, dtype=np.int64))
     if terms is not None and (impossible := ~(terms.value > -np.inf).any(axis=0)).any():
         first = int(impossible.argmax())

@@ -10,8 +10,8 @@ from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.finishing import at_known_maxima
 from mlesim.fitting.local import climb_from
 from mlesim.fitting.rivals import Rivals, rivals_of
-from mlesim.fitting.starts import Starts
 from mlesim.fitting.status import Status
+from mlesim.fitting.varied_starts import VariedStarts
 from mlesim.models import BaseModel, Likelihood, Samples
 
 #: Up to this n, a rival maximum can hide from even a well-started, concave climb.
@@ -27,7 +27,7 @@ _SAMPLES_AT_ONCE = 1024
 class Search:
     def __init__(self, model: BaseModel, samples: Samples) -> None:
         self._model, self._samples = model, samples
-        self.likelihood, self.starts = model.likelihood(samples), Starts(model, samples)
+        self.likelihood, self.starts = model.likelihood(samples), VariedStarts(model, samples)
 
     def run(self) -> Peaks:
         exact = self._model.closed_form(self._samples)

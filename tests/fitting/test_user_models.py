@@ -253,3 +253,10 @@ def test_a_peak_on_a_tight_cluster_of_a_small_sample():
     fit = mlesim.fit("student_t", x)
     assert fit.status == "ok"
     assert fit.loglik >= stats.t.logpdf(x, 0.2265, 2.58, 0.72).sum()
+
+
+def test_a_peak_on_the_values_nearest_zero():
+    x = [0.05551, 0.003419, 3.640, 3.238, 6.847]
+    fit = mlesim.fit("generalized_pareto", x)
+    assert fit.status == "ok"
+    assert fit.loglik >= stats.genpareto.logpdf(x, 3.7, scale=0.06).sum()
