@@ -50,10 +50,8 @@ class Strays(Question):
         astray = ~rung.estimates.success
         for name in self.ladder.names:
             if rung.measures(name):
-                errors = rung.errors(name)
                 sd = robust_sd((yardstick if yardstick.measures(name) else rung).errors(name))
-                wild = np.abs(errors - np.median(errors)) > max(_WILD_SDS * sd, _NEVER_WILD)
-                astray[rung.kept(name)] |= wild
+                astray |= rung.outliers(name, max(_WILD_SDS * sd, _NEVER_WILD))
         return astray
 
     def describe(self, n: int) -> str:

@@ -13,7 +13,7 @@ from mlesim.checks.bands import (
     winsorised,
 )
 from mlesim.checks.ladder import Ladder
-from mlesim.checks.limits import LimitCheck
+from mlesim.checks.limits import LimitCheck, left_out
 from mlesim.checks.question import Question
 from mlesim.checks.rung import Rung
 from mlesim.checks.theory import LEVEL, WALD_Z
@@ -108,9 +108,8 @@ class Coverage(LimitCheck):
         return [Covers(ladder, name, tolerance) for name in ladder.names if _reports(ladder, name)]
 
     def remark(self, questions: list[Question], n: int) -> str:
-        judged = {question.name for question in questions}
-        others = [name for name in questions[0].ladder.names if name not in judged]
-        return f"There are no intervals for {', '.join(others)}. " if others else ""
+        others = left_out(questions)
+        return f"There are no intervals for {others}. " if others else ""
 
     def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
         if not ladder.estimator.opaque:

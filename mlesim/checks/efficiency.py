@@ -8,7 +8,7 @@ import numpy as np
 from mlesim.checks.bands import Band, variance_band, winsorised
 from mlesim.checks.evidence import Curve
 from mlesim.checks.ladder import Ladder
-from mlesim.checks.limits import LimitCheck
+from mlesim.checks.limits import LimitCheck, left_out
 from mlesim.checks.question import STRIDE, Z_HOLDS, Question
 from mlesim.checks.rung import Rung
 from mlesim.checks.verdicts import Verdict
@@ -106,6 +106,5 @@ class Efficiency(LimitCheck):
         return Verdict.not_applicable, f"There is no Cramér-Rao bound here, because {why}."
 
     def remark(self, questions: list[Question], n: int) -> str:
-        judged = {question.name for question in questions}
-        others = [name for name in questions[0].ladder.names if name not in judged]
-        return f"There is no bound for {', '.join(others)}. " if others else ""
+        others = left_out(questions)
+        return f"There is no bound for {others}. " if others else ""

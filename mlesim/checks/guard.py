@@ -57,7 +57,7 @@ def _predicted(theory: Theory, names: list[str], n: int) -> Obstacle | None:
                 f"even an efficient estimate of {name} has a skewness of {skewness / n**0.5:.2g} "
                 f"and an excess kurtosis of {kurtosis / n:.2g}"
             )
-            found.append(Obstacle(why, theory.normal_from(j, n), theory.moments(n).exact))
+            found.append(Obstacle(why, theory.normal_from(j, n), moments.exact))
     found += [_edge(theory, name, n, theory.bound(name, n)) for name in names]
     return max((one for one in found if one.needed_n > n), key=lambda o: o.needed_n, default=None)
 

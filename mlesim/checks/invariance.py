@@ -22,6 +22,7 @@ from mlesim.checks.maximum import batches, shortfall, too_few
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import sample_sentence, witness_source
 from mlesim.fitting import Fits, climb_from, fit_samples
+from mlesim.fitting.coordinates import Coordinates
 from mlesim.models import BaseModel, Samples
 from mlesim.models.domains import Domain, choice, positive, real
 from mlesim.models.likelihood import FunctionLikelihood
@@ -42,8 +43,7 @@ class Chart(ABC):
     def __init__(self, fits: Fits, anchor: Floats) -> None:
         self.fits, self.params, self.anchor = fits, fits.model.params, anchor
         self.smooth = np.array([not domain.discrete for domain in self.params.values()])
-        bounded = np.array([domain.bounded for domain in self.params.values()])
-        self.lengths = np.where(bounded[:, None], 1.0, fits.lengths)
+        self.lengths = Coordinates.of(fits.likelihood.domains, fits.lengths).lengths
 
     @abstractmethod
     def steps(self, phi: Floats) -> Floats:

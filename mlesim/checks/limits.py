@@ -41,6 +41,12 @@ class LimitCheck(Check):
         return tuple(curve for question in questions for curve in question.curves())
 
 
+def left_out(questions: list[Question]) -> str:
+    """The reported names that none of the questions is about."""
+    judged = {question.name for question in questions}
+    return ", ".join(name for name in questions[0].ladder.names if name not in judged)
+
+
 def judge_limits(
     case: Case, tolerances: Mapping[LimitCheck, float], report: Callable[[int, str], None]
 ) -> list[Finding]:

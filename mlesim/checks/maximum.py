@@ -132,7 +132,14 @@ class Maximum(ExactCheck):
         for samples, estimates in batches(case, counts):
             rivals = find_higher(case.model, samples, estimates, case.theta)
             if (row := rivals.worst(tolerance)) is not None:
-                return self._violated(case, samples, estimates, rivals, row, tolerance)
+                beaten = int(np.sum(rivals.gain > tolerance))
+                opening = (
+                    f"On {beaten} of {samples.count} samples of size {samples.n:,}, the estimate "
+                    f"is not the maximum (tolerance {tolerance:g}). On the worst"
+                )
+                witness = rivals.witness(case.model, samples, estimates, row)
+                worst = samples.take(np.array([row]))
+                return self._violated(case, opening, worst, row, witness, beaten / samples.count)
             found.append(rivals.gain)
             sizes.append(samples.n)
         gain = np.concatenate(found)
@@ -152,41 +159,25 @@ class Maximum(ExactCheck):
         for rung in case.ladder.rungs:
             wild = np.any([rung.wild(name) for name in case.model.names], axis=0)
             for row in np.flatnonzero(wild)[:1].tolist():
-                cell = case.ladder.theory.cell(rung.n)
-                sample = cell.samples(row, row + 1)
+                sample = case.ladder.theory.cell(rung.n).samples(row, row + 1)
                 estimate = rung.estimates.rows_for("estimate", case.model.names)[:, [row]]
                 rivals = find_higher(case.model, sample, estimate, case.theta)
                 if rivals.worst(tolerance) is not None:
-                    witness = rivals.witness(case.model, sample, estimate, 0)
-                    reason = (
+                    opening = (
                         f"Of {rung.count:,} samples of size {rung.n:,}, {wild.sum():,} gave a wild "
-                        f"estimate. On the first, {shortfall(witness)}. "
-                        f"{why_lower(case.model, case.estimator, sample, witness, wild.mean())} "
-                        f"{sample_sentence(witness.sample)}"
+                        "estimate. On the first"
                     )
-                    source = witness_source(cell, row, witness)
-                    return self.finding(Verdict.violated, reason, witness=witness, reproduce=source)
+                    witness = rivals.witness(case.model, sample, estimate, 0)
+                    return self._violated(case, opening, sample, row, witness, wild.mean())
         return None
 
     def _violated(
-        self,
-        case: Case,
-        samples: Samples,
-        estimates: Floats,
-        rivals: Rivals,
-        row: int,
-        limit: float,
+        self, case: Case, opening: str, sample: Samples, row: int, witness: Witness, share: float
     ) -> Finding:
-        witness = rivals.witness(case.model, samples, estimates, row)
-        beaten, worst = int(np.sum(rivals.gain > limit)), samples.take(np.array([row]))
-        cause = why_lower(case.model, case.estimator, worst, witness, beaten / samples.count)
-        reason = (
-            f"On {beaten} of {samples.count} samples of size {samples.n:,}, the estimate is not "
-            f"the maximum (tolerance {limit:g}). On the worst, {shortfall(witness)}. "
-            f"{cause} "
-            f"{sample_sentence(witness.sample)}"
-        )
-        source = witness_source(case.ladder.theory.cell(samples.n), row, witness)
+        """`sample` is the replicate `row`, and one of the `share` that show the fault."""
+        cause = why_lower(case.model, case.estimator, sample, witness, share)
+        reason = f"{opening}, {shortfall(witness)}. {cause} {sample_sentence(witness.sample)}"
+        source = witness_source(case.ladder.theory.cell(sample.n), row, witness)
         return self.finding(Verdict.violated, reason, witness=witness, reproduce=source)
 
 

@@ -106,14 +106,17 @@ class Rung:
         sd = float(winsorised(errors).std())
         return abs(float(np.median(errors))) / sd if sd > 0 else 0.0
 
+    def outliers(self, name: str, reach: float) -> Bools:
+        """Which replicates have an error further than `reach` from the median one."""
+        errors, far = self.errors(name), np.zeros(self.count, dtype=bool)
+        far[self.kept(name)] = np.abs(errors - np.median(errors)) > reach
+        return far
+
     def wild(self, name: str) -> Bools:
         """Which replicates have an estimate out of all proportion to the others."""
-        wild = np.zeros(self.count, dtype=bool)
-        if self.measures(name):
-            errors = self.errors(name)
-            reach = _WILD_SDS * max(robust_sd(errors), self.n**-0.5)
-            wild[self.kept(name)] = np.abs(errors - np.median(errors)) > reach
-        return wild
+        if not self.measures(name):
+            return np.zeros(self.count, dtype=bool)
+        return self.outliers(name, _WILD_SDS * max(robust_sd(self.errors(name)), self.n**-0.5))
 
     def failure_report(self) -> str:
         """The share of failed fits, with their commonest messages."""

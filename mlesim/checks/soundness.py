@@ -248,8 +248,9 @@ class _Exam:
         # At one theta, a slip may fit by coincidence.
         pairs = zip(self.model.params.values(), self.theta, strict=True)
         nearby = np.array([t if d.discrete else d.move(t, 0.3) for d, t in pairs])
-        with suppress(InputError):
-            slips = [slip for slip in self._slips(nearby)[1] if slip in slips]
+        if slips:
+            with suppress(InputError):
+                slips = [slip for slip in self._slips(nearby)[1] if slip in slips]
         hint = f", as if the sampler used {slips[0]}" if slips else ""
         return f" Its draws fit {listed(self.model.named(fitted), 4)}{hint}."
 

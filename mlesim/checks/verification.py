@@ -24,7 +24,7 @@ from mlesim.checks.wording import runnable, source
 from mlesim.errors import InputError, one_of, probability, whole_number
 from mlesim.models import BaseModel, resolve
 from mlesim.simulation import Study
-from mlesim.simulation.estimators import read_estimator
+from mlesim.simulation.estimators import as_estimator
 from mlesim.simulation.jobs import one_thread
 from mlesim.simulation.runner import Progress, Runner
 
@@ -64,7 +64,7 @@ def verify(
     )
     seed, alpha = whole_number("seed", seed, 0), probability("alpha", alpha)
     max_n = None if max_n is None else whole_number("max_n", max_n, SMALLEST_MAX_N)
-    method = read_estimator(estimator).at(prepared, theta)
+    method = as_estimator(estimator, prepared)
     has_limits = any(isinstance(check, LimitCheck) for check in checks)
     runner = Runner(workers)
     case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, runner)

@@ -123,11 +123,8 @@ def _first_data_row(head: Rows, numeric: list[int]) -> int:
         if any(map(is_value, cells)):
             header = next((n for n in later if is_header(head[n])), None)
             if header is None:
-                first = next(j for j, cell in enumerate(row) if cell)
-                labelled = first in numeric and not (
-                    is_value(row[first]) or is_spoilt_value(row[first])
-                )
-                if labelled and later and number + 1 not in head:  # As in "Voltage, 34", set apart.
+                # A detail such as "Voltage, 34", set apart from rows that have no header.
+                if _label_column(row) in numeric and later and number + 1 not in head:
                     continue
                 return number
             apart = header - 1 not in head and not any(is_header(r) for _, r in top[:position])
@@ -162,10 +159,16 @@ def _lacks_its_values(row: list[str], data: list[str], numeric: list[int]) -> bo
     return all(bool(cell) == (j not in numeric and bool(data[j])) for j, cell in enumerate(row))
 
 
+def _label_column(row: list[str]) -> int | None:
+    """Where the row begins, if it does so with a word."""
+    first = next(j for j, cell in enumerate(row) if cell)
+    return None if is_value(row[first]) or is_spoilt_value(row[first]) else first
+
+
 def _is_detail(row: list[str], header: list[str], numeric: list[int], apart: bool) -> bool:
     """Whether the row is a label with its value, such as "Voltage, 34", above `header`."""
-    first = next(j for j, cell in enumerate(row) if cell)
-    if is_value(row[first]) or is_spoilt_value(row[first]):
+    first = _label_column(row)
+    if first is None:
         return False
     narrower = header.count("") < row.count("")
     return apart or narrower or first in numeric or row[first].endswith(":")

@@ -1,5 +1,7 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -121,19 +123,19 @@ class Search:
         """`searched` are the rows of `likelihood` that stand for the samples `rows`."""
         size = min(len(likelihood.domains), 8)
         count = 2 + size * (2 if self.likelihood.n <= _SMALL_SAMPLE else 1)
-        starts = self.starts.scattered(rows, 24 * size)
-        group, chosen = np.nonzero(_promising(_values(likelihood, starts, searched), count))
-        start = starts[:, group, chosen]
-        for scan in self.starts.scans(rows):
-            more, chosen = np.nonzero(_crests(_values(likelihood, scan, searched)))
-            start, group = np.hstack([start, scan[:, more, chosen]]), np.concatenate([group, more])
-        if self.likelihood.n <= _TINY_SAMPLE:
-            clusters = self.starts.on_clusters(rows)
-            more, chosen = np.nonzero(_values(likelihood, clusters, searched) > -np.inf)
-            start, group = (
-                np.hstack([start, clusters[:, more, chosen]]),
-                np.concatenate([group, more]),
-            )
+        is_tiny = self.likelihood.n <= _TINY_SAMPLE
+        # Each kind of start, with the rule that picks among them by their heights.
+        kinds: Iterable[tuple[Floats, Callable[[Floats], Bools]]] = chain(
+            [(self.starts.scattered(rows, 24 * size), lambda values: _promising(values, count))],
+            ((scan, _crests) for scan in self.starts.scans(rows)),
+            [(self.starts.on_clusters(rows), _possible)] if is_tiny else [],
+        )
+        picked, groups = [], []
+        for starts, pick in kinds:
+            group, chosen = np.nonzero(pick(_values(likelihood, starts, searched)))
+            picked.append(starts[:, group, chosen])
+            groups.append(group)
+        start, group = np.hstack(picked), np.concatenate(groups)
         lengths = self.starts.lengths[:, rows[group]]
         return climb_from(likelihood, start, searched[group], lengths=lengths, rivals=True), group
 
@@ -156,6 +158,10 @@ def _promising(values: Floats, count: int) -> Bools:
     others = np.isfinite(values) & ~chosen
     others[:, 0] = False  # The plain start has had its turn.
     return chosen | (others & (np.cumsum(others, axis=1) <= count))
+
+
+def _possible(values: Floats) -> Bools:
+    return values > -np.inf
 
 
 def _crests(values: Floats) -> Bools:

@@ -38,9 +38,12 @@ class Surroundings:
 
     def walls(self) -> Bools:
         """Whether the sample is impossible just beyond the point, as below max(x) for a uniform."""
-        steps = np.maximum(1e-7, 8 * self.space.resolution(self.theta))
-        walled: Bools = (self.either_side(steps) == np.inf).any(axis=0)
+        walled: Bools = (self.either_side(self._to_wall) == np.inf).any(axis=0)
         return walled
+
+    @property
+    def _to_wall(self) -> Floats:
+        return np.maximum(1e-7, 8 * self.space.resolution(self.theta))
 
     def cut_off(self) -> Bools:
         """Whether the likelihood rises at a steady slope up to a wall; of shape (B,).
@@ -48,8 +51,7 @@ class Surroundings:
         Beside a wall where the density fades to zero runs a narrow ridge, which holds no maximum:
         off that, the fall grows with the log of the step.
         """
-        steps = np.maximum(1e-7, 8 * self.space.resolution(self.theta))
-        short, long = (self.either_side(s).min(axis=0) for s in (steps, 10 * steps))
+        short, long = (self.either_side(k * self._to_wall).min(axis=0) for k in (1, 10))
         walls, ridge = self.walls(), (short > 1e-3) & (long < 5 * short)
         return cast(Bools, walls.any(axis=0) & ~(walls & ridge).any(axis=0))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -60,8 +60,8 @@ class Estimator(ABC):
     ) -> Estimates:
         """Its results on `samples`, which were drawn from `model`."""
 
-    def at(self, model: BaseModel, scenario: Mapping[str, Any]) -> Estimator:
-        """The estimator, ready for a scenario's samples."""
+    def at(self, model: BaseModel) -> Estimator:
+        """The estimator, ready for samples from `model`, with a scenario's constants fixed."""
         return self
 
     def fitted(self, model: BaseModel) -> BaseModel:
@@ -90,7 +90,7 @@ class MaximumLikelihood(Estimator):
         other = "" if self.model is None else f", model={self.model.expression}"
         return f'mlesim.mle(interval="{self.interval}"{other})'
 
-    def at(self, model: BaseModel, scenario: Mapping[str, Any]) -> Estimator:
+    def at(self, model: BaseModel) -> Estimator:
         if self.model is None:
             return self
         # A constant that the user fixed in the estimator stays: it may be wrong on purpose.
@@ -158,7 +158,7 @@ class UserFunction(Estimator):
                 return f"{name}.{self.label}"
         return self.label if self.label.isidentifier() else "estimator"
 
-    def at(self, model: BaseModel, scenario: Mapping[str, Any]) -> Estimator:
+    def at(self, model: BaseModel) -> Estimator:
         # A SciPy model tells its distribution's own `fit` which parameters are fixed.
         adapt = getattr(model, "adapt", None)
         return self if adapt is None else type(self)(adapt(self.function))
@@ -276,7 +276,7 @@ def read_estimator(spec: object) -> Estimator:
 
 def as_estimator(spec: object, model: BaseModel) -> Estimator:
     """The estimator that a user means by `spec`, ready for samples from `model`."""
-    return read_estimator(spec).at(model, {})
+    return read_estimator(spec).at(model)
 
 
 def _require_one_argument(function: Any) -> None:

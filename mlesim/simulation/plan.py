@@ -52,7 +52,7 @@ class Plan:
         constants = repr([(k, v) for k, v in scenario.values.items() if k in model.constants])
         constants += variant
         if constants not in self._prepared:
-            estimators = {name: e.at(model, values) for name, e in self.estimators.items()}
+            estimators = {name: e.at(model) for name, e in self.estimators.items()}
             self._prepared[constants] = model.prepared(), estimators
         model, estimators = self._prepared[constants]
         cell = Cell(model, theta, min(self.sizes), self.seed, variant)

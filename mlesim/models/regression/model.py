@@ -100,6 +100,10 @@ class RegressionModel(BaseModel):
         return row
 
     @property
+    def _uncensored_row(self) -> Model:
+        return self.row.family if isinstance(self.row, CensoredModel) else self.row
+
+    @property
     def path(self) -> Path:
         return self.row.path
 
@@ -166,7 +170,7 @@ class RegressionModel(BaseModel):
 
     def first_guess(self, samples: Samples) -> Floats:
         def pooled_family() -> Model:
-            row = self.row.family if isinstance(self.row, CensoredModel) else self.row
+            row = self._uncensored_row
             names = {*self._family.declared, *self._family.constants} & {*row.fixed}
             return self._family.fix(**{name: row.fixed[name] for name in names}).prepared()
 
@@ -202,7 +206,7 @@ class RegressionModel(BaseModel):
 
     def require_solvable(self) -> None:
         """Covariates on a steep end of the support put the maximum out of a climb's reach."""
-        row = self.row.family if isinstance(self.row, CensoredModel) else self.row
+        row = self._uncensored_row
         if (self.link.solver and row is self.row) or row.support.discrete or self.link.added:
             return
         if any(name not in row.fixed for name in row.constants):
@@ -273,7 +277,7 @@ class RegressionModel(BaseModel):
         return self._tables.samples(columns, self.design, positions)
 
     def read(self, data: Any) -> RegressionSamples:
-        row = self.row.family if isinstance(self.row, CensoredModel) else self.row
+        row = self._uncensored_row
         samples = self._tables.read(data, row)
         self._known(samples.design)
         return samples
