@@ -31,7 +31,7 @@ def advice(
     if failure_rate:
         paragraphs.append(
             f"{failure_rate:.1%} of the simulated samples have no finite estimate. The figures "
-            "below are over the others."
+            "for each quantity are over the samples in which it has one."
         )
     for bias in biases:
         if not bias.sd > 0:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from mlesim.checks.advice import advice
 from mlesim.checks.coverage import Coverage
 from mlesim.checks.evidence import Curve
@@ -172,7 +174,7 @@ def _result(
                 )
             )
     intervals.sort(key=lambda row: fit.model.names.index(row.name))
-    failures = next(iter(histories.values()))[fit.n]["failure_rate"]
+    failures = float(np.mean(~study.outcomes[0].chunk.estimates["wald"].success))
     largest = max(n for history in histories.values() for n in history)
     return FiniteSampleCheck(
         fit.model,

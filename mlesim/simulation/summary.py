@@ -38,7 +38,11 @@ def sections(study: Study) -> list[str | pd.DataFrame]:
         shown.append(f"Monte Carlo standard errors are in brackets; coverage is of {intervals}.")
         shown += _shortened(study, study.table(), "table")
     for heading, frame, source in (
-        ("These fits failed, and the measures are over the others:", study.failures(), "failures"),
+        (
+            "These fits failed; each measure is over the finite estimates:",
+            study.failures(),
+            "failures",
+        ),
         ("Warnings and printed lines:", study.remarks(), "remarks"),
     ):
         if len(frame):

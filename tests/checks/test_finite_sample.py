@@ -45,3 +45,12 @@ def test_an_estimate_on_an_edge_is_not_called_trustworthy():
 def test_a_failed_fit_cannot_be_checked():
     with pytest.raises(mlesim.InputError, match="no finite estimate"):
         mlesim.fit("normal", [1, 1]).check()
+
+
+def test_failures_count_whichever_parameter_is_infinite():
+    check = mlesim.fit("negative_binomial", [0, 1, 1, 2, 2, 3, 3, 4, 5, 7]).check(replicates=200)
+    samples = np.array([check.study.sample(replicate=k) for k in range(200)])
+    # The size is infinite exactly when the variance does not exceed the mean.
+    expected = np.mean(samples.var(axis=1) <= samples.mean(axis=1) + 1e-12)
+    assert check.failure_rate == pytest.approx(expected)
+    assert "no finite estimate" in check.advice[0]

@@ -106,3 +106,10 @@ def test_a_figure_saves(results, form, start):
 def test_an_unknown_kind_is_named(results):
     with pytest.raises(mlesim.InputError, match="Did you mean 'coverage'"):
         results["study"].plot("covrage")
+
+
+def test_the_failures_figure_counts_whichever_parameter_is_infinite():
+    study = mlesim.simulate("negative_binomial", {"mean": 3, "size": 10}, n=20, replicates=200)
+    samples = np.array([study.sample(replicate=k) for k in range(200)])
+    expected = np.mean(samples.var(axis=1) <= samples.mean(axis=1) + 1e-12)
+    assert study.plot("failures").axes[0].lines[0].get_xdata() == pytest.approx([expected])

@@ -38,12 +38,13 @@ class StudyView:
         return sorted((o for o in chosen if self.n in (None, o.n)), key=lambda o: (o.scenario, o.n))
 
     def performance(self, measure: str, name: str | None) -> pd.DataFrame:
-        """The measure where it has a value, for one name, or for each estimator's first."""
+        """The measure where it has a value, for one name, or at each estimator's highest."""
         if measure not in self._measured:
             self._measured[measure] = self.study.performance([measure])
         rows = self._measured[measure]
         if name is None:
-            rows = rows.drop_duplicates(["scenario", "n", "estimator"])
+            cells = rows.groupby(["scenario", "n", "estimator"], sort=False)
+            rows = rows.loc[cells["value"].idxmax()]
         else:
             rows = rows[rows["parameter"] == name]
         for column, value in (("scenario", self.scenario), ("n", self.n)):
