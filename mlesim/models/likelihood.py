@@ -20,6 +20,8 @@ class Likelihood(ABC):
     rough: bool = True
     #: Whether `derivatives` is exact, and so can be taken along a unit of zero.
     analytic: bool = False
+    #: How many observations each of the n terms stands for, if not one. Terms include them.
+    weights: Floats | None = None
 
     def __init__(self, domains: Sequence[Domain], count: int, n: int) -> None:
         self.domains, self.count, self.n = tuple(domains), count, n
