@@ -16,7 +16,8 @@ from mlesim.fitting.intervals import METHODS, interval
 from mlesim.fitting.profile import Profile
 from mlesim.fitting.status import Status
 from mlesim.fitting.varied_starts import VariedStarts
-from mlesim.models import BaseModel, Samples, resolve
+from mlesim.models import BaseModel, ColumnSamples, Samples, resolve
+from mlesim.models.frequencies import read_weighted, split_weights
 from mlesim.models.reading import column_names, find_column, is_table
 from mlesim.results import Result, plain
 
@@ -26,27 +27,37 @@ if TYPE_CHECKING:
     from mlesim.checks import FiniteSampleCheck
 
 
-def fit(model: BaseModel | str, data: Any, *, column: str | None = None) -> Fit:
+def fit(
+    model: BaseModel | str, data: Any, *, column: str | None = None, weights: Any = None
+) -> Fit:
     """The maximum likelihood fit of `model` to one data set.
 
     `data` is a sequence, an array, a Series, or a DataFrame where the model needs columns.
-    `column` picks the observations from a DataFrame that has others too.
+    `column` picks the observations from a DataFrame that has others too. `weights`, a column's
+    name or an array, says how many observations each row stands for.
     """
     model = resolve(model)
-    prepared = model.prepared()
+    if weights is not None:
+        data, weights = split_weights(model, data, weights)
     if column is not None:
         if not is_table(data):
             raise InputError(f"column={column!r} needs a DataFrame; these data have no columns.")
-        needed = [column, *(value for value in model.fixed.values() if isinstance(value, str))]
+        needed = [column, *model.named_columns]
         data = {name: data[find_column(column_names(data), name)] for name in needed}
-    samples = prepared.read(data)
+    if weights is None:
+        prepared = model.prepared()
+        samples = prepared.read(data)
+    else:
+        model = model.at_rows(weights > 0)
+        prepared = model.prepared()
+        samples = read_weighted(prepared, data, weights)
     fits = fit_samples(prepared, samples)
     if fits.status[0] in (Status.NOT_CONVERGED, Status.NO_MLE):
-        _refuse_impossible_data(fits, samples)
+        _refuse_impossible_data(fits, samples, weights)
     return Fit(model.given(samples), samples, fits)
 
 
-def _refuse_impossible_data(fits: Fits, samples: Samples) -> None:
+def _refuse_impossible_data(fits: Fits, samples: Samples, weights: Floats | None) -> None:
     """Name an observation to which no theta that was tried gives any probability."""
     if samples.n > 100_000:
         return
@@ -54,9 +65,11 @@ def _refuse_impossible_data(fits: Fits, samples: Samples) -> None:
         theta = VariedStarts(fits.model, samples).scattered(np.zeros(1, dtype=np.int64), 32)[:, 0]
         terms = fits.likelihood.terms(theta, np.ones_like(theta), np.zeros(32, dtype=np.int64))
     if terms is not None and (impossible := ~(terms.value > -np.inf).any(axis=0)).any():
+        assert isinstance(samples, ColumnSamples)
         first = int(impossible.argmax())
+        position = first if weights is None else np.flatnonzero(weights)[first]
         raise InputError(
-            f"The value {samples.numbers(samples.n)[0, first]:.15g} at position {first} is "
+            f"The value {samples.typical()[0, first]:.15g} at position {position} is "
             f"impossible under {fits.model!r}, whatever theta is. Correct the data, or the model's "
             "constants and support."
         )
@@ -66,8 +79,9 @@ class Fit(Result):
     """Estimates, standard errors from the observed information, and the likelihood behind them."""
 
     def __init__(self, model: BaseModel, samples: Samples, fits: Fits) -> None:
-        self.model, self.samples, self._fits = model, samples, fits
-        self.n, self.path = samples.n, fits.model.path
+        # Whatever shows the data then needs to know nothing of weights.
+        self.model, self.samples, self._fits = model, samples.expanded(), fits
+        self.n, self.path = samples.total, fits.model.path
         self.params = self._by_name(fits.estimate[:, 0])
         self.se = self._by_name(fits.se[:, 0])
         self.cov: Floats = fits.covariance[..., 0]

@@ -74,6 +74,20 @@ class BaseModel(ABC):
 
     # What it may supply.
 
+    #: Whether the likelihood is a sum over independent rows, which can then be weighted.
+    has_rows = False
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns of the data that it asks for by name."""
+        return [value for value in self.fixed.values() if isinstance(value, str)]
+
+    def at_rows(self, kept: Bools) -> Self:
+        """The model for some of a table's rows: values given for each row are cut to match."""
+        arrays = {k: v for k, v in self.fixed.items() if isinstance(v, np.ndarray)}
+        cut = {name: values[kept] for name, values in arrays.items() if len(values) == len(kept)}
+        return self.fix(**cut) if cut else self
+
     def given(self, samples: Samples) -> BaseModel:
         """The model, able to simulate data with the same known columns as `samples`."""
         return self

@@ -13,13 +13,14 @@ from mlesim.arrays import Bools, Floats
 from mlesim.calculus import Formula, Path
 from mlesim.errors import InputError
 from mlesim.models.base import BaseModel
-from mlesim.models.domains import Domain, real, require_domain
+from mlesim.models.domains import Domain, positive_counts, real, require_domain
 from mlesim.models.guesses import apply_to_rows, takes_batches
 from mlesim.models.likelihood import SumLikelihood
 from mlesim.models.reading import column_names, find_column, is_table, numeric_column
 from mlesim.models.samples import ColumnSamples, Samples, spread_rows
 from mlesim.models.signatures import require_signature, wanted_names
 from mlesim.models.symmetry import Symmetry, find_symmetry
+from mlesim.models.weighting import WEIGHT, WeightedFormula
 
 if TYPE_CHECKING:
     from mlesim.models.law import Quadrature
@@ -47,6 +48,8 @@ class Model(BaseModel):
     and `mle(x)` give start values and a closed-form estimate, as a dict or in `params` order; they
     run faster if they reduce along `axis=-1`. `constants` declares known quantities, for `fix`.
     """
+
+    has_rows = True
 
     def __init__(
         self,
@@ -85,8 +88,15 @@ class Model(BaseModel):
         """The fixed names that have a value for each observation."""
         return [name for name, value in self.fixed.items() if not isinstance(value, float)]
 
-    def formula(self, term: Callable[..., Any], columns: Mapping[str, Floats]) -> Formula:
+    def formula(
+        self, term: Callable[..., Any], columns: Mapping[str, Floats], *, weighted: bool = False
+    ) -> Formula:
         """`term(**columns, **params)`, with this model's fixed values; `columns` are examples."""
+        if weighted:
+            return self.formula(
+                lambda **arguments: arguments.pop(WEIGHT) * term(**arguments),
+                {**columns, WEIGHT: example_values(positive_counts)},
+            )
         self.require_constants()
         domains = {**self.declared, **self.constants}
         examples = {**columns, **{k: example_values(domains[k]) for k in self.row_constants}}
@@ -98,27 +108,38 @@ class Model(BaseModel):
         positive = [name for name, d in domains.items() if d.extremes[0] > 0 and not d.discrete]
         return Formula(term, names, list(self.params), numbers, examples, positive)
 
-    @property
-    def _density(self) -> Formula:
+    def sum_of(self, formula: Callable[..., Formula], samples: ColumnSamples) -> SumLikelihood:
+        """The likelihood whose terms are `formula()`, which takes the keyword `weighted`."""
+        if samples.weights is None:
+            bound = formula().bind(samples.columns)
+        else:
+            both = formula(), formula(weighted=True)
+            bound = WeightedFormula(*both, samples.columns, samples.weights)
+        likelihood = SumLikelihood(bound, list(self.params.values()))
+        likelihood.weights = samples.weights
+        return likelihood
+
+    def _density(self, *, weighted: bool = False) -> Formula:
         def term(**arguments: Any) -> Any:
             return self.logpdf(arguments.pop(self.response), **arguments)
 
         examples = {self.response: example_values(self.support)}
-        formula: Formula = self.remembered("density", lambda: self.formula(term, examples))
+        formula: Formula = self.remembered(
+            ("density", weighted), lambda: self.formula(term, examples, weighted=weighted)
+        )
         return formula
 
     @property
     def path(self) -> Path:
-        return self._density.path
+        return self._density().path
 
     @property
     def structure(self) -> Hashable | None:
-        key = self._density.key
+        key = self._density().key
         return key and (key, tuple(self.params.items()), self.support, self.start, self.mle)
 
     def likelihood(self, samples: Samples) -> SumLikelihood:
-        bound = self._density.bind(self.columns(samples))
-        return SumLikelihood(bound, list(self.params.values()))
+        return self.sum_of(self._density, self.own(samples))
 
     def log_density(self, x: ArrayLike, theta: Floats) -> Floats:
         """At one theta, with -inf outside the support."""
@@ -135,7 +156,7 @@ class Model(BaseModel):
         shape = (1, -1) if theta.shape[1] == 1 else (-1, 1)
         x = x.reshape(shape)
         known = {k: np.full(x.shape, v[0, 0]) for k, v in self.known_columns(1).items()}
-        bound = self._density.bind({self.response: x, **known})
+        bound = self._density().bind({self.response: x, **known})
         terms = bound.terms(theta, np.ones_like(theta), np.arange(len(x)), order=0).value
         return np.fmax(terms.ravel(), -np.inf)
 
@@ -159,11 +180,13 @@ class Model(BaseModel):
     def closed_form(self, samples: Samples) -> Floats | None:
         if self.mle is None or self.params != self.declared:
             return None
-        return self._guess(self.mle, samples)
+        # `mle` knows nothing of weights. On a mere stand-in for the data, it gives only a start.
+        expanded = samples.expanded()
+        return self._guess(self.mle, expanded) if expanded.n == samples.total else None
 
     def first_guess(self, samples: Samples) -> Floats | None:
         function = self.start or self.mle
-        return None if function is None else self._guess(function, samples)
+        return None if function is None else self._guess(function, samples.expanded())
 
     def _guess(self, function: Callable[..., Any], samples: Samples) -> Floats:
         columns, names = self.columns(samples), list(self.declared)
@@ -180,7 +203,7 @@ class Model(BaseModel):
         return values[[names.index(name) for name in self.params]]
 
     def thinned(self, samples: Samples, most: int) -> Samples:
-        return ColumnSamples(self.columns(samples)).thinned(most)
+        return self.own(samples).thinned(most)
 
     def admits(self, samples: Samples) -> Bools:
         return cast(Bools, self.support.contains(self.columns(samples)[self.response]).all(axis=1))
@@ -214,6 +237,10 @@ class Model(BaseModel):
         if len(own) < len(self.row_constants):
             own = self.known_columns(samples.n) | own
         return {self.response: samples.values, **own}
+
+    def own(self, samples: Samples) -> ColumnSamples:
+        """The samples with just the columns that this model reads."""
+        return ColumnSamples(self.columns(samples), weights=samples.weights)
 
     def draw(
         self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
@@ -304,5 +331,5 @@ class Model(BaseModel):
     def given(self, samples: Samples) -> Model:
         if not self.row_constants:
             return self
-        columns = self.columns(samples)
+        columns = self.columns(samples.expanded())
         return self.fix(**{name: columns[name][0] for name in self.row_constants})

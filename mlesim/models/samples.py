@@ -5,15 +5,21 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
 
+#: A frequency table of up to this many observations can be written out in about a millisecond.
+_MOST_EXPANDED = 1 << 17
+
 
 class Samples(ABC):
+    #: How many observations each of the n rows stands for, if not one. None of them is 0.
+    weights: Floats | None = None
+
     @property
     @abstractmethod
     def count(self) -> int:
@@ -22,7 +28,20 @@ class Samples(ABC):
     @property
     @abstractmethod
     def n(self) -> int:
-        """The size of each."""
+        """The rows in each."""
+
+    @property
+    def total(self) -> int:
+        """The observations in each: n, or the sum of the weights."""
+        return self.n if self.weights is None else int(self.weights.sum())
+
+    def expanded(self) -> Self:
+        """The data without weights, each row repeated as often as it counts.
+
+        Huge counts are scaled down first, and the result is then only a stand-in, with a smaller
+        total. It keeps every row, and so the extremes.
+        """
+        return self
 
     @abstractmethod
     def take(self, rows: Ints | slice) -> Self: ...
@@ -61,6 +80,7 @@ class ColumnSamples(Samples):
 
     columns: dict[str, Floats]
     shared: frozenset[str] = frozenset()
+    weights: Floats | None = field(default=None, kw_only=True)
 
     @property
     def values(self) -> Floats:
@@ -95,16 +115,33 @@ class ColumnSamples(Samples):
         return {k: np.broadcast_to(v, self.values.shape).copy() for k, v in self.columns.items()}
 
     def numbers(self, most: int) -> Floats:
-        return (
-            self.values if self.n <= most else self.values.take(spread_rows(self.n, most), axis=1)
-        )
+        values = self.typical()
+        if self.weights is None and self.n <= most:
+            return values
+        return values.take(spread_rows(self.n, min(most, self.total), self.weights), axis=1)
+
+    def typical(self) -> Floats:
+        """One finite number for each row."""
+        return self.values
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        values = self.typical()
+        return values.min(axis=1), values.max(axis=1)
+
+    def expanded(self) -> Self:
+        if self.weights is None:
+            return self
+        # With eight copies to the average row, rounding up adds at most an eighth to the total.
+        share = min(1.0, max(_MOST_EXPANDED, 8 * self.n) / self.total)
+        return self.at_rows(np.repeat(np.arange(self.n), np.ceil(self.weights * share).astype(int)))
 
     def at_rows(self, rows: Ints) -> Self:
-        """These observations of each data set."""
-        return replace(self, columns={k: v.take(rows, axis=1) for k, v in self.columns.items()})
+        """These rows of each data set, as one observation each."""
+        columns = {name: column.take(rows, axis=1) for name, column in self.columns.items()}
+        return replace(self, columns=columns, weights=None)
 
     def thinned(self, most: int) -> Self:
-        return self if self.n <= most else self.at_rows(spread_rows(self.n, most))
+        return self if self.n <= most else self.at_rows(spread_rows(self.n, most, self.weights))
 
     def _followed_by(self, others: Sequence[ColumnSamples]) -> Self:
         parts: list[ColumnSamples] = [self, *others]
@@ -157,12 +194,19 @@ class ObjectSamples(Samples):
         return replace(self, items=self.items + [item for part in others for item in part.items])
 
 
-def spread_rows(available: int, wanted: int) -> Ints:
-    """`wanted` row numbers: all the rows in order as often as fits, then a fair share of them."""
+def spread_rows(available: int, wanted: int, weights: Floats | None = None) -> Ints:
+    """`wanted` row numbers: all the rows in order as often as fits, then a fair share of them.
+
+    With `weights`, they are the rows that the table written out in full would give.
+    """
+    if weights is not None:
+        ends = np.cumsum(weights)
+        return np.searchsorted(ends, spread_rows(int(ends[-1]), wanted), side="right")
     tiles, rest = divmod(wanted, available)
     # One row from each of `rest` equal stretches covers sorted data evenly. Golden-ratio offsets
     # within the stretches fall in step with no periodic layout.
-    starts = np.arange(rest + 1) * available // max(rest, 1)
+    stretch, extra = divmod(available, max(rest, 1))  # Apart, so that no product overflows.
+    starts = np.arange(rest + 1) * stretch + np.arange(rest + 1) * extra // max(rest, 1)
     offsets = np.arange(1, rest + 1) * ((5**0.5 - 1) / 2) % 1 * np.diff(starts)
     whole = np.arange(tiles * available) % available
     return np.concatenate([whole, starts[:-1] + offsets.astype(np.int64)])

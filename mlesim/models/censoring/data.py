@@ -29,9 +29,6 @@ class CensoredSamples(ColumnSamples):
         left, right = np.where(left > -np.inf, left, right), np.where(right < np.inf, right, left)
         return left / 2 + right / 2
 
-    def numbers(self, most: int) -> Floats:
-        return ColumnSamples({"x": self.typical()}).numbers(most)
-
 
 def layout_of(data: Any) -> tuple[str, str]:
     """Which pair of columns the data have."""

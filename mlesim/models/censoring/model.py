@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,8 @@ from mlesim.models.symmetry import Symmetry
 
 
 class CensoredModel(BaseModel):
+    has_rows = True
+
     def __init__(self, family: Model, visits: Floats) -> None:
         reserved = {*TIMES, *BOUNDS, "at", "below"} & {*family.declared, *family.constants}
         if reserved:
@@ -74,17 +77,18 @@ class CensoredModel(BaseModel):
 
     # The likelihood.
 
-    def _formula(self, layout: tuple[str, str]) -> Formula:
+    def _formula(self, layout: tuple[str, str], *, weighted: bool = False) -> Formula:
         def build() -> Formula:
             family = self.family
             terms, x = Terms.of(family), example_values(family.support)
             if layout == TIMES:
-                return family.formula(terms.of_times, {"time": x, "event": np.arange(5.0) % 2})
+                times = {"time": x, "event": np.arange(5.0) % 2}
+                return family.formula(terms.of_times, times, weighted=weighted)
             x = np.sort(x)
             bounds = {"left": np.r_[x[:4], -np.inf], "right": np.r_[x[0], x[2:4], np.inf, x[1]]}
-            return family.formula(terms.of_bounds, bounds)
+            return family.formula(terms.of_bounds, bounds, weighted=weighted)
 
-        formula: Formula = self.remembered(layout, build)
+        formula: Formula = self.remembered((layout, weighted), build)
         return formula
 
     @property
@@ -111,12 +115,12 @@ class CensoredModel(BaseModel):
             columns = {name: samples.columns[name] for name in layout}
         known = self.family.columns(samples)
         del known[self.family.response]
-        return CensoredSamples(columns | known, frozenset(known))
+        return CensoredSamples(columns | known, frozenset(known), weights=samples.weights)
 
     def likelihood(self, samples: Samples) -> SumLikelihood:
-        columns = self._censored(samples).columns
-        formula = self._formula(TIMES if "time" in columns else BOUNDS)
-        return SumLikelihood(formula.bind(columns), list(self.params.values()))
+        own = self._censored(samples)
+        layout = TIMES if "time" in own.columns else BOUNDS
+        return self.family.sum_of(partial(self._formula, layout), own)
 
     def typical(self, samples: Samples) -> ColumnSamples:
         """The samples as if nothing were censored."""
@@ -128,7 +132,9 @@ class CensoredModel(BaseModel):
             least = np.where(inside, values, np.inf).min(axis=1, keepdims=True)
             values = np.where(inside, values, np.where(least < np.inf, least, support.centre))
         known = {name: own.columns[name] for name in own.shared}
-        return ColumnSamples({self.family.response: values, **known}, own.shared)
+        return ColumnSamples(
+            {self.family.response: values, **known}, own.shared, weights=own.weights
+        )
 
     def first_guess(self, samples: Samples) -> Floats | None:
         return self.family.first_guess(self.typical(samples))
@@ -200,11 +206,11 @@ class CensoredModel(BaseModel):
 
     def given(self, samples: Samples) -> CensoredModel:
         assert isinstance(samples, ColumnSamples)
-        columns = samples.columns
+        columns = samples.expanded().columns
         known: dict[str, Any] = {k: columns[k][0] for k in self.fixed if k in columns}
         told = self.fixed.keys() & {"at", "below"} or self.random_times or len(self.visits)
         if not told and "time" in columns:
-            known["at"] = ObservedCensoring.of(columns["time"][0], columns["event"][0])
+            known["at"] = ObservedCensoring.of(samples)
         return self.fix(**known) if known else self
 
 

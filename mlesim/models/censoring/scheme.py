@@ -135,10 +135,14 @@ class ObservedCensoring:
     cumulative: Floats
 
     @staticmethod
-    def of(time: Floats, event: Floats) -> "ObservedCensoring":
-        times, lost = np.unique(time[event == 0], return_counts=True)
+    def of(samples: ColumnSamples) -> "ObservedCensoring":
+        time, censored = samples.columns["time"][0], samples.columns["event"][0] == 0
+        weights = np.ones(samples.n) if samples.weights is None else samples.weights
+        distinct, group = np.unique(time, return_inverse=True)
+        lost = np.bincount(group, weights * censored)
         # An event at a censoring time came first, so that unit was no longer at risk.
-        at_risk = len(time) - np.searchsorted(np.sort(time), times, side="right") + lost
+        at_risk = samples.total - np.cumsum(np.bincount(group, weights)) + lost
+        times, at_risk, lost = (column[lost > 0] for column in (distinct, at_risk, lost))
         return ObservedCensoring(np.append(times, np.inf), 1 - np.cumprod(1 - lost / at_risk))
 
     def __call__(self, rng: np.random.Generator, size: int) -> Floats:

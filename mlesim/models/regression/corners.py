@@ -10,41 +10,44 @@ from mlesim.arrays import Floats
 #: Keeps the observations on the envelope inside the support, whatever the rounding.
 _MARGIN = 1e-11
 
-#: From the design (rows, p), a sample and the offset: the coefficients and the other parameters.
-Solver = Callable[[Floats, Floats, Floats], tuple[Floats, dict[str, float]]]
+#: The coefficients, and the other parameters.
+Solution = tuple[Floats, dict[str, float]]
+#: From the design (rows, p), a sample, the offset and the rows' weights.
+Solver = Callable[[Floats, Floats, Floats, Floats], Solution]
 
 
-def _laplace(design: Floats, y: Floats, offset: Floats) -> tuple[Floats, dict[str, float]]:
+def _laplace(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
     """Least absolute deviations, through the dual program, whose prices are the coefficients."""
     from scipy.optimize import linprog
 
     start = np.linalg.lstsq(design, y - offset)[0]
     rest = y - offset - design @ start
     unit = np.median(np.abs(rest)) or np.abs(rest).max() or 1.0
-    dual = linprog(-rest / unit, A_eq=design.T, b_eq=0 * start, bounds=(-1, 1), method="highs-ipm")
+    bounds: Any = np.outer(weights / weights.min(), [-1, 1])
+    dual = linprog(-rest / unit, A_eq=design.T, b_eq=0 * start, bounds=bounds, method="highs-ipm")
     change = -unit * dual.eqlin.marginals if dual.success else np.nan * start
-    return start + change, {"scale": float(np.abs(rest - design @ change).mean())}
+    scale = np.average(np.abs(rest - design @ change), weights=weights)
+    return start + change, {"scale": float(scale)}
 
 
-def _ceiling(design: Floats, heights: Floats) -> Floats:
+def _ceiling(design: Floats, heights: Floats, weights: Floats) -> Floats:
     """The coefficients of the plane above all the heights that is lowest on average."""
     from scipy.optimize import linprog
 
     tight: Any = {"primal_feasibility_tolerance": 1e-10}
-    lowest = linprog(
-        design.mean(axis=0), -design, -heights - _MARGIN, bounds=(None, None), options=tight
-    )
+    centre = np.average(design, axis=0, weights=weights)
+    lowest = linprog(centre, -design, -heights - _MARGIN, bounds=(None, None), options=tight)
     return np.asarray(lowest.x) if lowest.success else np.full(design.shape[1], np.nan)
 
 
-def _uniform(design: Floats, y: Floats, offset: Floats) -> tuple[Floats, dict[str, float]]:
-    return _ceiling(design, np.log(np.maximum(y, 1e-300)) - offset), {}
+def _uniform(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
+    return _ceiling(design, np.log(np.maximum(y, 1e-300)) - offset, weights), {}
 
 
-def _pareto(design: Floats, y: Floats, offset: Floats) -> tuple[Floats, dict[str, float]]:
+def _pareto(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
     logs = np.log(y) - offset
-    coefficients = -_ceiling(design, -logs)
-    excess = (logs - design @ coefficients).mean()
+    coefficients = -_ceiling(design, -logs, weights)
+    excess = np.average(logs - design @ coefficients, weights=weights)
     return coefficients, {"shape": float(1 / excess) if excess > 100 * _MARGIN else np.inf}
 
 

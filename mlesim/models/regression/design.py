@@ -36,6 +36,8 @@ class Design:
     offset: Floats
     #: Equal for designs that one model made.
     key: Any
+    #: How often each row occurs in the data that were fitted, if not once.
+    weights: Floats | None = None
 
     @staticmethod
     def of(
@@ -56,8 +58,9 @@ class Design:
 
     def positions(self, n: int) -> Ints:
         """The rows of a sample of size n: all in turn as often as fits, then an even spread."""
-        chosen = spread_rows(self.rows, n)
-        for _ in self.basis if len(self.basis) <= n < self.rows else ():
+        chosen = spread_rows(self.rows, n, self.weights)
+        total = self.rows if self.weights is None else self.weights.sum()
+        for _ in self.basis if len(self.basis) <= n < total else ():
             directions, sizes, loadings = np.linalg.svd(self.basis[:, chosen], full_matrices=False)
             present = sizes > 1e-8 * sizes[0]
             if present.all():
@@ -66,6 +69,13 @@ class Design:
             spare = (loadings[present] ** 2).sum(axis=0).argmin()
             chosen[spare] = np.abs(directions[:, -1] @ self.basis).argmax()
         return chosen
+
+    def shares(self, n: int | None) -> Floats:
+        """Each row's share of a sample of size n, or of an endless one."""
+        if n is None and self.weights is not None:
+            return self.weights / float(self.weights.sum())
+        positions = self.positions(n or self.rows)
+        return np.bincount(positions, minlength=self.rows) / len(positions)
 
     def predictor(self, coefficients: Floats) -> Floats:
         predictor: Floats = (self.triangle @ coefficients) @ self.basis + self.offset

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 
 class RegressionModel(BaseModel):
+    has_rows = True
+
     def __init__(
         self, base: Model | CensoredModel, link: Link, tables: Tables, design: Design
     ) -> None:
@@ -146,13 +149,16 @@ class RegressionModel(BaseModel):
         known = {name: column[None, positions] for name, column in self._known(design).items()}
         if not known or not isinstance(samples, ColumnSamples):
             return samples
-        return ColumnSamples(samples.columns | known, samples.shared | set(known))
+        shared = samples.shared | set(known)
+        return ColumnSamples(samples.columns | known, shared, weights=samples.weights)
 
     # Fitting.
 
     def likelihood(self, samples: Samples) -> RegressionLikelihood:
         row = self.row.likelihood(self._responses(samples))
-        return RegressionLikelihood(row, *self._linear(samples), list(self.params.values()))
+        likelihood = RegressionLikelihood(row, *self._linear(samples), list(self.params.values()))
+        likelihood.weights = row.weights
+        return likelihood
 
     def admits(self, samples: Samples) -> Bools:
         return self.row.admits(self._responses(samples))
@@ -162,11 +168,7 @@ class RegressionModel(BaseModel):
 
     def _plain(self, samples: Samples) -> ColumnSamples:
         row, samples = self.row, self._responses(samples)
-        return (
-            row.typical(samples)
-            if isinstance(row, CensoredModel)
-            else ColumnSamples(row.columns(samples))
-        )
+        return row.typical(samples) if isinstance(row, CensoredModel) else row.own(samples)
 
     def first_guess(self, samples: Samples) -> Floats:
         def pooled_family() -> Model:
@@ -175,7 +177,8 @@ class RegressionModel(BaseModel):
             return self._family.fix(**{name: row.fixed[name] for name in names}).prepared()
 
         basis, triangle, offset = self._linear(samples)
-        family, fit = self.remembered("family", pooled_family), starts.LeastSquares(basis, triangle)
+        family = self.remembered("family", pooled_family)
+        fit = starts.LeastSquares(basis, triangle, samples.weights)
         coefficients, rest = starts.first_guess(
             family, self.link, self._plain(samples), offset, fit
         )
@@ -196,8 +199,9 @@ class RegressionModel(BaseModel):
         basis, triangle, offset = self._linear(samples)
         rotation, upper = np.linalg.qr(triangle)
         theta, design = np.empty((len(self.params), samples.count)), basis.T @ rotation
+        weights = np.ones(samples.n) if samples.weights is None else samples.weights
         for row, y in enumerate(self._plain(samples).values):
-            along, rest = self.link.solver(design, y, offset)
+            along, rest = self.link.solver(design, y, offset, weights)
             theta[:, row] = [
                 *np.linalg.solve(upper, along),
                 *(rest[k] for k in self.params if k in rest),
@@ -250,12 +254,11 @@ class RegressionModel(BaseModel):
             except NoQuadrature:
                 return None
 
-        local, rows = self.remembered(("moments", theta.tobytes()), moments), self.design.rows
+        local = self.remembered(("moments", theta.tobytes()), moments)
         if local is None or not self._free.any():
             return None
-        counts = np.bincount(self.design.positions(n or rows), minlength=rows)
         triangle = self.design.triangle[:, self._free]
-        return RegressionScores(local, self.design.basis, triangle, counts / counts.sum())
+        return RegressionScores(local, self.design.basis, triangle, self.design.shares(n))
 
     # Data, simulated and real.
 
@@ -282,9 +285,22 @@ class RegressionModel(BaseModel):
         self._known(samples.design)
         return samples
 
+    @property
+    def named_columns(self) -> list[str]:
+        return [*super().named_columns, *self._tables.named_columns]
+
+    def at_rows(self, kept: Bools) -> Self:
+        model = copy.copy(super().at_rows(kept))
+        model._tables, model._memo, own = self._tables.at_rows(kept), None, self.design
+        if own.rows == len(kept):
+            rows = {"basis": own.basis[:, kept], "offset": own.offset[kept]}
+            model.design = replace(own, frame=own.frame[kept], weights=None, **rows)
+        return model
+
     def given(self, samples: Samples) -> RegressionModel:
         model = copy.copy(self)
-        model.design, model._memo = self._rows_of(samples)[0], None
+        model.design = replace(self._rows_of(samples)[0], weights=samples.weights)
+        model._memo = None
         if isinstance(self._row, CensoredModel) and not self.fixed.keys() & {"at", "below"}:
             model._row = self._row.given(samples)
         return model

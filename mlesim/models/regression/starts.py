@@ -1,6 +1,7 @@
 """Start values for a regression: least squares on the link's scale, then the family's own start."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,17 @@ from mlesim.models.samples import ColumnSamples
 class LeastSquares:
     """Fits `(triangle @ coefficients) @ basis` to each row of a batch, one row at a time."""
 
-    def __init__(self, basis: Floats, triangle: Floats) -> None:
+    def __init__(self, basis: Floats, triangle: Floats, weights: Floats | None = None) -> None:
         self._basis, (rotation, upper) = basis, np.linalg.qr(triangle)
+        self._weighted = basis if weights is None else basis * weights
         # A few of the rows may leave a coefficient undetermined; the fitter will say so.
-        gram = np.linalg.pinv(rotation.T @ (basis @ basis.T) @ rotation, hermitian=True)
+        gram = np.linalg.pinv(rotation.T @ (self._weighted @ basis.T) @ rotation, hermitian=True)
         self._to_basis = rotation @ gram @ rotation.T
         self._to_coefficients = rotation @ np.linalg.inv(upper).T
 
     def __call__(self, targets: Floats) -> tuple[Floats, Floats]:
         """The coefficients, (p, B), and the fitted values, (B, n)."""
-        along = (np.ascontiguousarray(targets)[:, None] @ self._basis.T) @ self._to_basis
+        along = (np.ascontiguousarray(targets)[:, None] @ self._weighted.T) @ self._to_basis
         return (along @ self._to_coefficients)[:, 0].T, (along @ self._basis)[:, 0]
 
 
@@ -45,9 +47,7 @@ def first_guess(
     level = (fitted + offset).mean(axis=1)
     # With the covariates' effect taken out, the rows are one sample of the family.
     alike = link.response.back(z - fitted - offset + level[:, None])
-    pooled = _pooled(
-        family, link, ColumnSamples(plain.columns | {family.response: alike}, plain.shared)
-    )
+    pooled = _pooled(family, link, replace(plain, columns=plain.columns | {family.response: alike}))
     shift = np.nan_to_num(pooled[PREDICTOR] - level, posinf=0, neginf=0)
     return fit(fitted + shift[:, None])[0], pooled
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.errors import InputError
 from mlesim.models.censoring.data import BOUNDS, TIMES, read_pair
 from mlesim.models.domains import Domain, positive, real
@@ -52,6 +52,18 @@ class Tables:
             right.encode() + design.triangle.tobytes() + design.offset.tobytes()
         ).hexdigest()
         return replace(tables, key=key), replace(design, key=key)
+
+    @property
+    def named_columns(self) -> list[str]:
+        added = [source for source in (self.exposure, self.offset) if isinstance(source, str)]
+        return [*self.response.variables, *self.covariates.variables, *added]
+
+    def at_rows(self, kept: Bools) -> Tables:
+        exposure, offset = (
+            source[kept] if np.shape(source) == kept.shape else source
+            for source in (self.exposure, self.offset)
+        )
+        return replace(self, exposure=exposure, offset=offset)
 
     def design(self, frame: pd.DataFrame, matrix: Floats | None = None) -> Design:
         offset = _column(frame, "offset", self.offset, real, 0)
