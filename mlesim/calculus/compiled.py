@@ -15,6 +15,7 @@ from mlesim.calculus.graph import Node, dependents, make, reachable
 from mlesim.calculus.interface import BoundFormula, Derivatives, Point
 from mlesim.calculus.lowering import lowered
 from mlesim.calculus.machine import Block, Loop
+from mlesim.calculus.rounding import UNIT_ROUNDOFF, rounding_error
 from mlesim.calculus.summing import summed
 from mlesim.calculus.tracing import is_rough
 
@@ -29,6 +30,8 @@ class _Variant(NamedTuple):
     general_directions: bool
     #: For each parameter, whether it has a value per observation.
     wide: tuple[bool, ...]
+    #: Whether the outputs are instead the terms' rounding errors and their sizes.
+    rounding: bool
 
 
 class Program:
@@ -85,7 +88,9 @@ class Program:
         narrow = [p for p, wide in zip(parameters, variant.wide, strict=True) if not wide]
         wide = [p for p, wide in zip(parameters, variant.wide, strict=True) if wide]
         outputs = expansion(self._value, directions, variant.order)
-        if variant.summed:
+        if variant.rounding:
+            outputs = [make("sum", rounding_error(self._value)), make("sum", abs(self._value))]
+        elif variant.summed:
             # Along a ridge, the derivatives must cancel within each observation.
             whole = variant.general_directions
             varying = dependents(reachable(outputs), [*wide, *self._columns])
@@ -158,17 +163,37 @@ class CompiledFormula(BoundFormula):
         self._stored = program.stored_terms(self._constants, self._columns)
 
     def value(self, theta: Point, rows: Ints) -> Floats:
-        return self._run(theta, None, rows, 0, summed=True).value
+        return self._expand(theta, None, rows, 0, summed=True).value
+
+    def rounding(self, theta: Point, rows: Ints) -> Floats:
+        errors, sizes = self._run(theta, None, rows, 0, summed=True, rounding=True)
+        # The n additions round in either direction, so their errors grow as a random walk.
+        bound: Floats = np.fmin(errors + UNIT_ROUNDOFF * np.sqrt(self.n) * sizes, np.inf)
+        return bound
 
     def sums(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
-        return self._run(theta, units, rows, order, summed=True)
+        return self._expand(theta, units, rows, order, summed=True)
 
     def terms(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
-        return self._run(theta, units, rows, order, summed=False)
+        return self._expand(theta, units, rows, order, summed=False)
 
-    def _run(
+    def _expand(
         self, theta: Point, units: Floats | None, rows: Ints, order: int, *, summed: bool
     ) -> Derivatives:
+        out = self._run(theta, units, rows, order, summed=summed)
+        hessian = out[_hessian_places(len(theta))] if order == 2 else out[:0]
+        return Derivatives(out[0], out[1 : 1 + len(theta)], hessian)
+
+    def _run(
+        self,
+        theta: Point,
+        units: Floats | None,
+        rows: Ints,
+        order: int,
+        *,
+        summed: bool,
+        rounding: bool = False,
+    ) -> Floats:
         rows = np.ascontiguousarray(rows, dtype=np.int64)
         size, count = len(theta), len(rows)
         # The loops check no bounds. Read as unsigned, a negative row is too large as well.
@@ -188,8 +213,6 @@ class CompiledFormula(BoundFormula):
         targets = iter(point), iter(wide)
         for entry, flag in zip(theta, is_wide, strict=True):
             next(targets[flag])[...] = entry
-        once, each = self._program.loops(_Variant(order, summed, general, is_wide))
+        once, each = self._program.loops(_Variant(order, summed, general, is_wide, rounding))
         hoisted = once(_ONE_ROW, count, self._constants, point)[:, 0]
-        out = each(rows, self.n, hoisted, wide, self._stored, *self._columns)
-        hessian = out[_hessian_places(size)] if order == 2 else out[:0]
-        return Derivatives(out[0], out[1 : 1 + size], hessian)
+        return each(rows, self.n, hoisted, wide, self._stored, *self._columns)

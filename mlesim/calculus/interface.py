@@ -32,6 +32,14 @@ class BoundFormula(ABC):
     def value(self, theta: Point, rows: Ints) -> Floats:
         """The sum over each row's observations, (B,)."""
 
+    def rounding(self, theta: Point, rows: Ints) -> Floats | None:
+        """A first-order bound on the rounding error of `value`, (B,), or None if it is unknown.
+
+        It is inf where the value is not finite, or rests on an overflow, an underflow or a
+        difference that has lost all its digits.
+        """
+        return None
+
     @abstractmethod
     def sums(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
         """The sum and its derivatives: (B,), (p, B) and (p, p, B)."""
