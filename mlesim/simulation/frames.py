@@ -212,7 +212,8 @@ def _fill(columns: Floats, one: Series) -> None:
     for column, key in zip(columns, PER_NAME, strict=True):
         column[:] = getattr(estimates, key)[row]
     # Where one parameter has run off to infinity, leaving out the others would bias them.
-    columns[0, ~estimates.success & (estimates.status != Status.BOUNDARY)] = np.nan
+    infinite = np.isinf(estimates.estimate).any(axis=0)
+    columns[0, ~estimates.success & (estimates.status != Status.BOUNDARY) & ~infinite] = np.nan
 
 
 def _pairing(series: Sequence[Series], groups: Groups, reference: str) -> Pairing:

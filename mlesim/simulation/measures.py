@@ -68,8 +68,8 @@ def read_measures(measures: str | Iterable[str] | None) -> list[str]:
 class Replicates:
     """Results with a row for each replicate, sorted into groups.
 
-    An estimate that is not finite is a failure. Every measure but `failure_rate` is over the
-    successes, and one that needs a standard error or an interval is over those that have one.
+    An estimate that is not finite is a failure. The measures of intervals are over all that are
+    given, with an infinite estimate too. The others, except `failure_rate`, are over the successes.
     """
 
     groups: Groups
@@ -102,7 +102,7 @@ class Replicates:
     def _has_truth(self) -> Floats:
         """1 for a group with true values and NaN for one without, to multiply results by."""
         known = np.isfinite(self.true)
-        lacking = self.groups.count(~known & self._succeeded)
+        lacking = self.groups.count(~known & (self._succeeded | self.has_interval))
         return np.where((lacking == 0) & (self.groups.count(known) > 0), 1, np.nan)
 
     @cached_property
@@ -163,18 +163,18 @@ class Replicates:
         return Mean(self.groups, (self.se / self.groups.spread(unit)) ** 2, used), unit
 
     @cached_property
-    def _has_interval(self) -> Bools:
-        return self._succeeded & ~(np.isnan(self.lower) | np.isnan(self.upper))
+    def has_interval(self) -> Bools:
+        return ~(np.isnan(self.estimate) | np.isnan(self.lower) | np.isnan(self.upper))
 
     @cached_property
     def _intervals(self) -> Floats:
-        return self.groups.count(self._has_interval)
+        return self.groups.count(self.has_interval)
 
     def _covers(self, values: Floats) -> Bools:
-        return (self.lower <= values) & (values <= self.upper) & self._has_interval
+        return (self.lower <= values) & (values <= self.upper) & self.has_interval
 
     def _share(self, events: Bools, factor: Floats | float = 1.0) -> Measured:
-        share = self.groups.sum(events & self._has_interval) / self._intervals * factor
+        share = self.groups.sum(events & self.has_interval) / self._intervals * factor
         return Measured(share, share_mcse(share, self._intervals), self._intervals)
 
     def _undefined(self) -> Measured:
@@ -237,14 +237,15 @@ class Replicates:
         shift = groups.spread(step)
         rise = groups.sum(self._covers(centre + shift)) - groups.sum(self._covers(centre - shift))
         influence = self._error.influence_times(rise / used * _reciprocal(2 * step / self._unit))
-        influence += Mean(groups, covers.astype(float), self._has_interval).influence
+        influence += Mean(groups, covers.astype(float), self.has_interval).influence
         mcse = groups.standard_error(influence, used)
         return Measured(share, np.where((share > 0) & (share < 1), mcse, floor), used)
 
     def interval_width(self) -> Measured:
         unit = self._unit
         widths = (self.upper - self.lower) / self.groups.spread(unit)
-        return _scaled_mean(Mean(self.groups, widths, self._has_interval), unit)
+        # An infinite estimate has no width to speak of, and would hide that of all the others.
+        return _scaled_mean(Mean(self.groups, widths, self.has_interval & self._succeeded), unit)
 
     def power(self) -> Measured:
         tested = np.where(np.isnan(self.null), np.nan, 1)

@@ -39,7 +39,7 @@ def sections(study: Study) -> list[str | pd.DataFrame]:
         shown += _shortened(study, study.table(), "table")
     for heading, frame, source in (
         (
-            "These fits failed; each measure is over the finite estimates:",
+            "These fits failed; the measures are over the finite estimates and all intervals:",
             study.failures(),
             "failures",
         ),

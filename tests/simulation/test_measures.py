@@ -157,3 +157,31 @@ def test_tables_keep_names_as_text():
     assert r"a\textbar{}b\_1 \& 5\% \textless{}i\textgreater{}\textbackslash{}x" in latex
     assert r"n & estimator & parameter & bias & model\_se \\" in latex
     assert list(study.table("bias", columns="n").columns[-2:]) == ["n = 9", "n = 18"]
+
+
+def test_an_interval_counts_where_its_estimate_is_infinite():
+    frame = pd.DataFrame(
+        {
+            "estimate": [2, 3, np.inf, np.inf, np.nan],
+            "low": [-1, 1, 1, 5, np.nan],
+            "high": [3, 5, np.inf, np.inf, np.nan],
+        }
+    )
+    found = mlesim.performance(frame, true=2, lower="low", upper="high").set_index("measure")
+    wanted = ["coverage", "miss_high", "power", "bias", "interval_width", "failure_rate"]
+    assert found.value[wanted].tolist() == [0.75, 0.25, 0.75, 0.5, 4, 0.6]
+    assert found.used[wanted].tolist() == [4, 4, 4, 2, 2, 5]
+
+
+def test_an_own_estimator_may_give_an_infinite_estimate_with_an_interval():
+    def estimator(x):
+        endless = x[0] > 0
+        return mlesim.Estimate(
+            [np.inf if endless else 0, 1], interval=[(2 * endless - 1, np.inf)] * 2
+        )
+
+    theta = {"mu": 0, "sigma": 1}
+    study = mlesim.simulate("normal", theta, n=1, replicates=20, estimators={"a": estimator})
+    finite = np.mean([study.sample(replicate=k)[0] <= 0 for k in range(20)])
+    coverage = study.performance("coverage")
+    assert coverage.value.tolist() == [finite, 1] and coverage.used.tolist() == [20, 20]

@@ -26,7 +26,7 @@ _MOST_MARKS = 600
 
 def _zip(results: Replicates, level: float, name: str, ax: Axes) -> None:
     true = results.true[0]
-    known = np.isfinite(results.estimate) & ~np.isnan(results.lower) & ~np.isnan(results.upper)
+    known = results.has_interval
     estimate, lower, upper = results.estimate[known], results.lower[known], results.upper[known]
     misses = (lower > true) | (upper < true)
     with np.errstate(all="ignore"):
@@ -63,7 +63,7 @@ def zips(view: StudyView, name: str) -> list[Panel]:
             partial(_zip, results, view.study.level, name),
         )
         for estimator, results in view.replicates(cell, name).items()
-        if np.isfinite(results.true[0] + results.estimate[~np.isnan(results.lower)]).any()
+        if np.isfinite(results.true[0]) and results.has_interval.any()
     ]
 
 
