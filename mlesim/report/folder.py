@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 import re
-import tempfile
-from collections.abc import Iterable, Mapping
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from mlesim.errors import InputError
@@ -45,20 +47,31 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     fresh = {name: [_checksum(content)] for name, content in files.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".mlesim-", dir=folder) as scratch:
+        with _scratch_in(folder) as scratch:
             # All is written aside first, so that a full disk leaves the earlier report whole.
             # Until the last move the record lists both reports, in case this is interrupted.
             both = {name: earlier.get(name, []) + fresh.get(name, []) for name in earlier | fresh}
             staged = [(RECORD, _record(both)), *files.items(), (RECORD, _record(fresh))]
             for index, (_, content) in enumerate(staged):
-                Path(scratch, str(index)).write_bytes(content)
+                (scratch / str(index)).write_bytes(content)
             for name in earlier.keys() - files.keys():
                 if _is_ours(folder, name, earlier):
                     (folder / name).unlink()
             for index, (name, _) in enumerate(staged):
-                Path(scratch, str(index)).replace(folder / name)
+                (scratch / str(index)).replace(folder / name)
     except OSError as error:
         raise InputError(f"The report could not be written to {folder}: {error}.") from error
+
+
+@contextmanager
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """An ordinary folder: on Windows, files moved out of a TemporaryDirectory stay private."""
+    scratch = folder / f".mlesim-{uuid.uuid4().hex[:8]}"
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _checksum(content: bytes) -> str:

@@ -20,6 +20,7 @@ from mlesim.report.figures import (
     likelihood,
     measures,
     replicates,
+    style,
     verification,
 )
 from mlesim.report.figures.overview import overview, overview_panels
@@ -106,6 +107,7 @@ def figures_of(result: Result, **options: Any) -> Figures:
     raise InputError(f"Plot or save the whole verification, as in check.plot({name!r}).")
 
 
+@style.default_settings()
 def plot(
     result: Result,
     kind: str | None = None,
@@ -130,6 +132,7 @@ def plot(
     if ax is None:
         return figure_of(panels[:_MOST_PANELS] if kind == "overview" else panels)
     panels[0].draw(ax)
+    style.suit_background(ax)
     return cast(Figure, ax.get_figure(root=True))
 
 

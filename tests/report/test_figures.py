@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import mlesim
+from mlesim.report.figures.panels import panel_png
 from mlesim.report.plotting import figures_of
 
 SIZES = np.array([10, 40, 160])
@@ -113,3 +114,25 @@ def test_the_failures_figure_counts_whichever_parameter_is_infinite():
     samples = np.array([study.sample(replicate=k) for k in range(200)])
     expected = np.mean(samples.var(axis=1) <= samples.mean(axis=1) + 1e-12)
     assert study.plot("failures").axes[0].lines[0].get_xdata() == pytest.approx([expected])
+
+
+def test_figures_ignore_the_users_settings(tmp_path):
+    study = mlesim.simulate("exponential", {"rate": 2}, n=[10, 20], replicates=20)
+
+    def drawn():
+        file = io.BytesIO()
+        study.plot("bias").savefig(file, format="png", dpi=40)
+        return file.getvalue(), panel_png(figures_of(study).panels("bias")[0])
+
+    usual = drawn()
+    with matplotlib.style.context(["dark_background", {"text.usetex": True, "font.size": 30}]):
+        assert drawn() == usual
+        assert matplotlib.rcParams["text.usetex"]
+
+
+def test_a_panel_on_a_dark_figure_stays_readable(results):
+    with matplotlib.style.context("dark_background"):
+        ax = Figure().add_subplot()
+        results["study"].plot("bias", ax=ax)
+    assert ax.get_facecolor() == (1, 1, 1, 1)
+    assert {ax.title.get_color(), ax.xaxis.label.get_color()} == {"white"}

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import mlesim
+from mlesim.report.folder import RECORD, write_files
 
 NAME = '=<img src=x>$\\frac$/../"'
 PROBE = """
@@ -81,3 +82,12 @@ def test_a_users_file_is_never_overwritten(tmp_path, fit, name, edited):
     with pytest.raises(mlesim.InputError, match="would overwrite"):
         fit.save(tmp_path)
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_files_are_never_staged_in_a_private_folder(tmp_path, monkeypatch):
+    """On Windows, a file keeps the access list of the folder that it was made in."""
+    modes, real = [], os.mkdir
+    monkeypatch.setattr(os, "mkdir", lambda path, mode: modes.append(mode) or real(path, mode))
+    write_files(tmp_path / "report", {"index.html": b"page"})
+    assert modes == [0o777, 0o777]
+    assert {path.name for path in (tmp_path / "report").iterdir()} == {"index.html", RECORD}

@@ -5,8 +5,11 @@ import math
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -38,18 +41,29 @@ class Panel:
 class Picture(Figure):
     """A figure that shows itself in a notebook, although pyplot has never heard of it."""
 
+    # Ticks are made, and the background is chosen, only when a figure is rendered.
+    @style.default_settings()
+    def draw(self, renderer: RendererBase) -> None:
+        super().draw(renderer)
+
+    @style.default_settings()
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        super().savefig(*arguments, **options)
+
     def _repr_png_(self) -> bytes:
         return png(self, dpi=100)
 
 
+@style.default_settings()
 def png(figure: Figure, dpi: int = DOTS_PER_INCH) -> bytes:
     file = io.BytesIO()
-    figure.savefig(
-        file, format="png", dpi=dpi, metadata={"Software": None}, pil_kwargs={"compress_level": 3}
-    )
+    options: style.Look = {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}}
+    with matplotlib.rc_context({"savefig.bbox": None}):  # The page relies on the size.
+        figure.savefig(file, format="png", dpi=dpi, **options)
     return file.getvalue()
 
 
+@style.default_settings()
 def panel_png(panel: Panel) -> bytes:
     """One panel alone. Its margins are measured once, at half the cost of a constrained layout."""
     figure = Figure(PANEL_INCHES, DOTS_PER_INCH, facecolor="white")

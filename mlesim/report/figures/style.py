@@ -1,13 +1,17 @@
-"""The look of every figure, set on its own artists so that Matplotlib's settings stay alone."""
+"""The look of every figure, which neither follows nor changes the user's Matplotlib settings."""
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import rgb_to_hsv, to_rgb
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike
@@ -24,6 +28,33 @@ _MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 Look = dict[str, Any]
 
 _LINE_LETTERS = 58  # Of small text, across one panel.
+#: Settings that choose a file's format and not its look, so that they stay the user's.
+_FILE_SETTINGS = r"(pdf|ps|svg|pgf)\.|savefig\.(dpi|format|bbox|pad_inches)"
+# Matplotlib's settings belong to the whole process, so two threads must not swap them at once.
+_SETTINGS_LOCK = threading.RLock()
+
+
+@contextmanager
+def default_settings() -> Iterator[None]:
+    """Matplotlib's own defaults, for as long as a figure is built or rendered."""
+    with _SETTINGS_LOCK:
+        kept = matplotlib.rcParams.find_all(_FILE_SETTINGS)
+        with matplotlib.style.context("default"), matplotlib.rc_context(kept):
+            yield
+
+
+def suit_background(ax: Axes) -> None:
+    """On a user's dark figure, a panel keeps a white ground, and the text around it is white."""
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    if rgb_to_hsv(to_rgb(figure.get_facecolor()))[2] > 0.5 or figure.patch.get_alpha() == 0:
+        return
+    ax.set_facecolor("white")
+    ax.tick_params(labelcolor="white")
+    key = ax.get_legend()
+    subtitle = ax.texts[-1]
+    for text in (ax.title, subtitle, ax.xaxis.label, ax.yaxis.label, *(key.texts if key else ())):
+        text.set_color("white")
 
 
 def series_style(index: int) -> Look:
