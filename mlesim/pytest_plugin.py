@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 #: Begins the line in which a passing case counts its inconclusive thetas.
 NOTE = "mlesim: "
-_CALLS = re.compile(r"\b(thetas|datasets|assert_(properties|maximum|\w*variant))\(")
+_CALLED_NAME = re.compile(r"([\w.]+)\(")
+_FITTING_MODULES = ("mlesim.strategies", "mlesim.testing")
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -25,9 +26,23 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     from hypothesis import settings
 
     with suppress(OSError, AttributeError):  # The test has no source.
-        untouched = given.deadline == settings.get_profile("default").deadline
-        if untouched and _CALLS.search(inspect.getsource(test.hypothesis.inner_test)):
+        # A deadline that the user wrote is another object, even where it equals the default.
+        inherited = given.deadline is settings.get_profile("default").deadline
+        if inherited and _calls_mlesim(inspect.unwrap(test.hypothesis.inner_test)):
             test._hypothesis_internal_use_settings = settings(given, deadline=None)
+
+
+def _calls_mlesim(test: Any) -> bool:
+    """Whether a test or its decorators call one of our strategies or assertions, by any name."""
+    homes = list(test.__code__.co_names)  # These include the modules that it imports itself.
+    for called in _CALLED_NAME.findall(inspect.getsource(test)):
+        first, *rest = called.split(".")
+        found = test.__globals__.get(first)
+        for name in rest:
+            found = getattr(found, name, None) if inspect.ismodule(found) else None
+        if inspect.isfunction(found):
+            homes.append(found.__module__ or "")
+    return any(home.startswith(_FITTING_MODULES) for home in homes)
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

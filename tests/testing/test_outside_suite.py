@@ -81,3 +81,30 @@ def test_on_any_data(x):
 """
     )
     assert result.returncode == 0, result.stdout
+
+
+def test_other_deadlines_stay(run_pytest):
+    result = run_pytest(
+        source="""
+from hypothesis import given, settings, strategies as st
+from mlesim.strategies import thetas as drawn
+
+def datasets():
+    return st.just(0)
+
+@given(datasets())
+def test_unrelated(x):
+    assert settings().deadline is not None
+
+@settings(deadline=200, max_examples=1)
+@given(drawn("exponential"))
+def test_explicit(theta):
+    assert settings().deadline is not None
+
+@settings(max_examples=1)
+@given(drawn("exponential"))
+def test_renamed(theta):
+    assert settings().deadline is None
+"""
+    )
+    assert "3 passed" in result.stdout, result.stdout
