@@ -19,7 +19,7 @@ from mlesim.checks.wording import rounded_up
 from mlesim.errors import InputError, probability, whole_number
 from mlesim.fitting.intervals import METHODS
 from mlesim.simulation import Study, mle, simulate
-from mlesim.simulation.runner import Progress
+from mlesim.simulation.progress import Progress, reporting
 
 if TYPE_CHECKING:
     from mlesim.fitting import Fit
@@ -82,7 +82,7 @@ def check_fit(
     replicates: int | None = None,
     seed: int = 0,
     workers: int | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
 ) -> FiniteSampleCheck:
     level = probability("level", level)
     if not fit.success:
@@ -103,18 +103,19 @@ def check_fit(
             level=level,
             seed=seed,
             workers=workers,
-            progress=progress,
+            progress=report,
         )
         for key, reading in _readings(study).items():
             histories[key][n] = reading
         return study
 
-    study, n = run(fit.n, count, list(METHODS)), fit.n
-    # With fewer replicates than a fifth of the usual, noise would pass for "enough".
-    while (methods := _unsettled(histories)) and (
-        n := rounded_up(2 * n)
-    ) * usual / 5 <= observations:
-        run(n, min(usual, observations // n), methods)
+    with reporting(progress) as report:
+        study, n = run(fit.n, count, list(METHODS)), fit.n
+        # With fewer replicates than a fifth of the usual, noise would pass for "enough".
+        while (methods := _unsettled(histories)) and (
+            n := rounded_up(2 * n)
+        ) * usual / 5 <= observations:
+            run(n, min(usual, observations // n), methods)
     return _result(fit, study, histories)
 
 

@@ -26,7 +26,8 @@ from mlesim.models import BaseModel, resolve
 from mlesim.simulation import Study
 from mlesim.simulation.estimators import as_estimator
 from mlesim.simulation.jobs import one_thread
-from mlesim.simulation.runner import Progress, Runner
+from mlesim.simulation.progress import Progress, reporting
+from mlesim.simulation.runner import Runner
 
 ALPHA = 0.001
 
@@ -44,7 +45,7 @@ def verify(
     max_observations: int = MAX_OBSERVATIONS,
     max_n: int | None = None,
     workers: int | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
 ) -> Verification:
     """Check by simulation whether an estimator has the properties of an MLE at `theta`.
 
@@ -68,8 +69,8 @@ def verify(
     has_limits = any(isinstance(check, LimitCheck) for check in checks)
     runner = Runner(workers)
     case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, runner)
-    with runner, np.errstate(all="ignore"):
-        findings = _run(case, checks, limits, progress)
+    with runner, reporting(progress) as report, np.errstate(all="ignore"):
+        findings = _run(case, checks, limits, report)
         errors = tuple(_errors(case.ladder))
 
     options = {

@@ -15,7 +15,8 @@ from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.jobs import Job, one_thread
 from mlesim.simulation.outcome import Outcome
 from mlesim.simulation.plan import Plan
-from mlesim.simulation.runner import Progress, Runner, Span
+from mlesim.simulation.progress import Progress, reporting
+from mlesim.simulation.runner import Runner, Span
 from mlesim.simulation.study import Study
 from mlesim.simulation.theory import Prediction, prediction_for
 
@@ -35,21 +36,22 @@ def simulate(
     workers: int | None = None,
     executor: Any = None,
     store: str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
 ) -> Study:
     """Draw `replicates` samples for each scenario in `theta` and each `n`, and estimate from each.
 
     All the `estimators` see the same samples. The numbers do not depend on `workers` (by default
     every core) or on `executor` (a `concurrent.futures.Executor` or a Dask client). With `store`, a
     folder, finished work is kept: the same call resumes, and a larger one extends it.
+    `progress=True` shows a progress bar.
     """
     model, scenarios, sizes = resolve(model), read_scenarios(theta), read_sizes(n)
     replicates, seed = whole_number("replicates", replicates), whole_number("seed", seed, 0)
     level, chosen = probability("level", level), read_estimators(estimators)
-    runner = Runner(workers, executor, progress)
     names = sum(len(estimator.fitted(model).names) for estimator in chosen.values())
-    require_room(len(scenarios) * len(sizes), replicates, names, max(sizes), runner.workers)
     with ExitStack() as stack:
+        runner = Runner(workers, executor, stack.enter_context(reporting(progress)))
+        require_room(len(scenarios) * len(sizes), replicates, names, max(sizes), runner.workers)
         with one_thread():
             plan = Plan(model, scenarios, sizes, replicates, chosen, level, seed)
         keeper = None

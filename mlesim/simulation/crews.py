@@ -10,8 +10,9 @@ import threading
 import time
 import warnings
 from collections.abc import Hashable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from typing import Any
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any, ClassVar
 
 from mlesim.errors import InputError
 from mlesim.simulation.estimates import Chunk
@@ -91,6 +92,10 @@ class Processes(_Remote):
 
     #: When helpers last stood ready. They are kept for the next call.
     _ready_at = -math.inf
+    #: The pool that no study is using, under what its helpers inherited. It is mlesim's own, as
+    #: loky's reusable one may be the user's too.
+    _idle: ClassVar[dict[Hashable, Any]] = {}
+    _idle_lock = threading.Lock()
 
     def __init__(self, workers: int) -> None:
         super().__init__()
@@ -129,21 +134,31 @@ class Processes(_Remote):
         return 2 * self._helpers  # One each in hand, for while the calling thread is busy.
 
     def _start(self) -> None:
-        from loky import get_reusable_executor
+        from loky import ProcessPoolExecutor
 
         # Helpers are replaced if what they inherited has changed.
-        inherited = hash((os.getcwd(), *sys.path, *_environment()))
-        self._executor = get_reusable_executor(
-            self._helpers,
-            timeout=_IDLE_SECONDS,
-            initializer=_follow_parent,
-            initargs=(os.getpid(), inherited),
+        self._inherited = self._helpers, os.getpid(), os.getcwd(), *sys.path, *_environment()
+        with Processes._idle_lock:
+            self._executor = Processes._idle.pop(self._inherited, None)
+        if self._executor is not None:
+            with suppress(BrokenExecutor):  # A helper may have been killed while it was idle.
+                self._executor.submit(int)
+                return
+        self._executor = ProcessPoolExecutor(
+            self._helpers, timeout=_IDLE_SECONDS, initializer=_follow_parent, initargs=[os.getpid()]
         )
 
     def close(self, abandoned: bool) -> None:
-        if self._executor is not None and abandoned:
+        if self._executor is None:
+            return
+        if abandoned:
             self._executor.shutdown(kill_workers=True)
             Processes._ready_at = -math.inf
+            return
+        with Processes._idle_lock:
+            while Processes._idle:
+                Processes._idle.popitem()[1].shutdown(wait=False)
+            Processes._idle[self._inherited] = self._executor
 
 
 class Lent(_Remote):
@@ -198,14 +213,23 @@ def _try_loading(code: bytes) -> None:
     unpacked(code)
 
 
-def _follow_parent(parent: int, inherited: int) -> None:
+def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
-
-    def watch() -> None:
-        while os.getppid() == first_parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    first_parent = parent if sys.platform != "win32" else os.getppid()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+
+
+def _end_with(pid: int) -> None:
+    """`os.getppid` would not do: on Windows it stays the same when the parent dies."""
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    os._exit(1)
+
+
+def lost_its_process(error: BaseException | None) -> bool:
+    """Whether a task failed because the process that ran it ended. Dask has its own error."""
+    return isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"

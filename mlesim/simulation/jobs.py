@@ -135,10 +135,12 @@ class _OneThread:
             if imported:
                 self._controller, self._modules = ThreadpoolController(), len(sys.modules)
             if imported or not self._holders:
-                self._limits.enter_context(self._controller.limit(limits=1))
+                self._limits.enter_context(self._controller.select(user_api="blas").limit(limits=1))
             self._holders.append(threading.get_ident())
         try:
-            yield
+            # Most BLAS libraries have one limit for the process. OpenMP has one for each thread.
+            with self._controller.limit(limits=1):
+                yield
         finally:
             with self._lock:
                 self._holders.remove(threading.get_ident())

@@ -7,22 +7,29 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from mlesim.arrays import Floats
-from mlesim.errors import whole_number
+from mlesim.errors import InputError, whole_number
 from mlesim.simulation.cell import Cell
-from mlesim.simulation.crews import Crew, Lent, Processes, Task, Threads, usable_cores
+from mlesim.simulation.crews import (
+    Crew,
+    Lent,
+    Processes,
+    Task,
+    Threads,
+    lost_its_process,
+    usable_cores,
+)
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.jobs import Job, inside_a_task
+from mlesim.simulation.progress import Progress
 
 __all__ = ["Cell", "Chunk", "Job", "Progress", "Runner", "Span"]
-
-Progress = Callable[[float, float, str], object]
 
 # A task holds its samples at once (8 MB a column), and should end soon enough to be stored.
 _MOST_OBSERVATIONS = 2**20
@@ -79,7 +86,7 @@ class Runner:
         self._lent = None if executor is None else Lent(executor, self.workers)
         self._crews: dict[type, Crew] = {}
         self._paces: dict[Hashable, _Pace] = {}
-        self._running: dict[Task, Job] = {}
+        self._running: dict[Task, Span] = {}
         self._spent: float | None = None
 
     def __enter__(self) -> Self:
@@ -110,6 +117,14 @@ class Runner:
 
     def stream(self, spans: Sequence[Span]) -> Iterator[tuple[Job, Chunk]]:
         """The results of `spans`, piece by piece as they finish."""
+        try:
+            yield from self._stream(spans)
+        except Exception as error:
+            if not (lost_its_process(error) and self._running):
+                raise
+            raise InputError(_process_ended(list(self._running.values()))) from error
+
+    def _stream(self, spans: Sequence[Span]) -> Iterator[tuple[Job, Chunk]]:
         waiting = deque(span for span in spans if span.stop > span.start)
         total = unsent = sum((stop - start) * job.cell.n for job, start, stop in waiting)
         crew, done = self._crew(waiting, total), 0
@@ -125,7 +140,7 @@ class Runner:
             while waiting and len(running) < self._room(crew, waiting[0].job, unsent):
                 job, start, stop = self._cut(waiting, unsent, crew)
                 unsent -= (stop - start) * job.cell.n
-                running[crew.submit(job, start, stop)] = job
+                running[crew.submit(job, start, stop)] = Span(job, start, stop)
             if waiting and crew.works_here:
                 job, start, stop = self._cut(waiting, unsent, crew)
                 unsent -= (stop - start) * job.cell.n
@@ -145,8 +160,11 @@ class Runner:
         self, finished: list[tuple[Job, Chunk, float]]
     ) -> Iterator[tuple[Job, Chunk, float]]:
         yield from finished
-        for task in [task for task in self._running if task.done()]:
-            yield self._running.pop(task), *task.result()
+        done = [task for task in self._running if task.done()]
+        # Results come before errors, so that they are stored.
+        for task in sorted(done, key=lambda task: task.exception() is not None):
+            chunk, seconds = task.result()
+            yield self._running.pop(task).job, chunk, seconds
 
     def _crew(self, spans: Sequence[Span], observations: int) -> Crew:
         if self._lent is not None:
@@ -204,3 +222,19 @@ class Runner:
         if end < stop:
             waiting.appendleft(Span(job, end, stop))
         return Span(job, start, min(end, stop))
+
+
+def _process_ended(spans: Sequence[Span]) -> str:
+    """What to say when a worker dies with `spans` in hand."""
+    job = spans[0].job
+    own = [f"{name!r} ({e.label})" for name, e in job.estimators.items() if e.opaque]
+    suspect = f"the estimator {' or '.join(own)}" if own else f"the model {job.cell.model.name}"
+    in_hand = "; ".join(
+        f"{start} to {stop - 1} at n = {job.cell.n}, {job.cell.model.named(job.cell.theta)}"
+        for job, start, stop in spans
+    )
+    return (
+        f"A worker process ended while it ran {suspect}. The replicates in hand were {in_hand}. "
+        "Look for a crash in compiled code, a call of os._exit, or a lack of memory. A study with "
+        "the same seed and the default estimator gives those data with study.sample."
+    )

@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import io
 import random
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
-# Warning filters, standard output and NumPy's global generator belong to the whole process.
+# NumPy's global generator, and the hooks on warnings and printing, belong to the whole process.
 _ONE_AT_A_TIME = threading.RLock()
 _LONGEST_TEXT = 300
 
 
+class _Running(threading.local):
+    """The shelter of the estimator that this thread is running, if any."""
+
+    shelter: Shelter | None = None
+
+
+_RUNNING = _Running()
+
+
 class Shelter:
-    def __init__(
-        self, generators: list[Any], warned: list[warnings.WarningMessage], printed: io.StringIO
-    ) -> None:
+    def __init__(self, generators: list[Any]) -> None:
         self._seeders = [_seeder(generator) for generator in generators]
-        self._warned, self._printed = warned, printed
+        self.warned: list[str] = []
+        self.printed = io.StringIO()
 
     def seed(self, key: int, replicate: int) -> None:
         """Give every generator that the estimator can reach this replicate's own stream."""
@@ -31,15 +40,12 @@ class Shelter:
 
     def remark(self) -> str | None:
         """The first thing warned of or printed since the last call."""
-        if not self._warned and not self._printed.tell():
+        if not self.warned and not self.printed.tell():
             return None
-        if self._warned:
-            text = f"{self._warned[0].category.__name__}: {self._warned[0].message}"
-        else:
-            text = "printed: " + self._printed.getvalue().strip()
-        self._warned.clear()
-        self._printed.seek(0)
-        self._printed.truncate()
+        text = self.warned[0] if self.warned else "printed: " + self.printed.getvalue().strip()
+        self.warned.clear()
+        self.printed.seek(0)
+        self.printed.truncate()
         return brief(text)
 
 
@@ -50,17 +56,66 @@ def sheltered(reachable: Sequence[Any]) -> Iterator[Shelter]:
     generators = [getattr(generator, "bit_generator", generator) for generator in generators]
     with (
         _ONE_AT_A_TIME,
-        warnings.catch_warnings(record=True) as warned,
-        redirect_stdout(io.StringIO()) as printed,
+        _hooks(),
         np.errstate(all="warn", under="ignore"),  # NumPy's default, as in a fresh process.
     ):
-        warnings.simplefilter("always")
         restorers = [_restorer(generator) for generator in generators]
+        outer, _RUNNING.shelter = _RUNNING.shelter, Shelter(generators)
         try:
-            yield Shelter(generators, warned, printed)
+            yield _RUNNING.shelter
         finally:
+            _RUNNING.shelter = outer
             for restore in restorers:
                 restore()
+
+
+class _OutputByThread:
+    """Stands for standard output, and diverts only what a sheltered thread prints."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream or io.StringIO()  # A program without a console has None.
+
+    def __getattr__(self, name: str) -> Any:
+        shelter = _RUNNING.shelter
+        return getattr(self._stream if shelter is None else shelter.printed, name)
+
+
+class _MatchesByThread(type):
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return _RUNNING.shelter is not None
+
+
+class _ShelteredWarning(Warning, metaclass=_MatchesByThread):
+    """In a warnings filter, this matches every warning of a sheltered thread, and no other."""
+
+
+@contextmanager
+def _hooks() -> Iterator[None]:
+    """Send a sheltered thread's warnings and printing to its shelter. Others' pass through."""
+    stdout, show = sys.stdout, warnings.showwarning
+
+    def record(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if _RUNNING.shelter is None:
+            show(message, category, *place, **more)
+        else:
+            _RUNNING.shelter.warned.append(f"{category.__name__}: {message}")
+
+    if _RUNNING.shelter is not None:  # A study within an estimator finds the hooks in place.
+        yield
+        return
+    sys.stdout = output = _OutputByThread(stdout)
+    warnings.showwarning = record
+    warnings.simplefilter("always", _ShelteredWarning)
+    own_filter = warnings.filters[0]
+    try:
+        yield
+    finally:  # Whatever another thread has set in the meantime stays.
+        if sys.stdout is output:
+            sys.stdout = stdout
+        if warnings.showwarning is record:
+            warnings.showwarning = show
+        with suppress(ValueError):
+            warnings.filters.remove(own_filter)  # type: ignore[attr-defined]
 
 
 def brief(text: str) -> str:

@@ -19,7 +19,7 @@ from mlesim.simulation.conduct import simulate
 from mlesim.simulation.design import grid
 from mlesim.simulation.estimators import batched, mle
 from mlesim.simulation.loading import load_object
-from mlesim.simulation.runner import Progress
+from mlesim.simulation.progress import Progress
 from mlesim.simulation.study import Study
 
 _REQUIRED = ("model", "n", "replicates")
@@ -34,7 +34,7 @@ def run_study_file(
     path: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
 ) -> Study:
     """Run or resume the study. Unless the file names a store, it is kept in `out`/store."""
     options = read_study_file(path)
