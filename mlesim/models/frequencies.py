@@ -9,7 +9,14 @@ from mlesim.arrays import Floats
 from mlesim.errors import InputError
 from mlesim.models.base import BaseModel
 from mlesim.models.domains import Domain, counts
-from mlesim.models.reading import column_names, find_column, is_table, numeric_column, place
+from mlesim.models.reading import (
+    column_names,
+    find_column,
+    folded_name,
+    is_table,
+    numeric_column,
+    place,
+)
 from mlesim.models.samples import ColumnSamples
 
 #: Up to here floating point holds every whole number, so that the counts add up exactly.
@@ -30,7 +37,7 @@ def split_weights(model: BaseModel, data: Any, weights: Any) -> tuple[Any, Float
         raise InputError(f"weights={weights!r} needs a DataFrame; these data have no columns.")
     names = column_names(data)
     label = find_column(names, weights)
-    if str(label).strip().casefold() in {name.strip().casefold() for name in model.named_columns}:
+    if folded_name(label) in map(folded_name, model.named_columns):
         raise InputError(
             f"Column {label!r} holds the weights, but {model.name} reads it too. Take it out of "
             "the model, or if both are meant, pass the weights as an array."

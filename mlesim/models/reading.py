@@ -1,5 +1,6 @@
 """Turn the data that a user passes into validated columns of floats."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,7 +24,7 @@ def find_column(names: Iterable[Any], wanted: str) -> Any:
     """The name among `names` that is `wanted`, if need be ignoring case and stray spaces."""
     names = list(names)
     matches = [name for name in names if name == wanted] or [
-        name for name in names if str(name).strip().casefold() == wanted.strip().casefold()
+        name for name in names if folded_name(name) == folded_name(wanted)
     ]
     if len(matches) == 1:
         return matches[0]
@@ -33,6 +34,10 @@ def find_column(names: Iterable[Any], wanted: str) -> Any:
     raise InputError(
         f"The data have no column {wanted!r}, only {listed}." + suggest(wanted, map(str, names))
     )
+
+
+def folded_name(name: Any) -> str:
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
 
 
 def numeric_column(

@@ -137,3 +137,74 @@ def test_bad_input_is_named(people, formula, change, message):
     frame = people.assign(**change)
     with pytest.raises(InputError, match=message):
         mlesim.fit(regression("bernoulli", formula, frame), frame)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "Q('body weight') ~ Q('age now') + C(arm, Sum)",
+        "weight ~ C(arm, Treatment('b')) * np.log(Q('age now'))",
+        "weight ~ C(arm, Helmert) + I((age > 50).astype(int))",
+        "weight ~ C(Q('ill'), Diff) + bs(age, df=4) + scale(years)",
+    ],
+)
+def test_formulas_mean_what_they_do_in_patsy(people, formula):
+    frame = people.assign(**{"body weight": people["weight"], "age now": people["age"]})
+    fit = mlesim.fit(regression("normal", formula, frame), frame)
+    assert fit.loglik == pytest.approx(smf.ols(formula, frame).fit().llf, 1e-9)
+
+
+def test_a_dot_is_every_column_without_another_role(people):
+    counts = people[["visits", "age", "arm", "years"]]
+    model = regression("poisson", "visits ~ .", counts, exposure="years")
+    assert list(model.params) == ["Intercept", "age", "arm[T.b]", "arm[T.c]"]
+    times = people[["time", "event", "age", "years"]]
+    model = regression(censored("weibull"), "time ~ . - years", times)
+    assert list(model.params) == ["Intercept", "age", "shape"]
+
+
+@pytest.mark.parametrize("right", ["g * h", "g:C(k)", "C(row)", "g:poly(row, 9)"])
+def test_too_many_coefficients_are_refused_before_the_matrix_is_built(right):
+    row = np.arange(3000)
+    frame = pd.DataFrame({"row": row, "k": row % 300, "g": [f"g{k // 10}" for k in row]})
+    with pytest.raises(InputError, match=r"at least [0-9,]+ columns"):
+        regression("normal", f"y ~ {right}", frame.assign(h=[f"h{k % 300}" for k in row]))
+
+
+def test_labels_in_two_normal_forms_are_one_level():
+    frame = {"site": ["Z\u00fcrich", "Zu\u0308rich", "Bern"]}
+    assert len(regression("poisson", "y ~ site", frame).params) == 2
+
+
+@pytest.mark.parametrize(
+    ("family", "response", "limits"),
+    [
+        ("exponential", "time", {"rate": (1e-9, np.inf)}),
+        ("gamma", "time", {"scale": (1e-3, 1e3)}),
+        ("weibull", "time", {"scale": (0.01, 50)}),
+        ("normal", "weight", {"mu": (-np.inf, 9)}),
+        ("poisson", "visits", {"rate": (0.5, np.inf)}),
+        ("bernoulli", "ill", {"p": (0.1, 0.95)}),
+    ],
+)
+def test_a_restriction_that_does_not_bind_changes_nothing(people, family, response, limits):
+    whole = mlesim.models.resolve(family)
+    narrow = whole.restrict(**{name: mlesim.interval(*ends) for name, ends in limits.items()})
+    fits = [mlesim.fit(regression(m, f"{response} ~ age", people), people) for m in (whole, narrow)]
+    assert fits[1].params == pytest.approx(fits[0].params, 1e-6)
+    assert fits[1].se == pytest.approx(fits[0].se, 1e-6)
+
+
+def test_a_restriction_that_binds_holds_in_every_row():
+    frame = pd.DataFrame({"x": [0, 0, 1, 1], "y": [1, 3, 8, 10]})
+    family = mlesim.models.poisson.restrict(rate=mlesim.interval(0, 6))
+    fit = mlesim.fit(regression(family, "y ~ x", frame), frame)
+    assert fit.params == pytest.approx({"Intercept": np.log(2), "x": np.log(3)}, 1e-4)
+
+
+def test_derived_quantities_are_kept_or_refused(people):
+    family = censored(mlesim.models.weibull.derive(spread=lambda shape: 1 / shape))
+    fit = mlesim.fit(regression(family, "time ~ age", people), people)
+    assert fit.se["spread"] == pytest.approx(fit.se["shape"] / fit.params["shape"] ** 2, 1e-6)
+    with pytest.raises(InputError, match="twice is derived from scale"):
+        regression(family.derive(twice=lambda scale: 2 * scale), "time ~ age", people)

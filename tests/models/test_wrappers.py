@@ -36,9 +36,58 @@ def test_a_discrete_distribution_with_a_known_integer():
     assert fit.params == pytest.approx({"p": 13 / 30})
 
 
-def test_a_frozen_distribution_is_refused():
+@pytest.mark.parametrize("frozen", [stats.gamma(2), stats.Normal(mu=1, sigma=2)])
+def test_a_frozen_distribution_is_refused(frozen):
     with pytest.raises(InputError, match="without calling it"):
-        from_scipy(stats.gamma(2))
+        from_scipy(frozen)
+
+
+class Waiting:
+    __make_distribution_version__ = "1.16.0"
+    parameters = property(lambda _: {"rate": (0, np.inf)})
+    support = (0, np.inf)
+
+    def pdf(self, x, rate):
+        return rate * np.exp(-rate * x)
+
+    def icdf(self, p, rate):
+        return -np.log1p(-p) / rate
+
+
+X = np.array([1.0, 2, 2, 7])
+
+
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs SciPy 1.16")
+@pytest.mark.parametrize(
+    ("family", "known", "expected", "compiled"),
+    [
+        (lambda: stats.Normal, {}, {"mu": 3, "sigma": X.std()}, True),
+        (lambda: stats.Uniform, {}, {"a": 1, "b": 7}, False),
+        (lambda: stats.Binomial, {"n": 10}, {"p": 0.3}, False),
+        (lambda: stats.make_distribution(stats.poisson), {}, {"mu": 3}, True),
+        (
+            lambda: stats.make_distribution(stats.lognorm),
+            {},
+            {"s": np.mean(np.log(X) ** 2) ** 0.5},
+            True,
+        ),
+        (lambda: stats.make_distribution(Waiting()), {}, {"rate": 1 / 3}, True),
+    ],
+)
+def test_the_newer_classes_fit_and_simulate(family, known, expected, compiled):
+    model = from_scipy(family(), **known)
+    fit = mlesim.fit(model, X)
+    assert fit.params == pytest.approx(expected, 1e-6)
+    assert fit.path.compiled == compiled
+    drawn = model.draw(np.random.default_rng(0), model.at(expected)[1], 1, 4000).values
+    law = family()(**known, **expected)
+    assert drawn.mean() == pytest.approx(law.mean(), abs=4 * drawn.std() / 4000**0.5)
+
+
+def test_a_newer_class_can_be_censored():
+    times = {"time": X, "event": [1, 1, 0, 1]}
+    ours, theirs = (mlesim.censored(model) for model in ("normal", from_scipy(stats.Normal)))
+    assert mlesim.fit(theirs, times).params == pytest.approx(mlesim.fit(ours, times).params, 1e-6)
 
 
 def autoregression():

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,8 @@ import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.errors import InputError
-from mlesim.models.reading import find_column, is_table, numeric_column, place
+from mlesim.models.reading import find_column, folded_name, is_table, numeric_column, place
+from mlesim.models.regression.terms import fewest_columns, required_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,35 +42,47 @@ def as_frame(data: Any) -> pd.DataFrame:
 class Covariates:
     """The right side of a formula, with the levels and scalings that it met in its first table."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, frame: pd.DataFrame, taken: Collection[str]) -> None:
         self.text, self.names = text, tuple[str, ...]()
+        spoken_for = set(map(folded_name, taken))
+        free = [str(c) for c in frame.columns if folded_name(c) not in spoken_for]
         with _explained(text):
-            self._spec: Any = _parsed(text)
-            self.variables = _variables(self._spec)
+            self._spec: Any = _parsed(text, free=free)
+            self.variables = required_columns(self._spec, frame.columns)
 
     @staticmethod
-    def of(text: str, frame: pd.DataFrame) -> tuple[Covariates, Floats]:
-        covariates = Covariates(text)
-        matrix = covariates._materialised(frame)
-        covariates._spec, covariates.names = (
-            matrix.model_spec,
-            tuple(matrix.model_spec.column_names),
-        )
-        if not 1 <= len(covariates.names) <= MOST_COLUMNS:
-            raise InputError(
-                f"The formula's right side {text!r} makes {len(covariates.names):,} columns; "
-                f"a regression needs from 1 to {MOST_COLUMNS:,}."
-            )
+    def of(
+        text: str, frame: pd.DataFrame, taken: Collection[str] = ()
+    ) -> tuple[Covariates, Floats]:
+        """A dot in the formula stands for the columns of `frame` that are not `taken`."""
+        covariates = Covariates(text, frame, taken)
+        table = covariates._table(frame)
+        with _explained(text):
+            fewest = fewest_columns(covariates._spec, table)
+        covariates._require_size(max(fewest, 1), "at least ")
+        matrix = covariates._materialised(table)
+        covariates._spec = matrix.model_spec
+        covariates.names = tuple(matrix.model_spec.column_names)
+        covariates._require_size(len(covariates.names))
         return covariates, _finite(matrix, frame)
 
-    def matrix(self, frame: pd.DataFrame) -> Floats:
-        return _finite(self._materialised(frame), frame)
+    def _require_size(self, columns: int, qualifier: str = "") -> None:
+        if not 1 <= columns <= MOST_COLUMNS:
+            raise InputError(
+                f"The formula's right side {self.text!r} makes {qualifier}{columns:,} columns; "
+                f"a regression needs from 1 to {MOST_COLUMNS:,}."
+            )
 
-    def _materialised(self, frame: pd.DataFrame) -> Any:
+    def matrix(self, frame: pd.DataFrame) -> Floats:
+        return _finite(self._materialised(self._table(frame)), frame)
+
+    def _table(self, frame: pd.DataFrame) -> pd.DataFrame:
         import pandas as pd
 
         columns = {name: self._cleaned(frame, name) for name in self.variables}
-        table = pd.DataFrame(columns, index=frame.index).reset_index(drop=True)
+        return pd.DataFrame(columns, index=frame.index).reset_index(drop=True)
+
+    def _materialised(self, table: pd.DataFrame) -> Any:
         with _explained(self.text):
             # Without these Formulaic would drop rows silently, and read the caller's variables.
             return self._spec.get_model_matrix(table, context={}, na_action="raise", output="numpy")
@@ -87,7 +101,8 @@ class Covariates:
             return column.to_numpy() if self._is_factor(name) else numbers
         if not isinstance(column.dtype, pd.CategoricalDtype):
             codes, levels = pd.factorize(column)
-            labels = pd.Series([*(str(level).strip() or None for level in levels), None])
+            tidy = (unicodedata.normalize("NFC", str(level).strip()) for level in levels)
+            labels = pd.Series([*(level or None for level in tidy), None])
             column = pd.Series(labels.to_numpy()[codes], index=column.index)
             numbers_ = pd.to_numeric(labels.str.replace(",", "."), errors="coerce").notna()
             # One stray word must not turn a measurement into a factor with a level for each value.
@@ -106,18 +121,20 @@ class Covariates:
         return column.array
 
     def _is_factor(self, name: str) -> bool:
-        return re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", self.text) is not None
+        quoted = rf"`?{re.escape(name)}`?|Q\(\s*.{re.escape(name)}.\s*\)"
+        return re.search(rf"\bC\(\s*(?:{quoted})\s*[,)]", self.text) is not None
 
 
 class Response:
     """The left side of a formula: one term, or two for censored data."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, columns: Collection[Any]) -> None:
+        text = re.sub(r"""\bQ\(\s*(['"])(.*?)\1\s*\)""", r"`\2`", text)
         text = re.sub(r"^\s*Surv\((.*),(.*)\)\s*$", r"\1 + \2", text)  # As R writes it.
         with _explained(text):
             self._terms = [term for term in _parsed(text, ordering="none") if str(term) != "1"]
         self.labels = [str(term).strip("`") for term in self._terms]
-        self.variables = _variables(_parsed(text))
+        self.variables = required_columns(self._terms, columns)
 
     def columns(self, frame: pd.DataFrame) -> list[Any]:
         import pandas as pd
@@ -139,31 +156,14 @@ def sides(formula: Any) -> tuple[str, str]:
     return left.strip(), right.strip()
 
 
-def _parsed(text: str, ordering: str = "degree") -> Any:
+def _parsed(text: str, ordering: str = "degree", free: Collection[str] = ()) -> Any:
     from formulaic import Formula, SimpleFormula
 
-    formula = Formula(text, _ordering=ordering)
+    context = {"__formulaic_variables_available__": free}
+    formula = Formula(text, _ordering=ordering, _context=context)
     if not isinstance(formula, SimpleFormula):
         raise InputError(f"{text!r} has several parts; a formula takes one ~ and no |.")
     return formula
-
-
-def _variables(formula: Any) -> list[str]:
-    from formulaic.transforms import TRANSFORMS
-    from formulaic.utils.variables import get_expression_variables
-
-    names: set[str] = set()
-    for factor in (factor for term in formula for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            names.add(factor.expr)
-        elif factor.eval_method.value == "python":
-            quoted = re.findall(r"`([^`]*)`", factor.expr)
-            found = get_expression_variables(re.sub(r"`[^`]*`", "np", factor.expr), {}, {})
-            roots = {v.root: v for v in found if "value" in {role.value for role in v.roles}}
-            # A column may share its name with a transform, as `scale` does, but not with np.
-            names |= {str(r) for r in roots if r not in ("np", "contr")} | set(quoted)
-            names |= {str(v.root) for v in found if "." in v and v.root not in TRANSFORMS}
-    return sorted(names)
 
 
 def _finite(matrix: Any, frame: pd.DataFrame) -> Floats:

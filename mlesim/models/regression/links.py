@@ -96,20 +96,50 @@ class Link:
 
 
 def link_for(family: Model, on: str | None, name: str | None) -> Link:
-    """The link called `name` on the parameter `on`; by default the usual ones."""
+    """The link called `name` on the parameter `on`; by default the usual ones.
+
+    It is that of the family as declared, so that a coefficient means the same in a restricted one.
+    """
+    link = _unrestricted_link(family, on, name)
+    narrowed = {
+        k: family.params[k] for k in link.replaced if family.params[k] != family.declared[k]
+    }
+    if not narrowed:
+        return link
+
+    def parameters(eta: Any, others: Values) -> Values:
+        values = link.parameters(eta, others)
+        return {k: _inside(v, narrowed[k]) if k in narrowed else v for k, v in values.items()}
+
+    def predictor(values: Values) -> Values:
+        moved = {
+            k: np.where(d.contains(values[k]), values[k], d.centre) for k, d in narrowed.items()
+        }
+        return link.predictor({**values, **moved})
+
+    # Without the link's short cuts, the search starts with every row at one allowed value.
+    return Link(link.name, link.replaced, parameters, predictor, link.added)
+
+
+def _inside(value: Any, domain: Domain) -> Any:
+    """NaN outside the domain, which makes such coefficients impossible."""
+    return seam((value >= domain.low) & (value <= domain.high), value, np.nan)
+
+
+def _unrestricted_link(family: Model, on: str | None, name: str | None) -> Link:
     builtin = next((key for key, f in FAMILIES.items() if f.logpdf is family.logpdf), None)
     usual = _USUAL.get(builtin or "")
-    intact = usual and all(family.params.get(k) == family.declared[k] for k in usual.replaced)
-    if usual and intact and on is None and name in (None, usual.name):
+    continuous = {key for key, domain in family.params.items() if not domain.discrete}
+    if usual and continuous >= {*usual.replaced} and on is None and name in (None, usual.name):
         return replace(usual, single_peaked=builtin in _SINGLE_PEAKED)
     centre = _centre(family) if on is None else on
-    if centre not in family.params or family.params[centre].discrete:
+    if centre not in continuous:
         raise InputError(
             f"on must name a free, continuous parameter of {family.name} "
             f"({', '.join(family.params)}), not {centre!r}." + suggest(centre, family.params)
         )
     link = _plain(family, centre, name)
-    if builtin in ("bernoulli", "binomial") and link.name in _LOG_CHANCES and _is_unit(family, "p"):
+    if builtin in ("bernoulli", "binomial") and link.name in _LOG_CHANCES:
         return _for_trials(link)
     if family.support.discrete and link.name == "log" and centre in ("mean", "rate", "mu"):
         link = replace(link, working=_log_count)
@@ -117,7 +147,6 @@ def link_for(family: Model, on: str | None, name: str | None) -> Link:
         builtin is None
         or centre != _centre(FAMILIES[builtin], centre)
         or link.name != _usual_scale(family.declared[centre])
-        or family.params[centre] != family.declared[centre]
     ):
         return link
     return replace(link, single_peaked=builtin in _SINGLE_PEAKED, solver=SOLVERS.get(builtin))
@@ -133,17 +162,13 @@ def _centre(family: Model, *otherwise: str) -> str:
     )
 
 
-def _is_unit(family: Model, name: str) -> bool:
-    return (family.params[name].low, family.params[name].high) == (0, 1)
-
-
 def _usual_scale(domain: Domain) -> str:
     edges = int(domain.low > -np.inf) + int(domain.high < np.inf)
     return "half-tangent" if domain.circular else ("identity", "log", "logit")[edges]
 
 
 def _plain(family: Model, on: str, name: str | None) -> Link:
-    domain = family.params[on]
+    domain = family.declared[on]
     name = _usual_scale(domain) if name is None else name
     if name not in _SCALES:
         raise InputError(
@@ -162,7 +187,7 @@ def _plain(family: Model, on: str, name: str | None) -> Link:
         if (name == "identity" and domain.bounded) or (
             name == "log" and domain.high - domain.low < np.inf
         ):
-            value = seam((value >= domain.low) & (value <= domain.high), value, np.nan)
+            value = _inside(value, domain)
         return {on: value}
 
     return Link(

@@ -27,6 +27,7 @@ from mlesim.models.regression.likelihood import RegressionLikelihood
 from mlesim.models.regression.links import OFFSET, PREDICTOR, Link, link_for
 from mlesim.models.regression.tables import Tables
 from mlesim.models.samples import ColumnSamples, Samples
+from mlesim.models.signatures import wanted_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +55,15 @@ class RegressionModel(BaseModel):
         self.fixed, self.defaults = dict(base.fixed), base.defaults
         self.params = {name: d for name, d in params.items() if name not in self.fixed}
         self.single_peaked = link.single_peaked
+        for name, function in base.derived.items():
+            wanted = wanted_names(function, [*base.declared, *base.constants, *self.derived])
+            if varying := [key for key in wanted if key in link.replaced]:
+                raise InputError(
+                    f"{name} is derived from {varying[0]}, which differs from row to row in this "
+                    f"regression. Derive it from the coefficients instead, as in regression(...)"
+                    f".derive({name}=lambda {self.coefficients[0]}, ...: ...)."
+                )
+            self.derived[name] = function
 
     def fix(self, **values: Any) -> Self:
         random = callable(values.get("at")) and isinstance(self._row, CensoredModel)
@@ -334,7 +344,12 @@ def regression(
             f"{chosen.name} link. Use offset= to add a column to the linear predictor."
         )
     tables, design = Tables.of(
-        formula, data, exposure, offset, censored=isinstance(base, CensoredModel)
+        formula,
+        data,
+        exposure,
+        offset,
+        known=base.named_columns,
+        censored=isinstance(base, CensoredModel),
     )
     result = RegressionModel(base, chosen, tables, design)
     result.prepared().require_solvable()

@@ -33,14 +33,17 @@ class Tables:
 
     @staticmethod
     def of(
-        formula: str, data: Any, exposure: Any, offset: Any, *, censored: bool
+        formula: str, data: Any, exposure: Any, offset: Any, *, known: list[str], censored: bool
     ) -> tuple[Tables, Design]:
+        """`known` are the columns that give the family its constants."""
         (left, right), frame = sides(formula), as_frame(data)
-        response = Response(left)
+        response = Response(left, frame.columns)
         if not 1 <= len(response.labels) <= 1 + censored:
             wanted = '"time", "time + event" or "left + right"' if censored else "one column"
             raise InputError(f"The left side of the formula must be {wanted}, not {left!r}.")
-        covariates, matrix = Covariates.of(right, frame)
+        taken = [*known, *response.variables, *_response_labels(response, censored=censored)]
+        taken += [source for source in (exposure, offset) if isinstance(source, str)]
+        covariates, matrix = Covariates.of(right, frame, taken)
         tables = Tables(response, covariates, _kept(exposure), _kept(offset), censored)
         if both := set(response.variables) & set(covariates.variables):
             raise InputError(
@@ -87,11 +90,7 @@ class Tables:
 
     @property
     def _labels(self) -> list[str]:
-        """The response's columns. `time ~` implies event, and `left ~` implies right."""
-        labels = self.response.labels
-        if not self.censored or len(labels) == 2:
-            return labels
-        return [*labels, "right" if labels[0].casefold() == "left" else "event"]
+        return _response_labels(self.response, censored=self.censored)
 
     def _layout(self) -> tuple[str, str]:
         return BOUNDS if [label.casefold() for label in self._labels] == [*BOUNDS] else TIMES
@@ -119,6 +118,14 @@ class Tables:
         own = not self.censored or tuple(columns) == self._layout()
         labels = dict(zip(columns, self._labels if own else columns, strict=True))
         return RegressionSamples(columns, design=design, positions=positions, labels=labels)
+
+
+def _response_labels(response: Response, *, censored: bool) -> list[str]:
+    """The response's columns. `time ~` implies event, and `left ~` implies right."""
+    labels = response.labels
+    if not censored or len(labels) == 2:
+        return labels
+    return [*labels, "right" if labels[0].casefold() == "left" else "event"]
 
 
 def _kept(source: Any) -> Any:

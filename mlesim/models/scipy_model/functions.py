@@ -219,7 +219,12 @@ def require_distribution(distribution: Any) -> None:
             f"Pass scipy.stats.{distribution.dist.name} itself, without calling it. Keyword "
             "arguments of from_scipy fix parameters, as in from_scipy(scipy.stats.gamma, loc=0)."
         )
+    if hasattr(distribution, "logccdf"):
+        raise InputError(
+            f"{distribution} has values for all its parameters. Pass its class without calling it, "
+            "as in from_scipy(scipy.stats.Normal, sigma=1), where a keyword fixes a parameter."
+        )
     raise InputError(
-        "from_scipy needs a distribution of one variable, such as scipy.stats.fisk (an "
-        f"rv_continuous or rv_discrete), not {distribution!r}."
+        "from_scipy needs a distribution of one variable, such as scipy.stats.fisk or "
+        f"scipy.stats.Normal, not {distribution!r}."
     )

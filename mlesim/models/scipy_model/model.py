@@ -12,6 +12,7 @@ from mlesim.errors import InputError
 from mlesim.models.domains import Domain, circle, positive, real
 from mlesim.models.model import Model, example_values
 from mlesim.models.samples import Samples
+from mlesim.models.scipy_model import random_variables
 from mlesim.models.scipy_model.functions import (
     Function,
     Sampler,
@@ -134,22 +135,29 @@ class _OwnFit:
         return {name: fitted[name] for name in self.free}
 
 
-def from_scipy(distribution: Any, /, **known: Any) -> ScipyModel:
+def from_scipy(distribution: Any, /, **known: Any) -> Model:
     """The model of a SciPy distribution. A keyword fixes that parameter, or a domain restricts it.
 
     An integer parameter must be fixed, or be given its candidates with `mlesim.choice`. The loc of
-    a discrete distribution is 0 unless it is given.
+    a discrete distribution is 0 unless it is given. The newer classes, such as `stats.Normal`, keep
+    their own parameters.
     """
     from scipy import stats
 
-    require_distribution(distribution)
     domains = {name: value for name, value in known.items() if isinstance(value, Domain)}
     numbers = {name: value for name, value in known.items() if name not in domains}
-    model = ScipyModel(distribution, domains)
-    if "loc" in model.constants:
-        numbers.setdefault("loc", 0)
-    if model.support.circular:
-        numbers.setdefault("scale", 1)
+    is_class = random_variables.is_random_variable_class(distribution)
+    classic = random_variables.classic_source(distribution) if is_class else distribution
+    if is_class and classic is None:
+        model = random_variables.model_of(distribution, domains)
+    else:
+        require_distribution(classic)
+        model = ScipyModel(classic, domains)
+        # What `make_distribution` returns has neither a loc nor a scale.
+        if (is_class or "loc" in model.constants) and "loc" not in domains:
+            numbers.setdefault("loc", 0)
+        if (is_class or model.support.circular) and "scale" in model.params.keys() - domains:
+            numbers.setdefault("scale", 1)
     model = model.restrict(**domains).fix(**numbers)
     if getattr(stats, model.name, None) is distribution and not any(map(np.ndim, numbers.values())):
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in known.items()}
