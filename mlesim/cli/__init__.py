@@ -43,4 +43,10 @@ def _introduction(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    app(arguments, prog_name="mlesim")
+    try:
+        app(arguments, prog_name="mlesim")
+    except SystemExit as stop:
+        # Typer exits with 1, our "violated", if nobody reads its help to the end.
+        if isinstance(stop.__context__, BrokenPipeError):
+            raise SystemExit(0) from None
+        raise

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
     from mlesim.cli.console import Console
-    from mlesim.files import Selection, Table
+    from mlesim.files import Selection
     from mlesim.fitting import Fit
     from mlesim.models import BaseModel
 
@@ -72,16 +73,19 @@ def censored_model(model: BaseModel) -> BaseModel:
     return censored(model) if isinstance(model, Model) else model
 
 
-def fitted(model: BaseModel, table: Table, selection: Selection, console: Console) -> Fit:
-    """The model's fit to the observations in the table."""
+def fitted(
+    model: BaseModel, file: Path, form: Mapping[str, Any], selection: Selection, console: Console
+) -> Fit:
+    """The model's fit to the observations in the file. `form` holds options for `read_table`."""
     import mlesim
-    from mlesim.files import read_observations
+    from mlesim.files import read_observations, read_table
     from mlesim.files.table import about
 
-    columns = [value for value in model.fixed.values() if isinstance(value, str)]
-    observations = read_observations(table, replace(selection, known=columns))
+    selection = replace(selection, known=model.named_columns)
+    table = read_table(file, **form, numeric_names=selection.numeric_names)
+    observations = read_observations(table, selection, console.command)
     console.say(*observations.notes)
     if observations.censored:
         model = censored_model(model)
     with about(table.source):
-        return mlesim.fit(model, observations.frame)
+        return mlesim.fit(model, observations.frame, weights=observations.counts)

@@ -29,20 +29,23 @@ class Console:
     def __init__(self, output: TextIO, as_json: bool, folder: Path | None) -> None:
         self._output, self._as_json, self._folder = output, as_json, folder
 
+    @property
+    def command(self) -> str:
+        return shlex.join(["mlesim", *sys.argv[1:]])
+
     def say(self, *notes: str) -> None:
         for note in notes:
-            print(note, file=sys.stderr)
+            _write(note, sys.stderr)
 
     def show(self, text: Callable[[], str], data: Callable[[], Any]) -> None:
         shown = json.dumps(data(), indent=2, allow_nan=False) if self._as_json else text()
-        print(shown, file=self._output, flush=True)
+        _write(shown, self._output)
 
     def save(self, result: Result, **options: Any) -> None:
         if self._folder is not None:
             from mlesim.report import save
 
-            command = shlex.join(["mlesim", *sys.argv[1:]])
-            self.say(f"Report: {save(result, self._folder, command=command, **options)}")
+            self.say(f"Report: {save(result, self._folder, command=self.command, **options)}")
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[float, float, str], None] | None]:
@@ -78,15 +81,23 @@ def running(as_json: bool, folder: Path | None = None) -> Iterator[Console]:
 
                 require_usable(folder)  # Before the work, and not after it.
             yield Console(output, as_json, folder)
-    except (typer.Exit, BrokenPipeError):
+    except typer.Exit:
         raise
     except (Exception, SystemExit) as error:
         explanation = _explained(error)
         if explanation is None:
-            traceback.print_exc()
+            _write(traceback.format_exc(), sys.stderr)
         fault = "This is a fault in mlesim itself; please report it with the lines above."
-        print(f"mlesim: {explanation or fault}", file=sys.stderr)
+        _write(f"mlesim: {explanation or fault}", sys.stderr)
         raise typer.Exit(BAD_INPUT if explanation else OWN_FAULT) from None
+
+
+def _write(text: str, stream: TextIO) -> None:
+    """Print a line. If the reader has left, as `head` does, the command carries on."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _reserved_output() -> TextIO:

@@ -19,11 +19,15 @@ def fit(
     event: options.Event = None,
     left: options.Left = None,
     right: options.Right = None,
+    count: options.Count = None,
+    censored: options.Censored = False,
+    qualifier: options.Qualifier = None,
     fix: options.Fix = None,
     where: options.Where = None,
     skip_missing: options.SkipMissing = False,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
@@ -31,15 +35,17 @@ def fit(
 
     \b
     mlesim fit weibull lifetimes.csv --column hours --event failed
+    mlesim fit poisson table.csv --column defects --count frequency
     mlesim fit poisson cases.csv --fix exposure=person_years
     """
     with running(json, out) as console:
-        from mlesim.files import Selection, read_table
+        from mlesim.files import Selection
 
         resolved = arguments.model_named(model, fix)
-        selection = Selection(column, event, left, right, arguments.filters(where), skip_missing)
-        table = read_table(file, sheet=sheet, decimal=decimal)
-        result = arguments.fitted(resolved, table, selection, console)
+        rows = arguments.filters(where), skip_missing
+        selection = Selection(column, event, left, right, count, censored, qualifier, *rows)
+        form = {"sheet": sheet, "decimal": decimal, "encoding": encoding}
+        result = arguments.fitted(resolved, file, form, selection, console)
         console.show(lambda: described(result), result.to_dict)
         console.save(result)
         if not result.success:

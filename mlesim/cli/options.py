@@ -28,7 +28,13 @@ Event = Annotated[
 ]
 Left = Annotated[str | None, text("The lower ends of censoring intervals; empty is open.")]
 Right = Annotated[str | None, text("The upper ends of censoring intervals; empty is open.")]
+Count = Annotated[str | None, text("How many observations each row stands for.")]
+Censored = Annotated[bool, Option("--censored", help="Read <0.5 and >100 as censored values.")]
+Qualifier = Annotated[str | None, text("A column with the < and > of censored values.")]
 Where = Annotated[list[str] | None, text("Use only these rows. May be repeated.", "COLUMN=VALUE")]
 SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out rows with missing values.")]
 Sheet = Annotated[str | None, text("The sheet of a workbook.", "NAME")]
+Encoding = Annotated[
+    str | None, text("A text file's encoding, if not UTF-8, UTF-16 or Windows-1252.", "NAME")
+]
 Decimal = Annotated[str | None, text("The decimal mark, where the file leaves it open.", ".|,")]

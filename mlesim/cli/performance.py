@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import shlex
+import unicodedata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mlesim.cli import arguments, options
 from mlesim.cli.console import running
 
+if TYPE_CHECKING:
+    from mlesim.files import Table
+
 
 def performance(
     file: Annotated[Path, typer.Argument(help="A table with a row for each replicate.")],
     estimate: Annotated[
-        str, options.text("The estimates; an empty cell is a failed fit.")
-    ] = "estimate",
+        str | None, options.text("The estimates (`estimate`); an empty cell is a failed fit.")
+    ] = None,
     se: Annotated[str | None, options.text("Their standard errors.")] = None,
     true: Annotated[
         str | None, options.text("The true value: a number, or a column.", "VALUE")
@@ -34,6 +39,7 @@ def performance(
     where: options.Where = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Measure the performance of results that other software made.
@@ -46,11 +52,17 @@ def performance(
 
         import mlesim
         from mlesim.files import read_table
+        from mlesim.files.summaries import refuse_summaries
         from mlesim.files.table import about
         from mlesim.results import plain
 
-        table = read_table(file, sheet=sheet, decimal=decimal)
-        results = {j for name in (estimate, se, lower, upper) if name for j in table.named(name)}
+        is_explicit = any((estimate, se, lower, upper, by, method, replicate))
+        estimate = estimate or "estimate"
+        numeric = [name for name in (estimate, se, lower, upper) if name]
+        table = read_table(
+            file, sheet=sheet, decimal=decimal, encoding=encoding, numeric_names=numeric
+        )
+        results = {table.find(name) for name in numeric}
         table = table.with_empty_rows() if results >= table.names.keys() else table
         console.say(*table.notes)
         for name, value in arguments.filters(where):
@@ -59,13 +71,16 @@ def performance(
             name for word in by or () for name in ([word] if table.named(word) else word.split(","))
         ]
         truth = None if true is None else arguments.number_or_name(true)
+        numeric += [truth] if isinstance(truth, str) else []
+        if not is_explicit:
+            used = [*numeric, *(name for name, _ in arguments.filters(where))]
+            _refuse_unused(table, used, console.command)
+        refuse_summaries(table, table.find(estimate))
         # The other columns go along as text, since one of them may number the samples.
         columns: dict[str, Any] = {name: table.text(j) for j, name in table.names.items()}
         for name in filter(None, (*groups, method, replicate)):
             columns[name] = table.labels(table.find(name))
-        for name in filter(
-            None, (estimate, se, lower, upper, truth if isinstance(truth, str) else None)
-        ):
+        for name in numeric:
             columns[name] = table.numbers(table.find(name), gaps=True)
         with about(file):
             measured = mlesim.performance(
@@ -79,11 +94,22 @@ def performance(
                 level=level,
                 null=null,
                 method=method,
-                reference=reference,
+                reference=reference and unicodedata.normalize("NFC", reference),
                 replicate=replicate,
                 measures=arguments.listed(measures),
             )
         console.show(lambda: _printed(measured), lambda: plain(measured.to_dict("records")))
+
+
+def _refuse_unused(table: Table, used: list[str], command: str) -> None:
+    """A column that nobody named may tell apart methods or scenarios, which must not be pooled."""
+    from mlesim.files.selection import needed_columns, would_go_unused
+
+    if unused := needed_columns(table, [table.find(name) for name in used]):
+        groups = [table.names[j] for j in unused if 2 * table.text(j).nunique() <= len(table.rows)]
+        words = ["--estimate", used[0], *["--se", "se"] * bool(table.named("se"))]
+        words += [word for name in groups if name != "se" for word in ("--by", name)]
+        raise table.error(f"{would_go_unused(table, unused)}\n\n    {command} {shlex.join(words)}")
 
 
 def _printed(measured: Any) -> str:

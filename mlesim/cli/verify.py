@@ -50,10 +50,14 @@ def verify(
     event: options.Event = None,
     left: options.Left = None,
     right: options.Right = None,
+    count: options.Count = None,
+    censored: options.Censored = False,
+    qualifier: options.Qualifier = None,
     where: options.Where = None,
     skip_missing: options.SkipMissing = False,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Check by simulation whether the properties of an MLE hold.
 
@@ -77,8 +81,10 @@ def verify(
         }
         if max_observations is not None:
             settings["max_observations"] = max_observations
+        columns = column, event, left, right, count, censored, qualifier
+        form = {"sheet": sheet, "decimal": decimal, "encoding": encoding}
         if data is None:
-            if any((column, event, left, right, where, skip_missing, sheet, decimal)):
+            if any((*columns, where, skip_missing, *form.values())):
                 raise InputError("The options that choose columns and rows need --data FILE.")
             with console.progress() as progress:
                 check = mlesim.verify(resolved, scenario, **settings, progress=progress)
@@ -86,12 +92,11 @@ def verify(
             console.save(check)
             raise typer.Exit(check.exit_status)
 
-        from mlesim.files import Selection, read_table
+        from mlesim.files import Selection
 
         resolved = _with_constants(resolved, scenario)
-        selection = Selection(column, event, left, right, arguments.filters(where), skip_missing)
-        table = read_table(data, sheet=sheet, decimal=decimal)
-        fit = arguments.fitted(resolved, table, selection, console)
+        selection = Selection(*columns, arguments.filters(where), skip_missing)
+        fit = arguments.fitted(resolved, data, form, selection, console)
         raise typer.Exit(_verify_fit(fit, settings, console))
 
 

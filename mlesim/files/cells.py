@@ -1,10 +1,12 @@
 """What the text of a cell says: a number in some country's spelling, a gap, or something else."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlesim.arrays import Bools, Floats
 
@@ -12,13 +14,16 @@ _GAP = "[ '\u2019\u00a0\u2009\u202f]"  # Spaces and apostrophes, which only ever
 _OTHER_MARK = {".": ",", ",": "."}
 _WIDE_TO_ASCII = {0xFF0B + i: 0x2B + i for i in range(15)} | {0x2212: "-", 0x2013: "-"}
 
-MISSING = {"", '""', "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "null", "none", "missing"}
-MISSING |= {".", "?", "-", "--", "\u2013", "\u2014"}
+#: How R, pandas, spreadsheets, SQL, SAS and people write a missing value.
+MISSING = {"", '""', "na", "n/a", "nan", "<na>", "#n/a", "null", "none", ".", "?", "-", "\u2013"}
 INFINITE = "[+-]?(?:inf|infinity|\u221e)"
-TRUTH = {
-    **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], 1.0),
-    **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"], 0.0),
-}
+#: No single letter is among them, since F may as well mean that a unit failed.
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+#: The sign of a censored value, and such a value.
+SIGN = "[<>]=?|[\u2264\u2265]"
+BOUND = f"(?:{SIGN}) *[-+\u2212]?[.,]?[0-9].*"
+#: Text that begins with a letter, or a date. "0-10", "<5" and "12 h" are amounts, not labels.
+LABEL = r"(?s)\pL.*|[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}(?:[ T].*)?"
 #: A number such as 1,234 or 1.234, whose mark may set off either decimals or thousands.
 TWO_READINGS = "[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
@@ -31,11 +36,16 @@ def number_pattern(mark: str) -> str:
 
 
 NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+_VALUE = re.compile(f"(?:(?:{SIGN}) *)?(?:{NUMBER.pattern})")
 _VALUE_LIKE = re.compile(
-    rf"(?:[<>~\u2248\u2264\u2265$\u20ac\u00a3=(]|(?:about|approx|around|ca|circa|over|under)\b\.?)*"
-    rf"\s*[+-]?[.,]?[0-9].*|#[a-z/0]+[!?]|{INFINITE}",
+    rf"[<>\u2264\u2265].*|[~\u2248$\u20ac\u00a3=(]*\s*[+-]?[.,]?[0-9].*|#[a-z/0]+[!?]|{INFINITE}",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+def folded(text: str) -> str:
+    """`text` without the differences of case, spacing and Unicode form that people ignore."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def in_ascii(cell: str) -> str:
@@ -44,16 +54,18 @@ def in_ascii(cell: str) -> str:
 
 
 def is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(in_ascii(cell)))
+    """Whether the cell is a number, or a bound such as "<0.5"."""
+    return bool(_VALUE.fullmatch(in_ascii(cell)))
 
 
 def is_spoilt_value(cell: str) -> bool:
-    """Whether the cell stands in for a number, as "n/a", "<5" and "12 h" do and no name does."""
-    return cell.casefold() in MISSING or bool(_VALUE_LIKE.fullmatch(cell))
+    """Whether the cell stands in for a number, as "n/a", "<LOD" and "12 h" do, or is one."""
+    return cell.casefold() in MISSING or bool(_VALUE_LIKE.fullmatch(in_ascii(cell)))
 
 
 def matches(cells: "pd.Series[str]", pattern: str) -> Bools:
-    return cells.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
+    found = pc.match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$")
+    return np.array(found, dtype=bool)
 
 
 def marks_in(cells: "pd.Series[str]") -> set[str]:

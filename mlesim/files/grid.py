@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -17,9 +17,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlesim.arrays import Ints
+from mlesim.arrays import Floats, Ints
 from mlesim.errors import InputError, suggest
-from mlesim.files.cells import NUMBER, in_ascii, is_value
+from mlesim.files.cells import is_value
 
 MAX_BYTES = 2**30
 MAX_CELLS = 200_000_000
@@ -28,7 +28,8 @@ MAX_COLUMNS = 16_384  # As in Excel.
 HEAD_ROWS = 1000
 TEXT = pd.StringDtype("pyarrow")
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+#: In order of preference. Text in the later ones is hardly ever valid in the earlier.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -42,9 +43,11 @@ class Grid:
     separator: str = ""
     #: How many fields each line of a text file has.
     widths: Ints | None = None
+    #: The columns' names, where the file's format keeps them apart from its rows.
+    names: list[str] | None = None
 
 
-def read_grid(path: Path, sheet: str | None, decimal: str | None) -> Grid:
+def read_grid(path: Path, sheet: str | None, decimal: str | None, encoding: str | None) -> Grid:
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > MAX_BYTES
@@ -59,10 +62,24 @@ def read_grid(path: Path, sheet: str | None, decimal: str | None) -> Grid:
         raise InputError(f"It is no workbook, so it has no sheet {sheet!r}. Leave out --sheet.")
     if content.startswith(b"PAR1"):
         return _parquet_grid(content)
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    return _text_grid(_decoded(content, encoding), decimal)
+
+
+def _decoded(content: bytes, encoding: str | None) -> str:
+    if encoding is not None:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"It cannot be read with --encoding {encoding}: {error}.") from error
+    # The library's own ranking takes short UTF-8 files with a symbol or two for Windows-1252.
+    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=np.inf)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if text is None:
-        raise InputError("It is neither text nor a workbook. Save it as CSV or xlsx.")
-    return _text_grid(str(text), decimal)
+        raise InputError(
+            "It is no workbook, and no text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in "
+            "UTF-8, or name its encoding, as in --encoding cp932."
+        )
+    return str(text)
 
 
 def _text_grid(text: str, decimal: str | None) -> Grid:
@@ -111,7 +128,7 @@ def _fields(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 def _is_one_column(head: list[str], decimal: str | None) -> bool:
     """Whether each line is one number, so that a comma in it is a part of that number."""
-    single = [line for line in head if NUMBER.fullmatch(in_ascii(line.strip('"')))]
+    single = [line for line in head if is_value(line.strip('"'))]
     if not single:
         return False
     first = head.index(single[0])
@@ -152,17 +169,21 @@ def _separator(head: list[str]) -> str:
     return present[0] if present else " " if spaced else ""
 
 
+def _require_size(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"It has {rows:,} rows and {columns:,} columns; the limits are {MAX_COLUMNS:,} "
+            f"columns and {MAX_CELLS:,} cells. Put one observation in each row."
+        )
+
+
 def _grid_of(rows: Iterable[list[str]], separator: str = "") -> Grid:
     # Arrow packs the cells as they come, in a tenth of the memory that Python's strings take.
     lists = pa.array(iter(rows), pa.large_list(pa.large_string()))
     starts = lists.offsets.to_numpy()
     widths = np.diff(starts)
     width = int(widths.max(initial=0))
-    if width > MAX_COLUMNS or width * len(lists) > MAX_CELLS:
-        raise InputError(
-            f"It has {len(lists):,} rows and {width:,} columns; the limits are {MAX_COLUMNS:,} "
-            f"columns and {MAX_CELLS:,} cells. Put one observation in each row."
-        )
+    _require_size(len(lists), width)
     cells = pc.utf8_trim(lists.values, " \t\r\n\x00\x1a\u00a0\u200b\u3000\ufeff")
     columns = {
         j: pd.array(cells.take(pa.array(starts[:-1] + j, mask=widths <= j)).fill_null(""), TEXT)
@@ -211,15 +232,35 @@ def _cell_text(cell: object) -> str:
 
 
 def _parquet_grid(content: bytes) -> Grid:
-    from pyarrow.parquet import read_table
+    from pyarrow.parquet import ParquetFile
 
     try:
-        table = read_table(pa.BufferReader(content))
-        columns: Sequence[Any] = [
-            pa.chunked_array([[name], *column.cast(pa.large_string()).chunks], pa.large_string())
-            for name, column in zip(table.column_names, table.columns, strict=True)
-        ]
+        file = ParquetFile(pa.BufferReader(content))
+        _require_size(file.metadata.num_rows, len(file.schema_arrow))
+        table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"It cannot be read as a Parquet table ({error}).") from error
-    text = {j: pd.array(column.fill_null("NA"), TEXT) for j, column in enumerate(columns)}
-    return Grid(pd.DataFrame(text, index=pd.RangeIndex(1, len(table) + 2)), separator=",")
+    if not len(table):
+        raise InputError("It is empty; at least one row is needed.")
+    text, stored = {}, {}
+    for j, column in enumerate(table.columns):
+        text[j], stored[j] = _parquet_column(column)
+    # pandas saves an index without a name under this one.
+    names = ["" if name == "__index_level_0__" else name for name in table.column_names]
+    rows = pd.RangeIndex(1, len(table) + 1)
+    return Grid(pd.DataFrame(text, rows), pd.DataFrame(stored, rows), ",", names=names)
+
+
+def _parquet_column(column: Any) -> tuple[Any, Floats]:
+    """As text, and as numbers if its type is numeric."""
+    kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        return _parquet_column(column.cast(kind.value_type))
+    numbers = np.full(len(column), np.nan)
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+        numbers = column.cast(pa.float64(), safe=False).to_numpy()
+    # Arrow would write a duration as a number without its unit, and has no text for the others.
+    if types.is_duration(kind) or types.is_nested(kind) or "binary" in str(kind):
+        column = pa.repeat(f"({kind})", len(column))
+    text = pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")
+    return pd.array(text, TEXT), numbers

@@ -1,41 +1,20 @@
-"""Pick a model's observations out of a table: values, event indicators or intervals."""
+"""Read a model's observations from a table: values, event indicators or intervals, and counts."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from mlesim.arrays import Floats
-from mlesim.files.table import Table, folded, listed_rows
+from mlesim.files.cells import BOUND, SIGN, folded, matches
+from mlesim.files.selection import Columns, Selection, choose_columns, needed_columns
+from mlesim.files.summaries import refuse_summaries
+from mlesim.files.table import Table, listed_rows
 
-_EVENT_WORDS = {"event", "failed", "failure", "fail", "f", "dead", "died", "death", "observed"}
-_CENSORED_WORDS = {"censored", "c", "suspended", "suspension", "s", "alive", "survived", "running"}
+#: Under such a name, 1 is as likely to mean that there was no event.
 _NAMES_THE_OPPOSITE = re.compile(r"(?<!un)cens|susp|alive|surviv|running")
-_NAMES_A_ROW = re.compile(
-    r"(?:.*[ _.])?(?:id|no\.?|nr\.?|#|i|index|row|obs\w*|unit|sample|run|case|item|specimen|subject"
-    r"|rep\w*|trial|test|day|week|month|year)|column \d+|unnamed.*",
-    re.IGNORECASE,
-)
-_NAMES_AN_EVENT = re.compile(r"event|status|fail|dead|died|death|cens|susp")
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The columns and rows that the user asked for. What is None is worked out from the table."""
-
-    column: str | None = None
-    #: A column, or COLUMN=VALUE, where VALUE marks an event.
-    event: str | None = None
-    left: str | None = None
-    right: str | None = None
-    where: Sequence[tuple[str, str]] = ()
-    skip_missing: bool = False
-    #: Other columns that the model reads, such as an exposure.
-    known: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -43,39 +22,55 @@ class Observations:
     #: The response first, or `time, event`, or `left, right`; then the known columns.
     frame: pd.DataFrame
     censored: bool
+    #: How many observations each row stands for, if not one.
+    counts: pd.Series[float] | None
     #: What was read and what was left out, for the user to see.
     notes: list[str]
 
 
-def read_observations(table: Table, selection: Selection) -> Observations:
-    table = table.headed_by(selection.column) if selection.column else table
-    notes = table.notes
+def read_observations(table: Table, selection: Selection, command: str = "...") -> Observations:
+    """`command` is what the user typed, for a refusal to build on."""
+    columns, notes = choose_columns(table, selection, command), table.notes
     filters = [table.find(name) for name, _ in selection.where]
-    known = {name: table.find(name) for name in selection.known}
-    event, mark = _event_column(table, selection)
-    ends = _interval_columns(table, selection)
-    others = [*known.values(), *([] if event is None else [event])]
-    chosen = ends or [_response_column(table, selection, [*filters, *others])]
-    if not ends:
-        _refuse_total(table, chosen[0])
+    if selection.is_explicit and (unused := needed_columns(table, {*columns.read, *filters})):
+        notes.append(f"Not used: {table.listed(unused)}.")
     for name, value in selection.where:
         table = table.where(name, value)
     if selection.skip_missing:
-        table = _complete_rows(table, others if ends else [*chosen, *others], notes)
+        may_be_empty = {columns.qualifier, *(columns.values if len(columns.values) == 2 else ())}
+        table = _complete_rows(table, [j for j in columns.read if j not in may_be_empty], notes)
+    counts = None if columns.count is None else _counts(table, columns.count)
+    if counts is not None:
+        table, counts = table.keep(counts.to_numpy() > 0), counts[counts > 0]
 
-    if ends:
-        left, right = (table.numbers(j, gaps=True) for j in ends)
-        columns = {"left": left, "right": right}
-    elif event is not None:
-        columns = {"time": table.numbers(chosen[0]), "event": _events(table, event, mark)}
-    else:
-        columns = {table.names[chosen[0]]: table.numbers(chosen[0])}
-        notes += _unused_events(table, [*chosen, *filters, *others])
-    frame = pd.DataFrame(columns | {name: table.numbers(j) for name, j in known.items()})
-    read = " and ".join(repr(table.names[j]) for j in [*chosen, *others])
-    events = "" if event is None else f", {int(frame['event'].sum()):,} of them events"
-    notes.insert(0, f"Read {len(frame):,} rows of {read} from {table.source}{events}.")
-    return Observations(frame, bool(ends) or event is not None, notes)
+    response = _response(table, columns, signed=selection.censored)
+    for column in columns.values:
+        refuse_summaries(table, column)
+    frame = pd.DataFrame(response | {name: table.numbers(j) for name, j in columns.known.items()})
+    weights = pd.Series(1.0, table.rows) if counts is None else counts
+    read = f"Read {len(frame):,} rows of {table.listed(columns.read)} from {table.source}"
+    if counts is not None:
+        read += f", which count {counts.sum():,.0f} observations"
+    if columns.event is not None:
+        read += f", {weights @ response['event']:,.0f} of them events"
+    elif len(response) == 2:
+        read += f", {weights @ (response['left'] != response['right']):,.0f} of them censored"
+    return Observations(frame, len(response) == 2, counts, [f"{read}.", *notes])
+
+
+def _response(table: Table, columns: Columns, *, signed: bool) -> dict[str, pd.Series[float]]:
+    if len(columns.values) == 2:
+        left, right = (table.numbers(j, gaps=True) for j in columns.values)
+        return {"left": left, "right": right}
+    column = columns.values[0]
+    if signed or columns.qualifier is not None:
+        return _bounds(table, column, columns.qualifier)
+    mend = "which is only a bound. Pass --censored to read it as a censored value"
+    table.refuse(column, matches(table.text(column), BOUND), mend)
+    values = table.numbers(column)
+    if columns.event is None:
+        return {table.names[column]: values}
+    return {"time": values, "event": _events(table, columns.event, columns.mark)}
 
 
 def _complete_rows(table: Table, columns: list[int], notes: list[str]) -> Table:
@@ -89,107 +84,39 @@ def _complete_rows(table: Table, columns: list[int], notes: list[str]) -> Table:
     return table.keep(~missing)
 
 
-def _event_column(table: Table, selection: Selection) -> tuple[int | None, str | None]:
-    """The column of event indicators, and the value that marks an event if the user gave one."""
-    if selection.event is None:
-        unchosen = not (selection.column or selection.left or selection.right)
-        implied = unchosen and table.named("time") and table.named("event")
-        return (table.find("event") if implied else None), None
-    if table.named(selection.event) or "=" not in selection.event:
-        return table.find(selection.event), None
-    name, _, mark = selection.event.partition("=")
-    return table.find(name.strip()), mark.strip()
+def _counts(table: Table, column: int) -> pd.Series[float]:
+    counts = table.numbers(column)
+    wrong = ((counts < 0) | (counts % 1 != 0)).to_numpy()
+    table.refuse(column, wrong, "but a count is a whole number of at least 0. Correct it")
+    if not counts.any():
+        raise table.error(f"Every count in column {table.names[column]!r} is 0.")
+    return counts
 
 
-def _interval_columns(table: Table, selection: Selection) -> list[int]:
-    asked = bool(selection.left or selection.right)
-    if asked and (selection.column or selection.event):
-        raise table.error("Give either --left and --right, or --column and --event, but not both.")
-    implied = table.named("left") and table.named("right")
-    if asked or (implied and not (selection.column or selection.event)):
-        return [table.find(selection.left or "left"), table.find(selection.right or "right")]
-    return []
-
-
-def _response_column(table: Table, selection: Selection, taken: list[int]) -> int:
-    if selection.column is not None:
-        return table.find(selection.column)
-    if table.named("time") and (selection.event or table.named("event")):
-        return table.find("time")
-    free = [j for j in table.names if j not in taken and (table.text(j) != "").any()]
-    numeric = [j for j in free if j in table.layout.numeric]
-    measured = [j for j in numeric if len(free) == 1 or not _counts_rows(table, j)]
-    # Beside whole numbers, 0, 1, 2, ... may be the values of a frequency table.
-    counters = [table.names[j] for j in numeric if j not in measured]
-    if len(measured) == 1 and (
-        all(map(_NAMES_A_ROW.fullmatch, counters))
-        or not table.text(measured[0]).str.isdecimal().all()
-    ):
-        return measured[0]
-    listed = ", ".join(repr(table.names[j]) for j in free or table.names)
-    raise table.error(f"Which column holds the observations? Choose from {listed} with --column.")
-
-
-def _counts_rows(table: Table, column: int) -> bool:
-    """Whether the column runs 0, 1, 2, ... or 1, 2, 3, ..., as a row number does."""
-    top = table.text(column).iloc[:1000].tolist()
-    return len(top) > 2 and any(
-        top == [str(i + first) for i in range(len(top))] for first in (0, 1)
-    )
+def _bounds(table: Table, column: int, qualifier: int | None) -> dict[str, pd.Series[float]]:
+    """The intervals (left, right] for values such as "<0.5", ">=100" and a plain 3."""
+    signs = table.text(column).str.extract(f"^({SIGN})", expand=False).fillna("")
+    if qualifier is not None:
+        marks = table.text(qualifier).where(~table.missing(qualifier), "")
+        table.refuse(qualifier, ~matches(marks, f"{SIGN}|=|"), "which is not <, > or =. Correct it")
+        clash = ((signs != "") & (marks != "") & (signs != marks)).to_numpy(dtype=bool)
+        table.refuse(column, clash, "but its qualifier has another sign. Correct one of them")
+        signs = signs.where(signs != "", marks)
+    values = table.unsigned(column).numbers(column)
+    # For a count, "<3" leaves 3 out and ">=3" takes it in.
+    ends = values.where(~matches(signs, "<|>=|\u2265"), np.nextafter(values, -np.inf))
+    below, above = matches(signs, "<=?|\u2264"), matches(signs, ">=?|\u2265")
+    return {"left": ends.where(~below), "right": ends.where(~above)}
 
 
 def _events(table: Table, column: int, mark: str | None) -> pd.Series[float]:
     name = table.names[column]
     table.refuse(column, table.missing(column), "so the outcome is missing. Fill it in")
     if mark is not None:
-        events = table.equals(column, mark)
-        if not events.any():
-            examples = table.examples(column)
-            raise table.error(f"No row has {mark!r} in column {name!r}, which holds {examples}.")
-        return pd.Series(events, index=table.rows, dtype=float)
+        return pd.Series(table.equals(column, mark), index=table.rows, dtype=float)
     values = table.parsed(column)
-    if np.isnan(values).any():
-        words = table.text(column).str.lower()
-        if words.isin(_EVENT_WORDS | _CENSORED_WORDS).all():
-            return words.isin(_EVENT_WORDS).astype(float)
     mend = f"Name the value that marks an event, as in --event '{name}=VALUE'"
     table.refuse(column, ~np.isin(values, (0, 1)), f"which is neither 0 nor 1. {mend}")
     if _NAMES_THE_OPPOSITE.search(folded(name)):
         raise table.error(f"In column {name!r}, 1 may mean an event or a censored time. {mend}.")
     return pd.Series(values, index=table.rows)
-
-
-def _unused_events(table: Table, used: list[int]) -> list[str]:
-    return [
-        f"All values count as exact. If column {name!r} marks censoring, add --event {name!r}."
-        for j, name in table.names.items()
-        if j not in used and _NAMES_AN_EVENT.search(folded(name)) and table.text(j).nunique() == 2
-    ]
-
-
-def _refuse_total(table: Table, column: int) -> None:
-    """Refuse a last value that is the sum or the mean of those above it, as a formula leaves."""
-    if len(table.rows) < 5 or (table.grid.separator and table.text(column).iloc[-1] == ""):
-        return
-    values = table.parsed(column)
-    last, rest = values[-1], values[:-1][np.isfinite(values[:-1])]
-    with np.errstate(all="ignore"):
-        total, mean = rest.sum(), rest.sum() / len(rest)
-    set_apart = table.rows[-1] - table.rows[-2] > 1
-    # Small counts add up by chance, and a short mean is often one of the values.
-    telling_sum = np.count_nonzero(rest) > 3 and (set_apart or _digits(rest) >= 2)
-    telling_mean = last not in rest and (set_apart or _digits(values[-1:]) > _digits(rest) + 1)
-    for what, value, telling in (("sum", total, telling_sum), ("mean", mean, telling_mean)):
-        if telling and last != 0 and np.isclose(last, value, rtol=1e-9, atol=0):
-            table.refuse(
-                column,
-                np.arange(len(values)) == len(values) - 1,
-                f"which is the {what} of the rows above it. Delete that row, or if it is an "
-                "observation, move it up",
-            )
-
-
-def _digits(values: Floats) -> int:
-    """The most significant digits that any of the first values has."""
-    written = (np.format_float_positional(abs(value), trim="-") for value in values[:100])
-    return max((len(text.replace(".", "").lstrip("0")) for text in written), default=0)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,29 @@ import pandas as pd
 from mlesim.arrays import Bools, Floats
 from mlesim.errors import InputError, suggest
 from mlesim.files import cells
+from mlesim.files.cells import folded
 from mlesim.files.grid import HEAD_ROWS, TEXT, Grid, read_grid
 from mlesim.files.layout import Layout, find_layout
 
 
-def read_table(path: str | Path, *, sheet: str | None = None, decimal: str | None = None) -> Table:
+def read_table(
+    path: str | Path,
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    numeric_names: Collection[str] = (),
+) -> Table:
     """The table in a text file, a workbook or a Parquet file.
 
-    `decimal`, "." or ",", settles numbers such as 1,234 where the file itself does not.
+    `decimal`, "." or ",", settles numbers such as 1,234 where the file itself does not. A row with
+    one of `numeric_names` above a column of numbers is the header, whatever stands around it.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
     with about(path):
-        grid = _upright(read_grid(Path(path), sheet, decimal))
-        return Table(str(path), grid, find_layout(grid), decimal)
+        grid = _upright(read_grid(Path(path), sheet, decimal, encoding))
+        return Table(str(path), grid, find_layout(grid, numeric_names), decimal)
 
 
 @contextmanager
@@ -47,11 +57,6 @@ def listed_rows(rows: pd.Index[int]) -> str:
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
 
 
-def folded(text: str) -> str:
-    """`text` without the differences of case, spacing and Unicode form that people ignore."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 @dataclass(frozen=True)
 class Table:
     """Columns go by position, which `find` looks up. Series are indexed by the file's rows."""
@@ -61,9 +66,9 @@ class Table:
     layout: Layout
     decimal: str | None
 
-    @property
+    @cached_property
     def names(self) -> dict[int, str]:
-        return self.layout.names
+        return {j: name or f"column {j + 1}" for j, name in self.layout.headings.items()}
 
     @property
     def rows(self) -> pd.Index[int]:
@@ -97,27 +102,12 @@ class Table:
             return found[0]
         if name.isdecimal() and int(name) - 1 in self.names:
             return int(name) - 1
-        for number, row in self.layout.above.items():
-            for j in set(self.names) & {j for j, c in enumerate(row) if folded(c) == folded(name)}:
-                if len(self.layout.numeric) > 1 and all(row[k] for k in self.layout.numeric):
-                    return j  # A full row of names, above a row of units.
-                raise self.error(
-                    f"Below {name!r} in row {number} stands {self.names[j]!r}, which is not a "
-                    "number. Correct it, or if it is the column's name, ask for it by that."
-                )
-        listed = ", ".join(map(repr, self.names.values()))
         hint = suggest(name, self.names.values())
-        raise self.error(f"There is no column {name!r}, only {listed}.{hint}")
+        raise self.error(f"There is no column {name!r}, only {self.listed(self.names)}.{hint}")
 
-    def headed_by(self, name: str) -> Table:
-        """With its first row as the header, if that holds a name that reads like a value: 34 kV."""
-        first = [self.grid.text[j].loc[self.rows[0]] for j in self.grid.text]
-        if self.named(name) or cells.is_value(name) or folded(name) not in map(folded, first):
-            return self
-        if len(self.rows) < 2 or not all(own.startswith("column ") for own in self.names.values()):
-            return self
-        names = {j: first[j] or own for j, own in self.names.items()}
-        return replace(self, layout=replace(self.layout, names=names, rows=self.rows[1:]))
+    def listed(self, columns: Iterable[int]) -> str:
+        names = [repr(self.names[j]) for j in columns]
+        return ", ".join(names[:30]) + f" and {len(names) - 30:,} more" * (len(names) > 30)
 
     def with_empty_rows(self) -> Table:
         """Also the rows of empty cells, which are failures in a table of nothing but results."""
@@ -140,26 +130,33 @@ class Table:
         """The rows whose cell in that column is `value`, as text or as a number."""
         column = self.find(name)
         kept = self.equals(column, value)
-        if not kept.any():
-            raise self.error(
-                f"No row has {value!r} in column {name!r}, which holds {self.examples(column)}."
-            )
         # Merged cells and pivot tables name a group only in its first row.
         blank = (self.text(column) == "").to_numpy(dtype=bool)
         self.refuse(column, blank & bool(value), "so its group is unknown. Fill it in")
         return self.keep(kept)
 
     def equals(self, column: int, value: str) -> Bools:
+        """The rows that hold `value`, of which there must be one."""
         text = self.text(column)
-        same = text.isin([cell for cell in text.unique() if folded(cell) == folded(value)])
+        distinct = list(text.unique())
+        same = text.isin([cell for cell in distinct if folded(cell) == folded(value)]).to_numpy()
         number = cells.parse_numbers(pd.Series([value.strip()], dtype=TEXT), ".")[0]
-        if np.isnan(number):
-            return same.to_numpy(dtype=bool)
-        return np.asarray(same.to_numpy(dtype=bool) | (self.parsed(column) == number))
+        found: Bools = same if np.isnan(number) else same | (self.parsed(column) == number)
+        if not found.any():
+            examples = ", ".join(map(repr, distinct[:6])) + ", ..." * (len(distinct) > 6)
+            raise self.error(
+                f"No row has {value!r} in column {self.names[column]!r}, which holds {examples}."
+            )
+        return found
 
-    def examples(self, column: int) -> str:
-        distinct = list(self.text(column).unique()[:7])
-        return ", ".join(map(repr, distinct[:6])) + (", ..." if len(distinct) > 6 else "")
+    def unsigned(self, column: int) -> Table:
+        """With 0.5 for "<0.5" in that column."""
+        text = self.grid.text.copy(deep=False)
+        own = text[column]
+        if not (bounds := cells.matches(own, cells.BOUND)).any():
+            return self
+        text[column] = own.where(~bounds, own.str.replace(f"^(?:{cells.SIGN}) *", "", regex=True))
+        return replace(self, grid=replace(self.grid, text=text))
 
     def numbers(self, column: int, *, gaps: bool = False) -> pd.Series[float]:
         """The column as finite numbers. With `gaps`, missing values and infinities pass."""
@@ -167,8 +164,11 @@ class Table:
         if not np.isfinite(values).all():
             missing = self.missing(column)
             wrong, mend = np.isnan(values) & ~missing, "Correct it"
-            if wrong[0] and self.names[column].startswith("column "):
-                mend += ", or if it is the column's name, give it as --column"
+            if wrong[0] and self.grid.names is None:
+                mend += (
+                    ". If it is the column's name, ask for the column by it, as with --column; "
+                    "if it is a unit, put it in brackets"
+                )
             self.refuse(column, wrong, f"which is not a number. {mend}")
             if not gaps:
                 mend = "Fill it in, or leave such rows out with --skip-missing"
@@ -184,7 +184,8 @@ class Table:
         )
         distinct = text.unique()
         if not all(cells.NUMBER.fullmatch(cell) for cell in distinct):
-            return text.astype(str)
+            composed = {cell: unicodedata.normalize("NFC", cell) for cell in distinct}
+            return text.map(composed).astype(str)
         values = self.numbers(column)
         whole = bool((values == values.round()).all() and values.abs().max() < 2**53)
         return values.astype(int) if whole else values
@@ -200,8 +201,8 @@ class Table:
                 f"Row {self.rows[first]}, column {self.names[column]!r} {holds}, {why}.{others}"
             )
 
-    def parsed(self, column: int) -> Floats:
-        """The column as numbers, with NaN for any cell that is none."""
+    def parsed(self, column: int, *, guess: bool = False) -> Floats:
+        """The column as numbers, with NaN for any cell that is none. `guess` takes 1,234 anyhow."""
         text = self.text(column)
         values = np.full(len(text), np.nan)
         if self.grid.stored is not None:
@@ -210,7 +211,7 @@ class Table:
         text = text[typed]
         if not cells.matches(text, "[ -~]*").all():
             text = text.map(cells.in_ascii).astype(TEXT)
-        values[typed] = cells.parse_numbers(text, self._mark(column, text))
+        values[typed] = cells.parse_numbers(text, "." if guess else self._mark(column, text))
         if np.isnan(values).any():
             words = self.text(column).str.lower()
             infinite = cells.matches(words, cells.INFINITE)
@@ -225,11 +226,16 @@ class Table:
         if self.decimal or unsettled.empty:
             return self.decimal or "."
         marks = cells.marks_in(self._typed(column, len(self.grid.text)))
-        if not marks:
-            marks = marks.union(*(cells.marks_in(self._typed(j)) for j in self.layout.numeric))
         if len(marks) == 1:
             return marks.pop()
         usual = "," if self.grid.separator == ";" else "."
+        if not marks:
+            marks = marks.union(*(cells.marks_in(self._typed(j)) for j in self.layout.numeric))
+            # Another column may be written in another way, so it cannot overrule the separator.
+            if marks == {usual}:
+                return usual
+            if len(marks) == 1 and unsettled.str.contains(min(marks), regex=False).all():
+                return min(marks)
         # Nobody writes 850 beside 1.200 if the point is decimal, but they do if it groups.
         grouped = self.grid.separator != "," and cells.matches(text, "[0-9]{3}").any()
         if not marks and not grouped and unsettled.str.contains(usual, regex=False).all():
@@ -251,7 +257,7 @@ class Table:
 def _upright(grid: Grid) -> Grid:
     """The grid, or if it is one line of three or more numbers, that line as a column."""
     top = grid.text.iloc[:3]
-    if len(grid.text) > 3 or (top != "").any(axis=1).sum() != 1:
+    if grid.names is not None or len(grid.text) > 3 or (top != "").any(axis=1).sum() != 1:
         return grid
     number = (top != "").any(axis=1).idxmax()
     line = top.loc[[number]].T.set_axis([0], axis=1).astype(TEXT)

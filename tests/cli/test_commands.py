@@ -128,6 +128,43 @@ def test_fit_with_a_constant_from_a_column(run, folder):
     assert "intervals" in run("fit poisson cases.csv --column cases --fix exposure=80")[1]
 
 
+def test_the_proposed_command_fits_grouped_life_data(run, folder, monkeypatch):
+    (folder / "grouped.csv").write_text("time,event,count\n120,1,1\n340,1,2\n800,0,45\n")
+    line = "fit exponential grouped.csv --json"
+    monkeypatch.setattr(sys, "argv", ["mlesim", *line.split()])
+    status, _, err = run(line)
+    assert status == 2
+    fit = json.loads(run(err.splitlines()[-1].strip().removeprefix("mlesim"))[1])
+    assert fit["n"] == 48
+    assert fit["params"]["rate"] == pytest.approx(3 / (120 + 2 * 340 + 45 * 800))
+
+
+@pytest.mark.parametrize(("low", "high"), [("<2", ">=2"), ("<=1", ">1")])
+def test_the_signs_of_censored_counts_are_taken_literally(run, folder, low, high):
+    (folder / "tries.csv").write_text(f"tries,n\n{low},1\n{high},3\n")
+    fit = json.loads(run("fit geometric tries.csv --censored --count n --json")[1])
+    assert fit["params"]["p"] == pytest.approx(1 / 4)
+
+
+@pytest.mark.parametrize(
+    ("line", "status"), [("--help", 0), ("fit normal x.csv", 0), ("fit normal absent.csv", 2)]
+)
+def test_a_closed_pipe_changes_no_exit_status(folder, line, status):
+    (folder / "x.csv").write_text("1\n2\n4\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "mlesim", *line.split()]
+    assert subprocess.run(command, stdout=writer, stderr=writer, check=False).returncode == status
+    os.close(writer)
+
+
+def test_performance_pools_no_methods_unasked(run, folder):
+    (folder / "results.csv").write_text("method,estimate\nA,1\nA,2\nB,5\nB,7\n", "cp932")
+    status, _, err = run("performance results.csv --true 1 --encoding cp932")
+    assert status == 2
+    assert "--estimate estimate --by method" in err
+
+
 def test_fit_of_intervals(run, folder):
     (folder / "seen.csv").write_text("from,to\n,1\n1,\n1,\n1,\n")
     fit = json.loads(run("fit exponential seen.csv --left from --right to --json")[1])
