@@ -23,6 +23,8 @@ _BLOCK_REPLICATES = 1024
 _JOINT_BLOCK_REPLICATES = 8
 
 _BLOCK_STREAM, _WITNESS_STREAM = 0, 1
+# The roots of primes have no whole multiples in common, so other counts give another sum.
+_CHECKSUM_WEIGHTS = np.sqrt([2, 3, 5, 7]) / 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,12 @@ def within_blocks(start: int, stop: int, block: int) -> Iterator[tuple[int, int]
     """The range from `start` to `stop`, cut at the multiples of `block`."""
     for edge in range(start - start % block, stop, block):
         yield max(edge, start), min(edge + block, stop)
+
+
+def checksums(samples: Samples) -> Floats:
+    """A weighted sum of a few observations of each sample. Unlike a hash, it survives rounding."""
+    numbers = np.abs(samples.numbers(len(_CHECKSUM_WEIGHTS)))
+    return numbers @ _CHECKSUM_WEIGHTS[: numbers.shape[1]]
 
 
 def same_witness(one: list[float], other: list[float]) -> bool:

@@ -59,7 +59,7 @@ def simulate(
             from mlesim.simulation.keeping import keeping
             from mlesim.simulation.store import Store
 
-            keeper = stack.enter_context(keeping(Store(store), plan))
+            keeper = stack.enter_context(keeping(Store(store), plan, executor))
         outcomes = _run(plan, stack.enter_context(runner), keeper, scored=executor is not None)
     settings = plan.settings
     return Study(

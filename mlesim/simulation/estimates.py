@@ -108,6 +108,8 @@ class Chunk:
     #: The score and the log-likelihood at the true theta, where they were asked for.
     score: Floats | None = None
     true_loglik: Floats | None = None
+    #: A number that stands for each sample, to confirm that a later draw is the same; or NaN.
+    checksum: Floats | None = None
 
     @property
     def count(self) -> int:
@@ -126,6 +128,7 @@ class Chunk:
             {name: estimates.take(rows) for name, estimates in self.estimates.items()},
             None if self.score is None else self.score.take(rows, axis=1),
             None if self.true_loglik is None else self.true_loglik[rows],
+            None if self.checksum is None else self.checksum[rows],
         )
 
     @staticmethod
@@ -139,6 +142,7 @@ class Chunk:
             {k: Estimates.join([part.estimates[k] for part in parts]) for k in parts[0].estimates},
             _joined([part.score for part in parts]),
             _joined([part.true_loglik for part in parts]),
+            _joined([part.checksum for part in parts]),
         )
         if (joined.replicates[1:] > joined.replicates[:-1]).all():
             return joined

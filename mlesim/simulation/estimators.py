@@ -37,6 +37,8 @@ class Place(NamedTuple):
 
 
 _ANYWHERE = Place()
+#: How the label of a built-in estimator begins.
+BUILT_IN_LABELS = ("the built-in MLE", "the MLE of ")
 
 
 class Estimator(ABC):

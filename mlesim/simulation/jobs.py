@@ -16,7 +16,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mlesim.arrays import Floats
-from mlesim.simulation.cell import Cell
+from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator, Place
 from mlesim.simulation.reach import Reach
@@ -77,7 +77,7 @@ class Job:
         for row in cell.model.rounded(samples):
             for found in estimates.values():
                 found.remarks[row] = _ROUNDED
-        return Chunk(np.arange(start, stop), estimates, score, true_loglik)
+        return Chunk(np.arange(start, stop), estimates, score, true_loglik, checksums(samples))
 
     def timed(self, start: int, stop: int) -> tuple[Chunk, float]:
         with _ONE_THREAD.held():

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +16,15 @@ from mlesim.models import FAMILIES
 from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell, same_witness
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.estimators import Estimator, UserFunction
+from mlesim.simulation.estimators import BUILT_IN_LABELS, UserFunction
+from mlesim.simulation.fingerprint import fingerprint
 from mlesim.simulation.jobs import one_thread
-from mlesim.simulation.manifest import Fingerprint, Manifest, StoredCell
+from mlesim.simulation.manifest import Manifest, StoredCell
 from mlesim.simulation.outcome import Outcome
-from mlesim.simulation.plan import Plan
-from mlesim.simulation.reach import Reach
+from mlesim.simulation.parts import Part
+from mlesim.simulation.plan import Plan, Setting
+from mlesim.simulation.replay import Replay, allowance, same_data
+from mlesim.simulation.runner import Runner
 from mlesim.simulation.store import CellKey, Store
 from mlesim.simulation.study import Study
 from mlesim.simulation.theory import Prediction, prediction_for
@@ -27,38 +33,94 @@ _SAVE_SECONDS = 1.0
 
 
 class Keeper:
-    def __init__(self, store: Store, plan: Plan) -> None:
+    def __init__(self, store: Store, plan: Plan, replayer: Runner) -> None:
         self._store, self._plan = store, plan
         self._asked = _manifest_of(plan)
-        self._manifest = store.manifest() or self._asked
-        self._require_agreement()
+        self._manifest = store.manifest() or _manifest_of(plan)
+        self._refuse(self._manifest.differences(self._asked) or self._other_methods())
+        self._parts, damaged = store.parts(self._manifest)
+        self._sizes: dict[str, list[int]] = {}
+        for key, n in self._parts:
+            self._sizes.setdefault(key, []).append(n)
+        with one_thread():
+            #: The store's key for each scenario of the call.
+            self._keys = {s.scenario.key: self._stored_key(s) for s in plan.settings}
+        self._refuse(self._replayed_differences(replayer))
+        for path in damaged:
+            path.replace(path.with_suffix(".damaged"))
         self._cells = {(cell.scenario, cell.n): cell for cell in self._manifest.cells}
         self._add_design()
-        self._stored = store.chunks(self._manifest, repair=True)
         self._unsaved: dict[CellKey, list[Chunk]] = {}
         self._saved_at, self._saves = monotonic(), 0
         store.save_manifest(self._manifest)
 
-    def _require_agreement(self) -> None:
-        differences = self._manifest.differences(self._asked)
-        for setting in () if differences else self._plan.settings:
-            if setting.scenario.key in self._manifest.witnesses:
-                n, witness = self._manifest.witnesses[setting.scenario.key]
-                cell = setting.cell
-                if not same_witness(witness, Cell(cell.model, cell.theta, n, cell.seed).witness()):
-                    differences = ["the model gives other data or densities from the same seed"]
+    def _refuse(self, differences: list[str]) -> None:
         if differences:
+            listed = "; ".join([*differences, *self._manifest.upgrades()])
             raise InputError(
-                f"The store {self._store.folder} holds another study: {'; '.join(differences)}. "
+                f"The store {self._store.folder} holds another study: {listed}. "
                 "Nothing was changed. Undo that to resume, or choose a new folder."
             )
 
+    def _other_methods(self) -> list[str]:
+        """A user's function may be renamed, but a built-in estimator's label says what it does."""
+        labels = {
+            k: (m.label, self._plan.methods[k].label) for k, m in self._manifest.methods.items()
+        }
+        return [
+            f"the estimator {name!r} has changed (it was {was} and is now {now})"
+            for name, (was, now) in labels.items()
+            if was != now and any(label.startswith(BUILT_IN_LABELS) for label in (was, now))
+        ]
+
+    def _stored_key(self, setting: Setting) -> str:
+        """0.1.0 keyed a scenario by the code of its functions. Such a one is found by its data."""
+        key, variant = setting.scenario.key, setting.cell.variant
+        if variant and key not in self._manifest.witnesses:
+            for stored in self._manifest.witnesses:
+                if stored.startswith(key.removesuffix(variant) + "#") and self._draws(
+                    setting, stored
+                ):
+                    return stored
+        return key
+
+    def _draws(self, setting: Setting, key: str) -> bool:
+        """Whether `setting` gives the data that are stored under `key`, by a block of each size."""
+        first_n, witness = self._manifest.witnesses[key]
+        if not same_witness(witness, replace(setting.cell, n=first_n).witness()):
+            return False
+        for n in self._sizes.get(key, ()):
+            chunk = max((part.chunk for part in self._parts[key, n]), key=lambda c: c.count)
+            if not same_data(replace(setting.cell, n=n), chunk, int(chunk.replicates[0])):
+                return False
+        return True
+
+    def _replayed_differences(self, runner: Runner) -> list[str]:
+        settings = {self._keys[s.scenario.key]: s for s in self._plan.settings}
+        # A scenario that this call leaves out can be set up again, unless it held a function.
+        others = {s.key: s.values for s in self._manifest.scenarios if s.key.isalnum()}
+        cells = [cell for cell in self._parts if cell[0] in settings or cell[0] in others]
+        stored = sum(part.chunk.count for cell in cells for part in self._parts[cell])
+        positions, count = allowance(stored, len(cells))
+        chosen = [cells[position] for position in positions]
+        with one_thread():
+            for key in {key for key, _ in chosen} - settings.keys():
+                settings[key] = self._plan.setting(others[key])
+            known = settings.keys() & self._manifest.witnesses.keys()
+            if not all(self._draws(settings[key], key) for key in known):
+                return ["the model gives other data or densities from the same seed"]
+        for key, n in chosen:
+            cell, estimators = replace(settings[key].cell, n=n), settings[key].estimators
+            replay = Replay(cell, estimators, self._plan.level, self._parts[key, n], runner)
+            if found := list(replay.differences(count)):
+                return found
+        return []
+
     def _add_design(self) -> None:
         manifest, replicates = self._manifest, self._plan.replicates
-        manifest.note_versions()
-        manifest.call = self._asked.call
+        manifest.take_over(self._asked)
         for _, setting, cell in self._plan.cells():
-            key = setting.scenario.key
+            key = self._keys[setting.scenario.key]
             if key not in manifest.witnesses:
                 manifest.scenarios.append(setting.scenario)
                 manifest.witnesses[key] = setting.cell.n, setting.witness
@@ -71,20 +133,24 @@ class Keeper:
             stored = self._cells[key, cell.n]
             stored.replicates = max(stored.replicates, replicates)
 
+    def _key(self, cell: Cell) -> CellKey:
+        return self._keys[cell.scenario_key], cell.n
+
     def theory(self, cell: Cell) -> Prediction:
-        return self._cells[cell.scenario_key, cell.n].theory
+        return self._cells[self._key(cell)].theory
 
     def finished(self, cell: Cell) -> Chunk | None:
         """The replicates of a cell that this call asks for and the store already has."""
-        chunk = self._stored.pop((cell.scenario_key, cell.n), None)
+        parts = self._parts.pop(self._key(cell), None)
+        chunk = _joined(parts, list(self._plan.estimators)) if parts else None
         if chunk is None or chunk.replicates[0] >= self._plan.replicates:
             return None
         if chunk.replicates[-1] >= self._plan.replicates:
             chunk = chunk.take(np.flatnonzero(chunk.replicates < self._plan.replicates))
-        return _in_order(chunk, list(self._plan.estimators))
+        return chunk
 
     def add(self, cell: Cell, chunk: Chunk) -> None:
-        self._unsaved.setdefault((cell.scenario_key, cell.n), []).append(chunk)
+        self._unsaved.setdefault(self._key(cell), []).append(chunk)
         if monotonic() > self._saved_at + _SAVE_SECONDS:
             self.save()
 
@@ -104,22 +170,23 @@ class Keeper:
         triples += [
             (before.fingerprints[k], now.fingerprints[k], kept.fingerprints[k]) for k in now.methods
         ]
-        changed = False
-        for first, second, stored in triples:
-            state = Fingerprint(first.parts, stored.state).changed(second.parts)
-            state = [path for path in state if path]  # The code itself is never mere state.
-            stored.state += state
-            changed |= bool(state)
-        if changed:
+        dropped = [
+            stored.pop(path)
+            for first, second, stored in triples
+            for path in list(stored)
+            if first.get(path) != second.get(path)
+        ]
+        if dropped:
             self._store.save_manifest(kept)
 
 
 @contextmanager
-def keeping(store: Store, plan: Plan) -> Iterator[Keeper]:
+def keeping(store: Store, plan: Plan, executor: Any) -> Iterator[Keeper]:
     """Whatever has finished is saved however the run ends, Ctrl-C included."""
     store.manifest()  # A folder that belongs to something else is refused untouched.
     with store.writing():
-        keeper = Keeper(store, plan)
+        with Runner(1, executor) as replayer:  # An estimator may need the executor's machines.
+            keeper = Keeper(store, plan, replayer)
         try:
             yield keeper
         finally:
@@ -137,21 +204,17 @@ def _manifest_of(plan: Plan) -> Manifest:
         plan.level,
         plan.call,
         plan.methods,
-        Fingerprint(Reach(model).parts),
-        {name: _fingerprint(estimator) for name, estimator in plan.estimators.items()},
+        fingerprint(model),
+        {
+            name: fingerprint(e.function if isinstance(e, UserFunction) else e)
+            for name, e in plan.estimators.items()
+        },
     )
 
 
-def _fingerprint(estimator: Estimator) -> Fingerprint:
-    if not isinstance(estimator, UserFunction):
-        return Fingerprint(Reach(estimator).parts)
-    batched = {"batched": str(estimator.takes_batches)}
-    return Fingerprint(Reach(estimator.function).parts | batched)
-
-
-def _in_order(chunk: Chunk, estimators: list[str]) -> Chunk:
-    estimates = {name: chunk.estimates[name] for name in estimators}
-    return Chunk(chunk.replicates, estimates, chunk.score, chunk.true_loglik)
+def _joined(parts: list[Part], estimators: list[str]) -> Chunk:
+    chunk = Chunk.join([part.chunk for part in parts])
+    return replace(chunk, estimates={name: chunk.estimates[name] for name in estimators})
 
 
 def stored_study(store: Store, model: BaseModel | None) -> Study:
@@ -161,15 +224,19 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
     model = model or FAMILIES.get(manifest.family or "")
     if model is not None and list(model.names) != manifest.names:
         raise InputError(f"The store's model is {manifest.model_description}, not {model!r}.")
-    chunks, outcomes = store.chunks(manifest), []
+    (parts, damaged), outcomes = store.parts(manifest), []
+    for path in damaged:
+        warnings.warn(
+            f"{path} is damaged, and is left out. Run the study again to replace it.", stacklevel=3
+        )
     position = {scenario.key: index for index, scenario in enumerate(manifest.scenarios)}
     for stored in sorted(manifest.cells, key=lambda cell: position[cell.scenario]):
-        if (chunk := chunks.get((stored.scenario, stored.n))) is not None:
+        if (stored.scenario, stored.n) in parts:
             index, cell = position[stored.scenario], None
             if model is not None:
                 own, theta = model.at(manifest.scenarios[index].values)
                 cell = Cell(own.prepared(), theta, stored.n, manifest.seed)
-            chunk = _in_order(chunk, list(manifest.methods))
+            chunk = _joined(parts.pop((stored.scenario, stored.n)), list(manifest.methods))
             outcomes.append(Outcome(index, stored.n, chunk, cell, stored.theory))
     return Study(
         model,

@@ -14,48 +14,13 @@ import numpy as np
 import mlesim
 from mlesim.results import plain
 from mlesim.simulation.design import Method, Scenario
-from mlesim.simulation.reach import MEMBERSHIP
+from mlesim.simulation.fingerprint import Fingerprint, difference
 from mlesim.simulation.theory import Prediction
 
 FORMAT = 1
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "llvmlite")
-_MOST_DIFFERENCES = 3
-
-
-@dataclass
-class Fingerprint:
-    """The digests of all that a model or an estimator can reach, by path."""
-
-    parts: dict[str, str]
-    #: Paths that changed while it ran, as a counter or a cache does: state, and not design.
-    state: list[str] = field(default_factory=list)
-
-    def changed(self, parts: Mapping[str, str]) -> list[str]:
-        """The outermost paths at which `parts` differ, leaving out working state."""
-        found = list(self.state)
-        for path in sorted({*self.parts, *parts}):
-            was, now = self.parts.get(path), parts.get(path)
-            lone = was is None or now is None
-            if was != now and not any(_explains(outer, path, lone) for outer in found):
-                found.append(path)
-        return found[len(self.state) :]
-
-    def difference(self, parts: Mapping[str, str]) -> str:
-        """In words; empty if there is none."""
-        texts = []
-        for path in self.changed(parts)[:_MOST_DIFFERENCES]:
-            was, now = self.parts.get(path, "#"), parts.get(path, "#")
-            name = path.removesuffix(MEMBERSHIP).removeprefix(" > ") or "its code or content"
-            hidden = was.startswith("#") or now.startswith("#")
-            texts.append(f"{name} differs" if hidden else f"{name} was {was} and is now {now}")
-        return "; ".join(texts)
-
-
-def _explains(outer: str, path: str, lone: bool) -> bool:
-    """A change of membership explains only the members that came or went."""
-    if outer.endswith(MEMBERSHIP):
-        return path == outer or (lone and path.startswith(outer))
-    return path == outer or path.startswith(f"{outer} > ")
+#: Raised whenever fingerprints are made in another way. Those of 0.1.0 carry no number.
+_FINGERPRINT_VERSION = "2"
 
 
 @dataclass
@@ -85,20 +50,23 @@ class Manifest:
     #: By the scenario's key: an n, and the cell's witness.
     witnesses: dict[str, tuple[int, list[float]]] = field(default_factory=dict)
     cells: list[StoredCell] = field(default_factory=list)
-    #: Each set of versions that has written to the store.
+    #: Each set of versions that has written to the store. The last made the fingerprints.
     versions: list[dict[str, str]] = field(default_factory=list)
     #: Every part carries it, so that another study's files are never mixed in.
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def to_json(self) -> dict[str, Any]:
-        return {"format_version": FORMAT, "written_by": "mlesim", **plain(asdict(self))}
+        stored = {"format_version": FORMAT, "written_by": "mlesim", **plain(asdict(self))}
+        stored["model_fingerprint"] = {"parts": self.model_fingerprint}
+        stored["fingerprints"] = {name: {"parts": f} for name, f in self.fingerprints.items()}
+        return stored
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Manifest:
         values = {entry.name: stored[entry.name] for entry in fields(Manifest)}
         values["methods"] = {name: Method(**item) for name, item in stored["methods"].items()}
-        values["model_fingerprint"] = Fingerprint(**stored["model_fingerprint"])
-        values["fingerprints"] = {k: Fingerprint(**v) for k, v in stored["fingerprints"].items()}
+        values["model_fingerprint"] = stored["model_fingerprint"]["parts"]
+        values["fingerprints"] = {k: v["parts"] for k, v in stored["fingerprints"].items()}
         values["scenarios"] = [_scenario(item) for item in stored["scenarios"]]
         values["witnesses"] = {k: (n, _floats(w)) for k, (n, w) in stored["witnesses"].items()}
         values["cells"] = [
@@ -107,10 +75,19 @@ class Manifest:
         ]
         return Manifest(**values)
 
-    def note_versions(self) -> None:
-        versions = _versions()
-        if versions not in self.versions:
-            self.versions.append(versions)
+    def take_over(self, asked: Manifest) -> None:
+        """Record that the call described by `asked` now writes to the store."""
+        if not self._fingerprints_compare():
+            self.model_fingerprint = dict(asked.model_fingerprint)
+            self.fingerprints = {name: dict(parts) for name, parts in asked.fingerprints.items()}
+        now, self.call = _versions(), asked.call
+        self.versions = [*(versions for versions in self.versions if versions != now), now]
+
+    def _fingerprints_compare(self) -> bool:
+        """Another minor version of Python compiles the same source to other instructions."""
+        before, now = self.versions[-1] if self.versions else {}, _versions()
+        same_python = before.get("python", "").split(".")[:2] == now["python"].split(".")[:2]
+        return same_python and all(before.get(key) == now[key] for key in ("mlesim", "fingerprint"))
 
     def differences(self, asked: Manifest) -> list[str]:
         """What keeps the call described by `asked` from adding to this store."""
@@ -123,23 +100,21 @@ class Manifest:
             found.append(
                 f"the model was {self.model_description} and is now {asked.model_description}"
             )
-        elif text := self.model_fingerprint.difference(asked.model_fingerprint.parts):
-            found.append(f"the model has changed ({text})")
         if set(self.methods) != set(asked.methods):
             found.append(
                 f"the estimators were {list(self.methods)} and are now {list(asked.methods)}"
             )
+        if found or not self._fingerprints_compare():
+            return found
+        if text := difference(self.model_fingerprint, asked.model_fingerprint):
+            found.append(f"the model has changed ({text})")
         for name in self.methods:
-            if name in asked.methods:
-                text = self.fingerprints[name].difference(asked.fingerprints[name].parts)
-                was, now = self.methods[name].label, asked.methods[name].label
-                if text:
-                    detail = text if was == now else f"it was {was} and is now {now}"
-                    found.append(f"the estimator {name!r} has changed ({detail})")
-        return found + (self._upgrades() if found else [])
+            if text := difference(self.fingerprints[name], asked.fingerprints[name]):
+                found.append(f"the estimator {name!r} has changed ({text})")
+        return found
 
-    def _upgrades(self) -> list[str]:
-        """Another version of Python compiles the same source to other instructions."""
+    def upgrades(self) -> list[str]:
+        """The versions that have changed since the last run, which may explain a difference."""
         before, now = self.versions[-1] if self.versions else {}, _versions()
         return [
             f"{name} was {before[name]} and is now {version}"
@@ -153,7 +128,7 @@ def _versions() -> dict[str, str]:
     for name in _LIBRARIES:
         __import__(name)
         versions[name] = sys.modules[name].__version__
-    return versions
+    return versions | {"fingerprint": _FINGERPRINT_VERSION}
 
 
 def _floats(values: Any) -> list[float]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import base64
 import json
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import mlesim
 from mlesim.fitting import Status
 from mlesim.simulation.estimates import PER_NAME, TEXTS, Chunk, Estimates
 
@@ -23,6 +24,8 @@ class Part(NamedTuple):
     scenario: str
     n: int
     chunk: Chunk
+    #: The version of mlesim that computed it. 0.1.0 did not say.
+    version: str | None = mlesim.__version__
 
 
 def _column(*words: object) -> str:
@@ -33,6 +36,7 @@ def _column(*words: object) -> str:
 def encoded(part: Part) -> bytes:
     chunk = part.chunk
     columns: dict[str, Any] = {"replicate": chunk.replicates, "true_loglik": chunk.true_loglik}
+    columns["checksum"] = chunk.checksum
     score = () if chunk.score is None else chunk.score
     columns |= {f"score_{j}": values for j, values in enumerate(score)}
     worded = []
@@ -52,6 +56,7 @@ def encoded(part: Part) -> bytes:
         "store": part.store,
         "scenario": part.scenario,
         "n": part.n,
+        "version": part.version,
         "scores": len(score),
         "estimators": {k: {"names": e.names, "named": e.named} for k, e in chunk.estimates.items()},
     }
@@ -68,26 +73,38 @@ def encoded(part: Part) -> bytes:
     return bytes(sink.getvalue())
 
 
-def decoded(path: Path) -> Part | None:
+def decoded(content: bytes) -> Part | None:
     """The part in a file, or None if the file is damaged."""
-    content = path.read_bytes()
     try:
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         table = file.read(use_threads=False)
         header = json.loads(table.schema.metadata[_HEADER])
+        if not _footer_is_sound(file, table):
+            return None
+        has_checksum = "checksum" in table.column_names
         scores = [table[f"score_{j}"].to_numpy() for j in range(header["scores"])]
         chunk = Chunk(
-            table["replicate"].to_numpy(),
+            table["replicate"].to_numpy().astype(np.int64),
             {
                 name: _estimates(table, name, **about)
                 for name, about in header["estimators"].items()
             },
             np.array(scores) if scores else None,
             table["true_loglik"].to_numpy(),
+            table["checksum"].to_numpy() if has_checksum else np.full(table.num_rows, np.nan),
         )
-        return Part(header["store"], header["scenario"], header["n"], chunk)
-    except (OSError, ValueError, KeyError, TypeError, NotImplementedError):
+        return Part(header["store"], header["scenario"], header["n"], chunk, header.get("version"))
+    except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
         return None
+
+
+def _footer_is_sound(file: Any, table: Any) -> bool:
+    """Parquet's checksums leave out the footer, but it states each of these facts twice."""
+    footer = file.metadata
+    described = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer.metadata[b"ARROW:schema"])))
+    return bool(table.num_rows == footer.num_rows and table.schema.equals(described)) and (
+        described.metadata[_HEADER] == footer.metadata[_HEADER]
+    )
 
 
 def _estimates(table: Any, estimator: str, names: list[str], named: bool) -> Estimates:

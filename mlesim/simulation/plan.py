@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import Method, Scenario, require_distinct
 from mlesim.simulation.estimators import Estimator
-from mlesim.simulation.reach import Reach
 
 _LONGEST_CALL = 2000
 
@@ -38,15 +40,15 @@ class Plan:
 
     def __post_init__(self) -> None:
         self._prepared: dict[str, tuple[BaseModel, dict[str, Estimator]]] = {}
-        self.settings = [self._setting(values) for values in self.theta]
+        self.settings = [self.setting(values) for values in self.theta]
         require_distinct([setting.scenario for setting in self.settings])
         self.methods = {name: Method.of(e, self.model) for name, e in self.estimators.items()}
 
-    def _setting(self, values: Mapping[str, Any]) -> Setting:
+    def setting(self, values: Mapping[str, Any]) -> Setting:
         model, theta = self.model.at(values)
         model.require_constants()
-        functions = {name: value for name, value in values.items() if callable(value)}
-        variant = Reach(functions).digest if functions else ""
+        functions = [value for _, value in sorted(values.items()) if callable(value)]
+        variant = _variant(Cell(model, theta, 1, self.seed), functions) if functions else ""
         scenario = Scenario.of(Cell(model, theta, 1, self.seed, variant), values)
         # Scenarios with the same constants share one traced model.
         constants = repr([(k, v) for k, v in scenario.values.items() if k in model.constants])
@@ -75,3 +77,14 @@ class Plan:
             f"replicates={self.replicates}, estimators={{{estimators}}}, level={self.level}, "
             f"seed={self.seed})"
         )
+
+
+def _variant(cell: Cell, functions: list[Callable[..., Any]]) -> str:
+    """Functions in a scenario, which draw censoring times, count by what they draw.
+
+    Single precision drops the last digits, in which processors differ.
+    """
+    cell.samples(0, 1)  # The model explains a function that does not work.
+    drawn = np.array([function(np.random.default_rng(0), 1024) for function in functions])
+    with np.errstate(over="ignore"):
+        return "~" + hashlib.sha256(drawn.astype("<f4").tobytes()).hexdigest()[:16]

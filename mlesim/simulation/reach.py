@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import dis
-import hashlib
 import importlib
 import importlib.util
 import os
@@ -23,113 +22,88 @@ from typing import Any
 
 import numpy as np
 
-#: Ends the path of the digest that says which members a thing has. It sorts before their names.
-MEMBERSHIP = " > "
+import mlesim
 
-_ATOMS = (type(None), bool, int, float, complex, str, bytes)
+_PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
-_MOST_NAMED_ITEMS = 32
-_MOST_NAMED_KEYS = 64
+#: A longer list of plain values is data, and not a few settings.
+_MOST_SETTINGS = 64
 _DEEPEST = 80
-# CPython compiles `np.log(x)` in two ways, by whether the import stands in the same file or cell.
-_IDLE_OPERATIONS = {"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL"}
-_SAME_OPERATION = {"LOAD_METHOD": "LOAD_ATTR"}
-_JUMPS = frozenset(dis.hasjrel)
 
 
 class Reach:
-    """`parts` maps the path of each named thing, such as `fit > options > tol`, to a digest.
+    """What `root` can reach, by paths such as `fit > options > tol`. It stops at library code.
 
-    Code in installed libraries counts by its name and version, and the user's own by its
-    instructions, so that moving it or editing its comments changes nothing.
+    A generator's seed depends on its place in `generators`, so the order of the walk must stay.
     """
 
-    def __init__(self, root: object, name: str = "") -> None:
-        self.parts: dict[str, str] = {}
+    def __init__(self, root: object) -> None:
+        #: The user's own functions.
+        self.code: dict[str, CodeType] = {}
+        #: Numbers, texts and the like.
+        self.values: dict[str, Any] = {}
+        #: The name of each function, a library's too.
+        self.names: dict[str, str] = {}
         self.generators: list[Any] = []
         self.modules: set[str] = set()
-        self._seen: dict[int, tuple[str, object]] = {}
+        self.calls_fitter = False
+        self._seen: dict[int, object] = {}
         self._depth = 0
-        self._name(name, root)
-
-    @property
-    def digest(self) -> str:
-        return _hashed(sorted(self.parts.items()))
-
-    def _name(self, path: str, value: object) -> None:
-        self.parts[path] = self._digest(path, value)
+        self._visit("", root)
 
     def _members(self, path: str, members: Mapping[str, object]) -> None:
-        self.parts[path + MEMBERSHIP] = _hashed(sorted(members))
         for name in sorted(members):
-            self._name(f"{path} > {name}", members[name])
+            self._visit(f"{path} > {name}", members[name])
 
-    def _digest(self, path: str, value: Any) -> str:
-        """Numbers stand for themselves, so that a change can be shown. Texts may be secrets."""
+    def _visit(self, path: str, value: Any) -> None:
         if isinstance(value, np.number | np.bool_):
             value = value.item()
-        if value is None or type(value) in (bool, int, float):
-            return repr(value)
-        if type(value) in _ATOMS or self._depth > _DEEPEST:
-            return _hashed(value if type(value) in _ATOMS else type(value).__name__)
-        if id(value) in self._seen:
-            return _hashed(self._seen[id(value)][0])
-        if not isinstance(value, tuple | frozenset | CodeType | np.ndarray | np.dtype):
-            self._seen[id(value)] = path, value  # Holding it keeps its id from being reused.
-        self._depth += 1
-        digest = _hashed(self._contents(path, value))
-        self._depth -= 1
-        return digest
+        if callable(value) and not isinstance(value, type) and hasattr(value, "__name__"):
+            self.names[path] = str(value.__name__)
+        if type(value) in _PLAIN:
+            self.values[path] = value
+        elif id(value) not in self._seen and self._depth <= _DEEPEST:
+            self._seen[id(value)] = value  # Holding it keeps its id from being reused.
+            self._depth += 1
+            self._enter(path, value)
+            self._depth -= 1
 
-    def _contents(self, path: str, value: Any) -> object:
+    def _enter(self, path: str, value: Any) -> None:
         if isinstance(value, _GENERATORS):
             self.generators.append(value)
-            return "a random generator"
-        if isinstance(value, ModuleType):
-            return self._module(value)
-        if isinstance(value, FunctionType):
-            return self._function(path, value)
-        if isinstance(value, CodeType):
-            return self._code(path, value)
-        if isinstance(value, type):
-            return self._class(path, value)
-        if isinstance(value, MethodType | BuiltinFunctionType):
-            function = self._digest(path, getattr(value, "__func__", None))
-            return value.__name__, function, self._digest(f"{path} > self", value.__self__)
-        if type(value) in (list, tuple, set, frozenset, dict, np.ndarray):
-            return self._container(path, value)
-        return self._instance(path, value)
-
-    def _container(self, path: str, value: Any) -> object:
-        numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-        items = value.ravel().tolist() if numeric and value.size <= _MOST_NAMED_ITEMS else value
-        if type(items) is list and len(items) <= _MOST_NAMED_ITEMS:
-            # Each by its place, so that one which changes in a run does not excuse the others.
-            self._members(path, {str(place): item for place, item in enumerate(items)})
-            return (value.dtype.str, value.shape) if numeric else "listed members"
-        if isinstance(value, np.ndarray):
-            if not value.dtype.hasobject:
-                return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()
-            value = value.tolist()
-        if isinstance(value, dict):
-            if len(value) <= _MOST_NAMED_KEYS and all(type(key) is str for key in value):
-                # A remembered hash of text differs from one process to the next.
-                self._members(path, {key: item for key, item in value.items() if key != "_hash"})
-                return "named members"
-            value = list(value.items())
-        if isinstance(value, set | frozenset):
-            members = sorted(value, key=repr)  # A set's own order differs between processes.
-            return sorted(self._digest(f"{path} > member", item) for item in members)
-        if set(map(type, value)).issubset(_ATOMS):
-            return list(value)
-        return [self._digest(f"{path} > {place}", item) for place, item in enumerate(value)]
-
-    def _module(self, module: ModuleType) -> object:
-        if module is random:
+        elif value is random:
             self.generators.append(random.random.__self__)  # type: ignore[attr-defined]
-        return "own module" if self._is_own(module.__name__) else _release(module.__name__)
+        elif isinstance(value, ModuleType):
+            self._is_own(value.__name__)
+        elif isinstance(value, FunctionType):
+            self._function(path, value)
+        elif isinstance(value, type):
+            self._class(path, value)
+        elif isinstance(value, MethodType | BuiltinFunctionType):
+            self._visit(path, getattr(value, "__func__", ()))
+            self._visit(f"{path} > self", value.__self__)
+        elif type(value) in (list, tuple, set, frozenset, dict, np.ndarray):
+            self._container(path, value)
+        else:
+            self._instance(path, value)
 
-    def _function(self, path: str, function: FunctionType) -> object:
+    def _container(self, path: str, value: Any) -> None:
+        if isinstance(value, np.ndarray):
+            is_data = value.size > _MOST_SETTINGS and not value.dtype.hasobject
+            value = [] if is_data else value.ravel().tolist()
+        if isinstance(value, dict):
+            if len(value) <= _MOST_SETTINGS and all(type(key) is str for key in value):
+                self._members(path, value)
+                return
+            value = [item for pair in value.items() for item in pair]
+        if len(value) > _MOST_SETTINGS and set(map(type, value)).issubset(_PLAIN):
+            return
+        if isinstance(value, set | frozenset):
+            value = sorted(value, key=repr)  # A set's own order differs between processes.
+        for place, item in enumerate(value):
+            self._visit(f"{path} > {place}", item)
+
+    def _function(self, path: str, function: FunctionType) -> None:
         code, members = function.__code__, {}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable is not yet assigned.
@@ -137,21 +111,15 @@ class Reach:
         positional = code.co_varnames[: code.co_argcount]
         members |= zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
         members |= function.__kwdefaults__ or {}
-        module = function.__globals__.get("__name__") or "__main__"
-        if not self._is_own(module):
-            self._members(path, members)
-            return _release(module), function.__qualname__
-        steps = [step for inner in _nested(code) for step in dis.get_instructions(inner)]
-        for step in steps:
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
-                members[step.argval] = function.__globals__[step.argval]
-            elif step.opname == "IMPORT_NAME":
-                members |= _own_import(step.argval)
-        attributes = {name for inner in _nested(code) for name in inner.co_names}
-        members |= self._module_attributes(members, attributes, set())
-        members |= {key: item for key, item in vars(function).items() if key in attributes}
+        self.calls_fitter |= function is mlesim.fit
+        if self._is_own(function.__globals__.get("__name__") or "__main__"):
+            self.code[path] = code
+            attributes = {name for inner in _nested(code) for name in inner.co_names}
+            members |= _globals_read(function)
+            self.calls_fitter |= "fit" in attributes and any(m is mlesim for m in members.values())
+            members |= self._module_attributes(members, attributes, set())
+            members |= {key: item for key, item in vars(function).items() if key in attributes}
         self._members(path, members)
-        return self._code(path, code)
 
     def _module_attributes(
         self, members: Mapping[str, object], attributes: set[str], passed: set[str]
@@ -168,21 +136,9 @@ class Reach:
                 )
         return found
 
-    def _code(self, path: str, code: CodeType) -> object:
-        steps = [s for s in dis.get_instructions(code) if s.opname not in _IDLE_OPERATIONS]
-        offsets = [step.offset for step in steps]
-
-        def argument(step: dis.Instruction) -> str:
-            if step.opcode in _JUMPS:
-                return str(np.searchsorted(offsets, step.argval))
-            return self._digest(path, step.argval)
-
-        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        return arguments, [(_SAME_OPERATION.get(s.opname, s.opname), argument(s)) for s in steps]
-
-    def _class(self, path: str, kind: type) -> object:
+    def _class(self, path: str, kind: type) -> None:
         if not self._is_own(kind.__module__):
-            return _release(kind.__module__), kind.__qualname__
+            return
         members = {
             name: getattr(member, "fget", None) or getattr(member, "__func__", member)
             for name, member in vars(kind).items()
@@ -191,37 +147,32 @@ class Reach:
         }
         members = {k: v.func if isinstance(v, cached_property) else v for k, v in members.items()}
         self._members(path, members)
-        return self._digest(f"{path} > bases", kind.__bases__)
+        self._visit(f"{path} > bases", kind.__bases__)
 
-    def _instance(self, path: str, value: Any) -> object:
-        kind = self._digest(f"{path} > class", type(value))
+    def _instance(self, path: str, value: Any) -> None:
+        self._visit(f"{path} > class", type(value))
         attributes = getattr(value, "__dict__", {})
         if "__wrapped__" in attributes:  # Caches and compilers keep working state beside it.
-            return kind, self._digest(path, attributes["__wrapped__"])
-        if dataclasses.is_dataclass(value):
+            self._visit(path, attributes["__wrapped__"])
+        elif dataclasses.is_dataclass(value):
             fields = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
             self._members(path, fields)
-            return kind
-        if type(value).__module__.startswith("pandas") and hasattr(value, "axes"):
-            columns = [value] if value.ndim == 1 else [column for _, column in value.items()]
-            return [self._digest(path, np.asarray(a)) for a in (*value.axes, *columns)]
-        return kind, self._pickled(path, value)
+        elif not type(value).__module__.startswith("pandas"):
+            self._pickled(path, value)
 
-    def _pickled(self, path: str, value: Any) -> object:
+    def _pickled(self, path: str, value: Any) -> None:
         try:
             recipe = value.__reduce_ex__(4)
         except Exception:  # A lock, a file or a connection: it is no part of a design.
-            return None
+            return
         if isinstance(recipe, str):
-            return recipe
+            return
         arguments, state, items, pairs = (*recipe[1:], None, None, None)[:4]
         if isinstance(state, dict):
             state = {key: item for key, item in state.items() if not _is_cache(value, key)}
-        return [
-            self._digest(f"{path} > arguments", arguments),
-            self._digest(path, {} if state is None else state),
-            self._digest(f"{path} > items", (*(items or ()), *(pairs or ()))),
-        ]
+        self._visit(f"{path} > arguments", arguments)
+        self._visit(path, {} if state is None else state)
+        self._visit(f"{path} > items", (*(items or ()), *(pairs or ())))
 
     def _is_own(self, module: str) -> bool:
         own = _is_own_file(module, getattr(sys.modules.get(module), "__file__", None))
@@ -230,8 +181,17 @@ class Reach:
         return own
 
 
-def _hashed(contents: object) -> str:
-    return "#" + hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
+def _globals_read(function: FunctionType) -> dict[str, object]:
+    """With the user's modules that it imports. `co_names` would take `x.shape` for a global."""
+    found: dict[str, object] = {}
+    for step in (
+        step for code in _nested(function.__code__) for step in dis.get_instructions(code)
+    ):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
+            found[step.argval] = function.__globals__[step.argval]
+        elif step.opname == "IMPORT_NAME":
+            found |= _own_import(step.argval)
+    return found
 
 
 def _is_cache(owner: object, key: object) -> bool:
@@ -263,14 +223,6 @@ def _is_own_file(module: str, file: str | None) -> bool:
 @cache
 def _standard_library() -> str:
     return sysconfig.get_path("stdlib") + os.sep
-
-
-def _release(module: str) -> object:
-    """A library module's name and version. A witness stands in for the versions of our own base."""
-    package = module.partition(".")[0]
-    if package in ("mlesim", "numpy"):
-        return module
-    return module, str(getattr(sys.modules.get(package), "__version__", ""))
 
 
 def _own_import(name: str) -> dict[str, object]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
-import uuid
+import re
+import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,6 +22,9 @@ from mlesim.simulation.parts import Part, decoded, encoded
 # No part can be understood without the manifest, so it is kept twice.
 _MANIFESTS = ("manifest.json", "manifest.copy")
 _UNFINISHED = ".mlesim-unfinished"
+_CHECKSUM_IN_NAME = re.compile(r"-r\d+-([0-9a-f]{16})\b")
+# A reader holds a file for milliseconds, and a virus scanner for a second or two.
+_RENAME_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 
 #: The key of a scenario, and n.
 CellKey = tuple[str, int]
@@ -55,23 +60,19 @@ class Store:
             )
         return None
 
-    def chunks(self, manifest: Manifest, *, repair: bool = False) -> dict[CellKey, Chunk]:
-        """All the finished work. With `repair`, damaged files are set aside."""
-        found: dict[CellKey, list[Chunk]] = {}
+    def parts(self, manifest: Manifest) -> tuple[dict[CellKey, list[Part]], list[Path]]:
+        """All the finished work, and the files that are damaged."""
+        found: dict[CellKey, list[Part]] = {}
+        damaged = []
         for path in sorted(self._parts.glob("[!.]*.parquet")):
-            part = decoded(path)
-            if part is not None and part.store == manifest.identity:
-                found.setdefault((part.scenario, part.n), []).append(part.chunk)
-            elif part is not None:
-                warnings.warn(f"{path} belongs to another study, and is left out.", stacklevel=4)
-            elif repair:
-                path.replace(path.with_suffix(".damaged"))
+            part = _read_part(path)
+            if part is None:
+                damaged.append(path)
+            elif part.store == manifest.identity:
+                found.setdefault((part.scenario, part.n), []).append(part)
             else:
-                warnings.warn(
-                    f"{path} is damaged, and is left out. Run the study again to replace it.",
-                    stacklevel=3,
-                )
-        return {key: Chunk.join(found.pop(key)) for key in list(found)}
+                warnings.warn(f"{path} belongs to another study, and is left out.", stacklevel=4)
+        return found, damaged
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -103,8 +104,9 @@ class Store:
             self._write(self.folder / name, content)
 
     def save_chunk(self, manifest: Manifest, cell: CellKey, chunk: Chunk) -> None:
-        name = f"{cell[0][:8]}-n{cell[1]}-r{chunk.replicates[0]}-{uuid.uuid4().hex[:8]}.parquet"
-        self._write(self._parts / name, encoded(Part(manifest.identity, *cell, chunk)))
+        content = encoded(Part(manifest.identity, *cell, chunk))
+        name = f"{cell[0][:8]}-n{cell[1]}-r{chunk.replicates[0]}-{_checksum(content)}.parquet"
+        self._write(self._parts / name, content)
 
     def _write(self, path: Path, content: bytes) -> None:
         """A reader sees the whole file or none of it, even after a power cut."""
@@ -114,7 +116,7 @@ class Store:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            unfinished.replace(path)
+            _rename(unfinished, path)
         except OSError as error:
             unfinished.unlink(missing_ok=True)
             raise OSError(
@@ -122,3 +124,23 @@ class Store:
                 f"{error.strerror or error}, while writing to the store {self.folder}. The work "
                 "already stored is safe; mend the cause, and the same call resumes",
             ) from error
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _read_part(path: Path) -> Part | None:
+    """None if it is damaged. A name from 0.1.0, or one that a user gave, has no checksum."""
+    content, expected = path.read_bytes(), _CHECKSUM_IN_NAME.search(path.name)
+    return None if expected and expected[1] != _checksum(content) else decoded(content)
+
+
+def _rename(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file for as long as a reader has it open."""
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)

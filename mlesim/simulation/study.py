@@ -22,6 +22,7 @@ from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.measures import FROM_THEORY, MEASURES, ON_REQUEST, read_measures
 from mlesim.simulation.outcome import Outcome, add_scores
+from mlesim.simulation.replay import same_data
 from mlesim.simulation.summary import as_json, sections, title
 
 if TYPE_CHECKING:
@@ -164,8 +165,11 @@ class Study(Result):
                 "A store holds no code, so drawing a sample again needs the model: "
                 "use mlesim.load(store, model=...)."
             )
-        if not self._unchanged(outcome):
-            raise InputError(f"{self._changed}, so it would not draw the same sample.")
+        if not (self._unchanged(outcome) and same_data(outcome.cell, outcome.chunk, replicate)):
+            raise InputError(
+                f"{self._changed}, or NumPy's random stream did, so it would not draw the same "
+                "sample. A store's manifest.json lists the versions that wrote it."
+            )
         return outcome.cell.samples(replicate, replicate + 1).one(0)
 
     def performance(

@@ -1,24 +1,22 @@
-import functools
 import json
+import runpy
 import subprocess
 import sys
 
-import numpy as np
-import pandas as pd
 import pytest
 
 import mlesim
+from mlesim.simulation.fingerprint import difference, fingerprint
 from mlesim.simulation.loading import load_object
-from mlesim.simulation.manifest import Fingerprint
-from mlesim.simulation.reach import Reach
 
 SOURCE = """
-import functools, logging, threading
+import functools, logging, threading, time
 import numpy as np
 from scipy import stats
 
 TRIM, WEIGHTS, OPTIONS, UNUSED = 0.1, np.arange(5000.0), {"tol": 1e-6, "kinds": {"a", "b"}}, 1
 LOG, LOCK = logging.getLogger("x"), threading.Lock()
+STARTED, LINK = time.time(), np.log
 
 class Shrinker:
     floor = 0.5
@@ -34,7 +32,7 @@ def helper(k):
 def make(power):
     def fit(x, offset=0.0):
         with LOCK:
-            LOG.debug("fit")
+            LOG.debug("fit", STARTED, LINK)
         parts = [stats.trim_mean(x, TRIM) ** power for _ in OPTIONS]
         return SHRINK(np.mean(parts) + WEIGHTS[0] + offset + helper(2))
     return fit
@@ -44,10 +42,19 @@ fit = make(2)
 """
 
 
-def parts(source):
-    namespace = {"__name__": "typed_at_a_prompt"}
-    exec(source, namespace)
-    return Reach(namespace["fit"]).parts
+@pytest.fixture
+def edited(tmp_path):
+    """What the fingerprint says of one edit to SOURCE."""
+
+    def of(source, name):
+        (tmp_path / name).write_text(source)
+        return fingerprint(runpy.run_path(str(tmp_path / name))["fit"])
+
+    def compare(old, new):
+        assert old in SOURCE
+        return difference(of(SOURCE, "before.py"), of(SOURCE.replace(old, new), "after.py"))
+
+    return compare
 
 
 @pytest.mark.parametrize(
@@ -60,16 +67,16 @@ def parts(source):
         ("offset=0.0", "offset=1.0", "offset"),
         ("1e-6", "1e-7", "OPTIONS > tol"),
         ('"b"}', '"c"}', "OPTIONS > kinds"),
-        ("np.arange(5000.0)", "np.minimum(np.arange(5000.0), 4998)", "WEIGHTS"),
+        ("np.log", "np.sqrt", "LINK"),
+        ("= 0.1,", "= 1 / 8,", "TRIM was 0.1 and is now 0.125"),
         ("else 7", "else 8", "helper"),
         ("Shrinker(0.9)", "Shrinker(0.8)", "SHRINK > by"),
         ("floor = 0.5", "floor = 0.4", "floor"),
         ("max(x", "min(x", "__call__"),
     ],
 )
-def test_a_real_change_is_named(old, new, named):
-    assert old in SOURCE
-    assert named in Fingerprint(parts(SOURCE)).difference(parts(SOURCE.replace(old, new)))
+def test_a_real_change_is_named(edited, old, new, named):
+    assert named in edited(old, new)
 
 
 @pytest.mark.parametrize(
@@ -78,28 +85,18 @@ def test_a_real_change_is_named(old, new, named):
         ("def make", "\n\n# A comment.\ndef make"),
         ("        with LOCK", '        """A docstring."""\n        with LOCK'),
         ("}}, 1", "}}, 2"),
-        ("import numpy as np", "np = __import__('numpy')"),
+        ("parts", "pieces"),
         ("fit = make(2)", "fit = make(2); fit([1.0, 2.0])"),
     ],
 )
-def test_what_cannot_change_a_result_is_ignored(old, new):
-    assert old in SOURCE
-    assert parts(SOURCE) == parts(SOURCE.replace(old, new))
-
-
-def test_partials_and_frames_count_by_their_contents():
-    def digest(q, column):
-        frame = pd.DataFrame({"a": column, "b": ["x", "y"]})
-        return Reach(functools.partial(np.quantile, q=q, weights=frame)).digest
-
-    assert digest(0.5, [1, 2]) == digest(0.5, [1, 2])
-    assert len({digest(0.5, [1, 2]), digest(0.6, [1, 2]), digest(0.5, [1, 3])}) == 3
+def test_what_cannot_change_a_result_is_ignored(edited, old, new):
+    assert edited(old, new) == ""
 
 
 MODELS = """
 import json, pandas as pd, mlesim
 from scipy import stats
-from mlesim.simulation.reach import Reach
+from mlesim.simulation.fingerprint import fingerprint
 
 def models():
     rows = pd.DataFrame({"arm": list("abab"), "dose": [1.0, 2, 4, 3]})
@@ -111,7 +108,7 @@ def models():
     ]
 
 if __name__ == "__main__":
-    print(json.dumps([Reach(model).parts for model in models()]))
+    print(json.dumps([fingerprint(model) for model in models()]))
 """
 
 
@@ -122,9 +119,9 @@ def test_every_kind_of_model_is_the_same_in_a_new_process_and_after_use(tmp_path
     for model, parts in zip(load_object(f"{script}:models")(), fresh, strict=True):
         theta = {name: domain.centre for name, domain in model.params.items()}
         mlesim.simulate(model, theta, n=8, replicates=2)
-        assert Fingerprint(parts).difference(Reach(model).parts) == ""
+        assert difference(parts, fingerprint(model)) == ""
 
 
 def test_texts_are_not_written_out():
     token = "a-private-word"
-    assert token not in repr(Reach(lambda x: token).parts)
+    assert token not in repr(fingerprint(lambda x: token))

@@ -64,7 +64,7 @@ def test_a_larger_design_computes_only_what_is_new(tmp_path):
     larger = {"theta": [{"shape": 1, "scale": 1}, GAMMA], "n": [5, 10], "replicates": 50}
     extended = run(tmp_path, **options, **larger)
     assert_same(run(tmp_path, **options), first)
-    assert len(calls) == 4 * 50
+    assert 4 * 50 < len(calls) <= 4 * 50 + 2 * 10  # Each resume replays a twentieth, or 8.
     assert_same(extended, run(None, **options, **larger))
 
 
