@@ -145,7 +145,7 @@ def of_study(study: Study) -> Page:
     parts = [part for part in parts if part.blocks or part.panels]
     parts.append(_failed_fits(failures, figures))
     if len(remarks):
-        parts.append(Part("Warnings and printed lines", [remarks]))
+        parts.append(Part("Warnings, printed lines and other remarks", [remarks]))
     if 0 < fits * len(study.parameters) <= _MOST_ESTIMATES:
         tables["estimates"] = study.estimates
     tone = "fact" if study.complete and not failed else "inconclusive"

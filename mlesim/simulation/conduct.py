@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 from mlesim.errors import probability, whole_number
 from mlesim.models import resolve
 from mlesim.models.base import BaseModel
+from mlesim.simulation import rounding
 from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_room
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.jobs import Job, one_thread
 from mlesim.simulation.outcome import Outcome
 from mlesim.simulation.plan import Plan
 from mlesim.simulation.progress import Progress, reporting
+from mlesim.simulation.relabelling import Relabeller
 from mlesim.simulation.runner import Runner, Span
 from mlesim.simulation.study import Study
 from mlesim.simulation.theory import Prediction, prediction_for
@@ -99,14 +101,34 @@ def _run(plan: Plan, runner: Runner, keeper: Keeper | None, *, scored: bool) -> 
         finished = keeper.finished(cell) if keeper else None
         about[job], pieces[job] = (index, theory), [finished] if finished else []
         spans += [Span(job, *gap) for gap in _gaps(finished, plan.replicates)]
+    unchecked = set(about)
+
+    def check_rounding(job: Job, chunk: Chunk) -> None:
+        """Only a cell in which a draw has been rounded pays for the pilot."""
+        remarks = next(iter(chunk.estimates.values())).remarks
+        if job in unchecked and rounding.REMARK in remarks.values():
+            unchecked.remove(job)
+            with one_thread():
+                rounding.require_harmless_rounding(
+                    job.cell, job.estimators, job.level, plan.replicates
+                )
+
+    for job, stored in pieces.items():
+        for chunk in stored:
+            check_rounding(job, chunk)
     for job, chunk in runner.stream(spans):
+        check_rounding(job, chunk)
         pieces[job].append(chunk)
         if keeper:
             keeper.add(job.cell, chunk)
-    return [
-        Outcome(index, job.cell.n, Chunk.join(pieces.pop(job)), job.cell, theory)
-        for job, (index, theory) in about.items()
-    ]
+    outcomes, relabeller = [], Relabeller(plan.level)
+    for job, (index, theory) in about.items():
+        raw, truth = Chunk.join(pieces.pop(job)), plan.settings[index].scenario.truth
+        chunk = relabeller.relabelled(job.cell, truth, raw, job.estimators)
+        if keeper and chunk is not raw:
+            keeper.save_relabelled(job.cell, chunk)
+        outcomes.append(Outcome(index, job.cell.n, chunk, job.cell, theory))
+    return outcomes
 
 
 def _gaps(finished: Chunk | None, replicates: int) -> Iterator[tuple[int, int]]:

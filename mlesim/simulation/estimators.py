@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlesim.arrays import Floats
 from mlesim.errors import InputError, one_of, suggest
-from mlesim.fitting import Status, fit_samples
+from mlesim.fitting import Fits, Status, climb_from, fit_samples
 from mlesim.fitting.intervals import METHODS
 from mlesim.fitting.intervals import interval as fitted_interval
+from mlesim.fitting.search import Search
 from mlesim.models import FAMILIES, resolve
 from mlesim.models.base import BaseModel
 from mlesim.models.samples import Samples
@@ -120,12 +122,22 @@ class MaximumLikelihood(Estimator):
             parts.append(self._fit(self.model, samples.take(inside), level))
         return Estimates.join(parts).take(np.argsort(np.concatenate([outside, inside])))
 
+    def near(self, model: BaseModel, samples: Samples, level: float, start: Floats) -> Estimates:
+        """Its results at the local maxima above the estimates `start`."""
+        model = self.fitted(model)
+        likelihood, theta = model.likelihood(samples), start[: len(model.params)]
+        lengths = Search(model, samples).starts.lengths
+        peaks = climb_from(likelihood, np.ascontiguousarray(theta), lengths=lengths)
+        return self._results(Fits(model, likelihood, peaks, lengths), level)
+
     def _fit(self, model: BaseModel, samples: Samples, level: float) -> Estimates:
-        fits = fit_samples(model, samples)
+        return self._results(fit_samples(model, samples), level)
+
+    def _results(self, fits: Fits, level: float) -> Estimates:
         lower, upper = fitted_interval(fits, self.interval, level)
         errors = fits.likelihood.errors
         return Estimates(
-            model.names,
+            fits.model.names,
             fits.estimate,
             fits.se,
             lower,

@@ -16,15 +16,13 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mlesim.arrays import Floats
+from mlesim.simulation import rounding
 from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator, Place
 from mlesim.simulation.reach import Reach
 
 _SMALL_BATCH = 32
-_ROUNDED = (
-    "a draw lay nearer the support's edge than floating point can hold; its rounding biases the fit"
-)
 
 # glibc hands big arrays back to the system, whose page faults then cost a third of a task. Freeing
 # one block (of at most 32 MiB) teaches it to keep that much for reuse. No page of this is touched.
@@ -74,9 +72,9 @@ class Job:
             name: estimator.apply(cell.model, samples, self.level, place)
             for name, estimator in self.estimators.items()
         }
-        for row in cell.model.rounded(samples):
+        for row in rounding.rounded_rows(cell.model, samples).tolist():
             for found in estimates.values():
-                found.remarks[row] = _ROUNDED
+                found.remarks[row] = rounding.REMARK
         return Chunk(np.arange(start, stop), estimates, score, true_loglik, checksums(samples))
 
     def timed(self, start: int, stop: int) -> tuple[Chunk, float]:

@@ -23,6 +23,7 @@ from mlesim.simulation.manifest import Manifest, StoredCell
 from mlesim.simulation.outcome import Outcome
 from mlesim.simulation.parts import Part
 from mlesim.simulation.plan import Plan, Setting
+from mlesim.simulation.relabelling import Relabeller
 from mlesim.simulation.replay import Replay, allowance, same_data
 from mlesim.simulation.runner import Runner
 from mlesim.simulation.store import CellKey, Store
@@ -154,6 +155,11 @@ class Keeper:
         if monotonic() > self._saved_at + _SAVE_SECONDS:
             self.save()
 
+    def save_relabelled(self, cell: Cell, chunk: Chunk) -> None:
+        """`load` has no code to relabel with. A call for part of the cell leaves the whole be."""
+        if chunk.count == self._cells[self._key(cell)].replicates:
+            self._store.save_relabelled(self._manifest, self._key(cell), chunk)
+
     def save(self, *, last: bool = False) -> None:
         self._saves += 1
         if last or self._saves.bit_count() == 1:  # Ever more rarely: the walk can be long.
@@ -224,11 +230,13 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
     model = model or FAMILIES.get(manifest.family or "")
     if model is not None and list(model.names) != manifest.names:
         raise InputError(f"The store's model is {manifest.model_description}, not {model!r}.")
-    (parts, damaged), outcomes = store.parts(manifest), []
+    (parts, damaged), outcomes = store.parts(manifest, relabelled=True), []
     for path in damaged:
         warnings.warn(
             f"{path} is damaged, and is left out. Run the study again to replace it.", stacklevel=3
         )
+    relabeller = Relabeller(manifest.level)
+    of_model = {name: None for name, method in manifest.methods.items() if method.true_model}
     position = {scenario.key: index for index, scenario in enumerate(manifest.scenarios)}
     for stored in sorted(manifest.cells, key=lambda cell: position[cell.scenario]):
         if (stored.scenario, stored.n) in parts:
@@ -237,6 +245,10 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
                 own, theta = model.at(manifest.scenarios[index].values)
                 cell = Cell(own.prepared(), theta, stored.n, manifest.seed)
             chunk = _joined(parts.pop((stored.scenario, stored.n)), list(manifest.methods))
+            if cell is not None:  # An unfinished study, or one from 0.1.0, is not yet relabelled.
+                chunk = relabeller.relabelled(
+                    cell, manifest.scenarios[index].truth, chunk, of_model
+                )
             outcomes.append(Outcome(index, stored.n, chunk, cell, stored.theory))
     return Study(
         model,

@@ -36,6 +36,7 @@ class Store:
             raise InputError(f"store must be the path of a folder, not {folder!r}.")
         self.folder = Path(folder).expanduser().absolute()
         self._parts = self.folder / "parts"
+        self._relabelled = self.folder / "relabelled"
 
     def manifest(self) -> Manifest | None:
         """None if no study has been started here."""
@@ -60,11 +61,17 @@ class Store:
             )
         return None
 
-    def parts(self, manifest: Manifest) -> tuple[dict[CellKey, list[Part]], list[Path]]:
-        """All the finished work, and the files that are damaged."""
+    def parts(
+        self, manifest: Manifest, *, relabelled: bool = False
+    ) -> tuple[dict[CellKey, list[Part]], list[Path]]:
+        """All the finished work, and the files that are damaged.
+
+        With `relabelled`, a cell's relabelled results come before the estimators' own.
+        """
         found: dict[CellKey, list[Part]] = {}
         damaged = []
-        for path in sorted(self._parts.glob("[!.]*.parquet")):
+        folders = [self._relabelled, self._parts] if relabelled else [self._parts]
+        for path in (path for folder in folders for path in sorted(folder.glob("[!.]*.parquet"))):
             part = _read_part(path)
             if part is None:
                 damaged.append(path)
@@ -104,9 +111,21 @@ class Store:
             self._write(self.folder / name, content)
 
     def save_chunk(self, manifest: Manifest, cell: CellKey, chunk: Chunk) -> None:
-        content = encoded(Part(manifest.identity, *cell, chunk))
-        name = f"{cell[0][:8]}-n{cell[1]}-r{chunk.replicates[0]}-{_checksum(content)}.parquet"
-        self._write(self._parts / name, content)
+        self._save_part(self._parts, cell[0][:8], Part(manifest.identity, *cell, chunk))
+
+    def save_relabelled(self, manifest: Manifest, cell: CellKey, chunk: Chunk) -> None:
+        """Keep a whole cell as the study reports it, in place of any earlier copy."""
+        self._relabelled.mkdir(exist_ok=True)
+        prefix = _checksum(cell[0].encode())
+        saved = self._save_part(self._relabelled, prefix, Part(manifest.identity, *cell, chunk))
+        for path in set(self._relabelled.glob(f"{prefix}-n{cell[1]}-*")) - {saved}:
+            path.unlink()
+
+    def _save_part(self, folder: Path, prefix: str, part: Part) -> Path:
+        content, first = encoded(part), part.chunk.replicates[0]
+        path = folder / f"{prefix}-n{part.n}-r{first}-{_checksum(content)}.parquet"
+        self._write(path, content)
+        return path
 
     def _write(self, path: Path, content: bytes) -> None:
         """A reader sees the whole file or none of it, even after a power cut."""

@@ -143,7 +143,7 @@ class Study(Result):
         return incidents_frame(self, "failures")
 
     def remarks(self) -> pd.DataFrame:
-        """What the estimators warned of or printed, counted in the same way."""
+        """What the estimators warned of or printed, and what was relabelled or rounded."""
         from mlesim.simulation.frames import incidents_frame
 
         return incidents_frame(self, "remarks")

@@ -43,7 +43,7 @@ def sections(study: Study) -> list[str | pd.DataFrame]:
             study.failures(),
             "failures",
         ),
-        ("Warnings and printed lines:", study.remarks(), "remarks"),
+        ("Warnings, printed lines and other remarks:", study.remarks(), "remarks"),
     ):
         if len(frame):
             shown += [heading, *_shortened(study, frame, source)]

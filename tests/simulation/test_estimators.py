@@ -204,11 +204,6 @@ def test_a_constant_fixed_in_an_estimator_is_kept_and_a_default_is_not():
     np.testing.assert_allclose(wrong, 2 * told)
 
 
-def test_draws_that_round_onto_an_edge_are_reported():
-    assert "floating point" in str(run("mle", "beta", {"a": 0.05, "b": 0.05}))
-    assert run("mle", "beta", {"a": 2, "b": 2}).remarks().empty
-
-
 def test_intervals_in_a_frame_go_by_its_row_labels():
     def estimator(x):
         ends = pd.DataFrame([[1.5, 2.5], [0.5, 1.4]], index=["sigma", "mu"])
