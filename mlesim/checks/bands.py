@@ -10,8 +10,10 @@ from mlesim.arrays import Bools, Floats
 
 #: The 90% quantile of |Z|, and the interquartile range of Z, for a standard normal Z.
 NORMAL_Q90, NORMAL_IQR = 1.645, 1.349
-#: A normal value lies further out than this with a chance of 2e-9.
-FAR = 6.0
+#: Shares are compared with those of L after a blur of this many standard deviations. With sharp
+#: steps, a whole atom of a discrete estimate can fall on one side for the error and on the other
+#: for L, however close the two are.
+BLUR = 0.2
 
 
 class Band(NamedTuple):
@@ -50,9 +52,9 @@ def mean_band(values: Floats, z: float) -> Band:
     return Band(mean, mean - width, mean + width)
 
 
-def variance_band(values: Floats, z: float) -> Band:
+def mean_square_band(values: Floats, z: float) -> Band:
     """Symmetric on the log scale, where a mean of squares is nearly normal."""
-    squares = mean_band((values - values.mean()) ** 2, z)
+    squares = mean_band(values**2, z)
     factor = math.exp(squares.above / squares.value) if squares.value > 0 else 1.0
     return Band(squares.value, squares.value / factor, squares.value * factor)
 
@@ -76,11 +78,6 @@ def difference_band(first: Band, second: Band) -> Band:
     return Band(value, value - below, value + above)
 
 
-def paired_share_band(events: Bools, control: Bools, z: float) -> Band:
-    """P(events) - P(control), to which only the replicates where they differ add noise."""
-    return difference_band(share_band(events & ~control, z), share_band(control & ~events, z))
-
-
 def quantile_band(values: Floats, share: float, z: float) -> Band:
     """From order statistics, so it needs no moments. An end is infinite if they are too few."""
     ordered, total, tail = np.sort(values), len(values), float(ndtr(-z))
@@ -100,9 +97,3 @@ def quantile_band(values: Floats, share: float, z: float) -> Band:
 def robust_sd(values: Floats) -> float:
     """The standard deviation of a normal law with the same 90% quantile about the median."""
     return float(np.quantile(np.abs(values - np.median(values)), 0.9)) / NORMAL_Q90
-
-
-def winsorised(values: Floats, least_sd: float = 0.0) -> Floats:
-    """With outliers pulled in so far that a normal sample would not be touched."""
-    centre, reach = np.median(values), FAR * max(robust_sd(values), least_sd)
-    return np.clip(values, centre - reach, centre + reach)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from mlesim.arrays import Floats
 from mlesim.checks.budget import Budget
 from mlesim.checks.ladder import Ladder
-from mlesim.checks.soundness import Soundness, examine
+from mlesim.checks.model_validity import ModelValidity, examine
 from mlesim.checks.theory import Theory
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.models.base import BaseModel
@@ -39,14 +39,14 @@ class Case:
         return self.alpha / 2
 
     @cached_property
-    def soundness(self) -> Soundness:
+    def validity(self) -> ModelValidity:
         """Examined whether or not `model` is asked for, since the other checks rest on it."""
         return examine(self.model, self.theta, self.seed, self.alpha_each)
 
     @cached_property
     def ladder(self) -> Ladder:
         theory = Theory(
-            self.model, self.theta, self.seed, self.runner, self.soundness.score_is_valid
+            self.model, self.theta, self.seed, self.runner, self.validity.score_is_valid
         )
         return Ladder(theory, self.estimator, self.budget, self.runner)
 

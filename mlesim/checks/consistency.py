@@ -1,76 +1,75 @@
 """Consistency: P(|estimate - theta| > epsilon) goes to 0 for every epsilon.
 
-That can fail in three ways: some fits go astray, the centre is wrong, or the spread stays.
+That can fail in three ways: some fits fail or land far off, the centre is wrong, or the spread
+stays.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from mlesim.arrays import Bools
-from mlesim.checks.bands import (
-    Band,
-    difference_band,
-    quantile_band,
-    robust_sd,
-    share_band,
-)
+from mlesim.arrays import Bools, Floats
+from mlesim.checks.bands import Band, quantile_band, share_band
+from mlesim.checks.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.evidence import Curve
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck
-from mlesim.checks.question import STRIDE, Z_HOLDS, Question
 from mlesim.checks.rung import MOST_FAILURES, Rung
+from mlesim.checks.theory import SMALL_N
+from mlesim.checks.trend import STRIDE, persistent_part
 
-#: An estimate is wild this many standard deviations from the others (an exponential error gets
-#: there with a chance of 2e-4), unless that is still within this share of the unit.
-_WILD_SDS, _NEVER_WILD = 8, 0.05
 #: The distances, in units, whose exceedance is drawn.
 _EPSILONS = (0.3, 0.1, 0.03)
 
 
-class Strays(Question):
-    measure_name, label = "failures", "share of failed or wild fits"
-    needs_successes = False
-    narrowing = 1.0  # As long as no fit has strayed.
+class _TailDiscrepancy(Discrepancy):
+    def objects(self, n: int) -> bool:
+        """By the estimate itself, since a few replicates give a tail too wide a band to tell."""
+        band = self.size(n)
+        return band is not None and band.value > self.tolerance
+
+
+class FailureRate(_TailDiscrepancy):
+    measure_name, label = "failures", "share of failed fits and outliers"
+    narrowing = 1.0  # As long as there are none.
 
     @property
     def names(self) -> list[str]:
         return []
 
     def measure(self, rung: Rung, z: float) -> Band | None:
-        return share_band(self._astray(rung, rung), z)
+        return share_band(self._failed(rung, rung), z)
 
     def trend(self, n: int, z: float) -> tuple[Band | None, Band | None]:
-        """Both by the earlier rung's distance, since consistency is about a fixed epsilon."""
-        now, before = self.ladder[n], self.ladder[n // STRIDE]
-        return share_band(self._astray(now, before), z), share_band(self._astray(before, before), z)
+        """Both on the scale of the smaller n, since consistency is about a fixed distance."""
+        before = self.size(n // STRIDE, z)
+        return before and share_band(
+            self._failed(self.ladder[n], self.ladder[n // STRIDE]), z
+        ), before
 
-    def _astray(self, rung: Rung, yardstick: Rung) -> Bools:
-        astray = ~rung.estimates.success
+    def _failed(self, rung: Rung, scale_from: Rung) -> Bools:
+        failed = ~rung.estimates.success
         for name in self.ladder.names:
-            if rung.measures(name):
-                sd = robust_sd((yardstick if yardstick.measures(name) else rung).errors(name))
-                astray |= rung.outliers(name, max(_WILD_SDS * sd, _NEVER_WILD))
-        return astray
+            failed |= ~rung.kept(name) | rung.outliers(name, scale_from)
+        return failed
 
     def describe(self, n: int) -> str:
-        return (
-            f"the share of failed or wild fits is {self.measured(n)}, against a tolerance of "
-            f"{self.tolerance:g}"
-        )
+        return f"the {self.label} is {self.measured(n)}, against a tolerance of {self.tolerance:g}"
 
-    def cause(self, n: int) -> str:
+    def diagnosis(self, n: int) -> str:
         rung = self.ladder[n]
         if rung.failure_share > self.tolerance / 2:
             return f"{rung.failure_report()}. See check.study.estimates for each one."
-        return (
-            "Those estimates lie far from all the others, and no error was raised. Look for a "
-            "local maximum, or a start value that is returned when the search fails."
-        )
+        name = max(self.ladder.names, key=lambda q: (rung.outliers(q) | ~rung.kept(q)).sum())
+        values = rung.column("estimate", name)[~rung.typical(name)] if rung.measures(name) else []
+        if len(values) < np.sum(~rung.kept(name)) or not len(values):
+            return f"Those fits give no finite estimate of {name}."
+        low, high = np.min(values), np.max(values)
+        where = f"are all {low:.6g}" if low == high else f"run from {low:.3g} to {high:.3g}"
+        return f"The outlying estimates of {name} {where}, and no error was raised."
 
 
-class Centre(Question):
+class MedianError(Discrepancy):
     measure_name, label = "median", "median error of {}"
 
     @property
@@ -78,12 +77,7 @@ class Centre(Question):
         return self.ladder.theory.unit(self.name)
 
     def measure(self, rung: Rung, z: float) -> Band | None:
-        """L goes to 0, so the error does exactly when the error less L does."""
-        errors, control = rung.errors(self.name), rung.control(self.name)
-        plain = quantile_band(errors, 0.5, z)
-        if control is None or robust_sd(errors - control) >= robust_sd(errors):
-            return plain
-        return quantile_band(errors - control, 0.5, z)
+        return quantile_band(rung.least_noisy_errors(self.name), 0.5, z)
 
     def describe(self, n: int) -> str:
         band = self.measured(n)
@@ -92,41 +86,42 @@ class Centre(Question):
             f"tolerance of {self.tolerance * self.scale:.3g}"
         )
 
-    def cause(self, n: int) -> str:
-        return (
-            f"The estimates close in on another value than {self.name} = "
-            f"{self.ladder.theory.truth[self.name]:.6g}. Look for a wrong constant, another "
-            "parameterisation, or nuisance parameters that multiply with n."
-        )
+    def diagnosis(self, n: int) -> str:
+        return centred_on(self, n)
 
 
-class Spread(Centre):
-    """It need not be within the tolerance yet: it is enough that it halves over a stride."""
+def centred_on(d: Discrepancy, n: int) -> str:
+    """A sentence on a mean or a median error."""
+    true, band = d.ladder.theory.truth[d.name], d.measured(n)
+    assert band is not None
+    centre = true + band.value * d.scale
+    ratio = f", {centre / true:.4g} times" if true else ", not on"
+    return f"The estimates centre on {centre:.6g}{ratio} the true {true:.6g}."
+
+
+class ErrorQuantile(_TailDiscrepancy, MedianError):
+    """It need not be within the tolerance yet: it is enough that it is shrinking."""
 
     measure_name, label = "spread", "90% quantile of the absolute error of {}"
-    # Rates as slow as n^(-1/10) are excused, since smoothers and cube-root estimators converge too.
+    # Any rate is consistent, so rates as slow as n^(-1/10) are excused.
     decay = 0.75
 
     def measure(self, rung: Rung, z: float) -> Band | None:
-        band = quantile_band(np.abs(rung.errors(self.name)), 0.9, z)
-        return band._replace(lower=max(band.lower, 0.0))
+        return _absolute_quantile(rung.errors(self.name), z)
 
-    def _past_halving(self, higher: int, n: int) -> Band | None:
-        """How far the spread at `higher` is above what halving at each stride from n would give."""
-        now, before = self.measured(higher), self.measured(n)
-        share = 0.5 ** math.log(higher / n, STRIDE)
-        return now and before and difference_band(now, before.times(share))
+    def _without_influence(self, rung: Rung, z: float) -> Band | None:
+        """L shrinks whatever the estimator does, and would hide a part that does not."""
+        return _absolute_quantile(rung.least_noisy_errors(self.name), z)
 
-    def is_within(self, n: int) -> bool:
-        excess = self._past_halving(n, n // STRIDE)
-        return super().is_within(n) or (excess is not None and excess.upper < 0)
+    def size(self, n: int, z: float = Z_HOLDS) -> Band | None:
+        """It is under the tolerance if the quantile is, or if that has no persistent part."""
+        now, before = (self.band(self._without_influence, m, z) for m in (n, n // STRIDE))
+        if now is None or before is None:
+            return now
+        return Band(*map(min, now, persistent_part(now, before).plus(self.tolerance)))
 
-    def looks_within(self, n: int) -> bool:
-        return True  # A rate has no n from which it is met.
-
-    def is_beyond(self, higher: int, n: int) -> bool:
-        excess = self._past_halving(higher, n)
-        return super().is_beyond(higher, n) and excess is not None and excess.lower > 0
+    def trend(self, n: int, z: float) -> tuple[Band | None, Band | None]:
+        return self.measured(n, z), self.measured(n // STRIDE, z)
 
     def describe(self, n: int) -> str:
         band = self.measured(n)
@@ -135,15 +130,12 @@ class Spread(Centre):
             f"distance that should at least halve when n grows {STRIDE}-fold"
         )
 
-    def cause(self, n: int) -> str:
-        return (
-            "More data do not make the estimate more precise. Look for an estimator that uses only "
-            "some of the observations, or an average of values that have no mean."
-        )
+    def diagnosis(self, n: int) -> str:
+        return "More data do not make the estimate more precise."
 
     def power_law(self) -> tuple[float, float] | None:
-        """The exponent and the log of the factor that fit the spread from n = 100 on."""
-        bands = {rung.n: self.measured(rung.n) for rung in self.ladder.rungs if rung.n >= 100}
+        """The exponent and the log of the factor that fit the quantile, small sizes aside."""
+        bands = {rung.n: self.measured(rung.n) for rung in self.ladder.rungs if rung.n >= SMALL_N}
         points = [(n, band.value) for n, band in bands.items() if band and band.value > 0]
         if len(points) < 2:
             return None
@@ -162,20 +154,30 @@ class Spread(Centre):
         return curves
 
 
+def _absolute_quantile(errors: Floats, z: float) -> Band:
+    band = quantile_band(np.abs(errors), 0.9, z)
+    return band._replace(lower=max(band.lower, 0.0))
+
+
 class Consistency(LimitCheck):
     name = "consistency"
     claim = "The estimates close in on theta as the sample grows."
     tolerance = 0.005
 
-    def questions(self, ladder: Ladder, tolerance: float) -> list[Question]:
-        kinds = (Centre, Spread)
+    def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
+        kinds = (MedianError, ErrorQuantile)
         by_name = [kind(ladder, name, tolerance) for kind in kinds for name in ladder.names]
-        return [Strays(ladder, "", max(tolerance, MOST_FAILURES)), *by_name]
+        return [FailureRate(ladder, "", max(tolerance, MOST_FAILURES)), *by_name]
 
-    def curves(self, questions: list[Question]) -> tuple[Curve, ...]:
-        return super().curves(sorted(questions, key=lambda q: not isinstance(q, Spread)))
+    def curves(self, discrepancies: list[Discrepancy]) -> tuple[Curve, ...]:
+        return super().curves(sorted(discrepancies, key=lambda d: not isinstance(d, ErrorQuantile)))
 
-    def remark(self, questions: list[Question], n: int) -> str:
-        laws = {q.name: q.power_law() for q in questions if isinstance(q, Spread)}
+    def remark(self, discrepancies: list[Discrepancy]) -> str:
+        laws = {d.name: d.power_law() for d in discrepancies if isinstance(d, ErrorQuantile)}
         rates = [f"n^{law[0]:.2f} for {name}" for name, law in laws.items() if law]
-        return f"The errors shrink as {', '.join(rates)}. " if rates else ""
+        failures = discrepancies[0]
+        n = max(rung.n for rung in failures.ladder.rungs if failures.is_within(rung.n))
+        return f"The errors shrink as {', '.join(rates)}. " * bool(rates) + (
+            f"At n = {n:,}, under {failures.tolerance:.1%} of the fits fail or are outliers; a "
+            "rarer fault is not excluded."
+        )

@@ -1,71 +1,83 @@
-"""Coverage: the intervals that the estimator reports hold theta as often as they claim."""
+"""Coverage: the intervals and standard errors that the estimator reports are what they claim."""
 
 import numpy as np
 from scipy.special import ndtr
 
-from mlesim.arrays import Bools
-from mlesim.checks.bands import (
-    Band,
-    difference_band,
-    narrowest,
-    paired_share_band,
-    share_band,
-    winsorised,
-)
+from mlesim.arrays import Bools, Floats
+from mlesim.checks.bands import BLUR, Band, mean_band, narrowest, share_band
+from mlesim.checks.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck, left_out
-from mlesim.checks.question import Question
 from mlesim.checks.rung import Rung
-from mlesim.checks.theory import LEVEL, WALD_Z
+from mlesim.checks.theory import FIRST_N, LEVEL, WALD_Z
 from mlesim.checks.verdicts import Verdict
 
+#: Intervals that are this much too wide or too narrow move the coverage by over half its tolerance.
+_TELLING_WIDTH = 0.04
 
-def misses(rung: Rung, name: str) -> tuple[Bools, Bools, Bools]:
-    """Which intervals lie below the truth, which above it, and which are missing."""
+
+def _ends(rung: Rung, name: str) -> tuple[Floats, Floats]:
+    """Of each interval, as distances from the truth in units. They are NaN if it is missing."""
     lower, upper = rung.column("lower", name), rung.column("upper", name)
     true = np.asarray(rung.theory.truth[name])
     if rung.theory.model.domain(name).circular:
         # Unroll the circle from the lower end, and take the turn of the truth nearest the middle.
-        with np.errstate(invalid="ignore"):
-            upper = np.where(upper < lower, upper + 2 * np.pi, upper)
-            middle = np.nan_to_num((lower + upper) / 2, posinf=0, neginf=0)
+        upper = np.where(upper < lower, upper + 2 * np.pi, upper)
+        middle = np.nan_to_num((lower + upper) / 2, posinf=0, neginf=0)
         true = middle - rung.theory.errors(name, middle)
-    return upper < true, lower > true, np.isnan(lower) | np.isnan(upper)
+    return (lower - true) / rung.theory.unit(name), (upper - true) / rung.theory.unit(name)
 
 
-def coverage_band(rung: Rung, name: str, z: float) -> Band:
-    """A missing interval is a miss. The control is an interval for L that is relatively as wide."""
-    covered = ~np.any(misses(rung, name), axis=0)
-    plain, control = share_band(covered, z), rung.shape_control(name)
-    reach = relative_width(rung, name) * WALD_Z
-    if control is None or not 0 < reach < np.inf:
-        return plain
-    half_width = reach * rung.bound(name)
-    paired = paired_share_band(covered, np.abs(control.values) <= half_width, z)
-    if control.reference is None:
-        return narrowest(plain, paired.plus(2 * float(ndtr(reach)) - 1))
-    missed = share_band(np.abs(control.reference) > half_width, z)
-    return narrowest(plain, difference_band(paired, missed).plus(1))
+def _half_width(rung: Rung, name: str) -> float:
+    """The median one, in units."""
+    lower, upper = _ends(rung, name)
+    return _median(upper - lower) / 2
 
 
-def relative_width(rung: Rung, name: str) -> float:
-    """The typical interval's width, over that of an honest one for errors of this spread."""
-    with np.errstate(invalid="ignore"):
-        widths = (rung.column("upper", name) - rung.column("lower", name)) / rung.theory.unit(name)
-    sd, control = float(winsorised(rung.errors(name)).std()), rung.control(name)
-    if control is not None and control.std() > 0:
-        sd *= rung.bound(name) / float(control.std())
-    if sd == 0 or np.isnan(widths).all():
-        return np.nan
-    return float(np.nanmedian(widths)) / (2 * WALD_Z * sd)
+def _median(values: Floats) -> float:
+    return np.nan if np.isnan(values).all() else float(np.nanmedian(values))
 
 
-class Covers(Question):
+def _normal_coverage(half_width: float, sd: Band) -> Band:
+    """That of an interval of this fixed width, if the errors were normal about theta."""
+    value, upper, lower = (2 * ndtr(half_width / np.array(sd)) - 1).tolist()
+    return Band(value, lower, upper)
+
+
+def _blurred_cover(lower: Floats, upper: Floats) -> Floats:
+    """About 1 where an interval holds 0, and otherwise about 0. The ends are in sds."""
+    return np.maximum(np.nan_to_num(ndtr(upper / BLUR) - ndtr(lower / BLUR)), 0)
+
+
+class IntervalCoverage(Discrepancy):
     measure_name, label = "coverage", "coverage of {}"
-    target, saturates = LEVEL, True
+    target, is_bounded = LEVEL, True
 
     def measure(self, rung: Rung, z: float) -> Band | None:
-        return coverage_band(rung, self.name, z)
+        """The control is an interval around L that is as many standard deviations wide."""
+        counted, control = self._counted(rung, z), rung.normal_control(self.name)
+        half_width, sd = _half_width(rung, self.name), rung.sd_band(self.name, z)
+        if control is None or not (0 < half_width < np.inf and sd.value > 0):
+            return counted
+        lower, upper = _ends(rung, self.name)
+        centre, reach = control / rung.bound(self.name), half_width / sd.value
+        differences = _blurred_cover(lower / sd.value, upper / sd.value) - _blurred_cover(
+            centre - reach, centre + reach
+        )
+        normal, extra = _normal_coverage(half_width, sd), mean_band(differences, z)
+        # Few replicates may hold no miss at all, so the noise of the sd sets the least width.
+        value = normal.value + extra.value
+        ends = (value - max(normal.below, extra.below), value + max(normal.above, extra.above))
+        return narrowest(counted, Band(*np.clip([value, *ends], 0, 1).tolist()))
+
+    def _counted(self, rung: Rung, z: float) -> Band:
+        """A missing interval is a miss."""
+        lower, upper = _ends(rung, self.name)
+        return share_band((lower <= 0) & (upper >= 0), z)
+
+    def shown(self, n: int) -> Band | None:
+        """In small samples the steps of a lattice are real, and the blur must not hide them."""
+        return self.measured(n) if n >= FIRST_N else self.band(self._counted, n, Z_HOLDS)
 
     def describe(self, n: int) -> str:
         return (
@@ -73,9 +85,11 @@ class Covers(Question):
             f"{LEVEL} with a tolerance of {self.tolerance:g}"
         )
 
-    def cause(self, n: int) -> str:
-        rung = self.ladder[n]
-        missing, width = misses(rung, self.name)[2].mean(), relative_width(rung, self.name)
+    def diagnosis(self, n: int) -> str:
+        rung, measured = self.ladder[n], self.measured(n)
+        missing = np.isnan(_ends(rung, self.name)).any(axis=0).mean()
+        width = np.divide(_half_width(rung, self.name), WALD_Z * rung.sd_band(self.name, 0).value)
+        offset, too_few = rung.offset(self.name), measured is not None and measured.value < LEVEL
         if rung.theory.on_edge:
             return (
                 f"{rung.theory.on_edge[0]} lies on the edge of its domain, where the usual "
@@ -84,19 +98,43 @@ class Covers(Question):
         if missing > self.tolerance / 2:
             return f"{missing:.1%} of the fits report no interval, which counts as a miss."
         if width < 0:
-            return "The intervals are inside out: look for a negative standard error."
-        measured, offset = self.measured(n), rung.offset(self.name)
-        too_few = measured is not None and measured.value < LEVEL
-        if abs(width - 1) > 0.04 and too_few == (width < 1) and offset < 1:
+            return "The intervals are inside out, as they are after a negative standard error."
+        if abs(width - 1) > _TELLING_WIDTH and too_few == (width < 1) and offset < 1:
             return (
                 f"The standard errors are too {'small' if width < 1 else 'large'}: the intervals "
-                f"are {width:.2f} times as wide as the spread of the estimates calls for. Check "
-                "the information matrix, and that the intervals are meant to be 95% ones."
+                f"are {width:.2f} times as wide as the spread of the estimates calls for."
             )
         return (
-            "The intervals' usual width does not explain it, so look for a bias (the estimates are "
-            f"{offset:.2g} standard deviations off centre) or unstable widths."
+            "The intervals' usual width does not explain it. The estimates are "
+            f"{offset:.2g} standard deviations off centre."
         )
+
+
+class StandardErrorSize(Discrepancy):
+    """For standard errors that come with other intervals than their own Wald ones.
+
+    It is the coverage that they would give to normal errors, so that it shares that tolerance.
+    """
+
+    measure_name, label = "se_coverage", "coverage implied by the standard error of {}"
+    target = LEVEL
+
+    def measure(self, rung: Rung, z: float) -> Band | None:
+        se, sd = self._se(rung), rung.sd_band(self.name, z)
+        return _normal_coverage(WALD_Z * se, sd) if se >= 0 and sd.value > 0 else None
+
+    def _se(self, rung: Rung) -> float:
+        return _median(rung.column("se", self.name)) / rung.theory.unit(self.name)
+
+    def describe(self, n: int) -> str:
+        return (
+            f"the standard errors of {self.name} would give normal errors a coverage of "
+            f"{self.measured(n)}, against {LEVEL} with a tolerance of {self.tolerance:g}"
+        )
+
+    def diagnosis(self, n: int) -> str:
+        ratio = self._se(self.ladder[n]) / self.ladder[n].sd_band(self.name, 0).value
+        return f"They are {ratio:.2f} times the standard deviation of the estimates."
 
 
 class Coverage(LimitCheck):
@@ -104,12 +142,17 @@ class Coverage(LimitCheck):
     claim = "In large samples, the reported 95% intervals hold theta 95% of the time."
     tolerance = 0.015
 
-    def questions(self, ladder: Ladder, tolerance: float) -> list[Question]:
-        return [Covers(ladder, name, tolerance) for name in ladder.names if _reports(ladder, name)]
+    def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
+        names = [name for name in ladder.names if _reports_intervals(ladder, name)]
+        apart = [q for q in names if any(_is_not_wald(rung, q).any() for rung in ladder.rungs)]
+        return [
+            *(IntervalCoverage(ladder, name, tolerance) for name in names),
+            *(StandardErrorSize(ladder, name, tolerance) for name in apart),
+        ]
 
-    def remark(self, questions: list[Question], n: int) -> str:
-        others = left_out(questions)
-        return f"There are no intervals for {others}. " if others else ""
+    def remark(self, discrepancies: list[Discrepancy]) -> str:
+        others = left_out(discrepancies)
+        return f"There are no intervals for {others}." if others else ""
 
     def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
         if not ladder.estimator.opaque:
@@ -123,10 +166,18 @@ class Coverage(LimitCheck):
         )
 
 
-def _reports(ladder: Ladder, name: str) -> bool:
-    """The question stays open for an estimator that has yet to give any answer."""
+def _reports_intervals(ladder: Ladder, name: str) -> bool:
+    """That is assumed of an estimator that has yet to give any answer."""
     if not ladder.estimator.opaque:
         theory = ladder.theory
         return theory.has_bound(name) or bool(theory.regular.all()) or not theory.trust_score
     ends = [rung.column("lower", name) for rung in ladder.rungs]
     return not any(map(len, ends)) or any(not np.isnan(lower).all() for lower in ends)
+
+
+def _is_not_wald(rung: Rung, name: str) -> Bools:
+    """Which fits have a standard error that their interval's width does not repeat."""
+    wald = 2 * WALD_Z * rung.column("se", name)
+    width = rung.column("upper", name) - rung.column("lower", name)
+    differs: Bools = ~np.isnan(wald) & ~np.isclose(width, wald, rtol=1e-3, atol=0)
+    return differs

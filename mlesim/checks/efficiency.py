@@ -3,51 +3,41 @@
 That is so exactly when the remainder, the error less the influence L, vanishes faster than L.
 """
 
-import numpy as np
-
-from mlesim.checks.bands import Band, variance_band, winsorised
+from mlesim.checks.bands import Band, mean_square_band
+from mlesim.checks.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.evidence import Curve
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck, left_out
-from mlesim.checks.question import STRIDE, Z_HOLDS, Question
 from mlesim.checks.rung import Rung
+from mlesim.checks.trend import STRIDE
 from mlesim.checks.verdicts import Verdict
 
 
-class ExcessVariance(Question):
+class ExcessVariance(Discrepancy):
+    """The remainder's mean square over the bound, so that a bias counts too."""
+
     measure_name, label = "excess_variance", "excess variance of {} over the bound"
-    uses_moments = True
+    is_moment = True
 
     def measure(self, rung: Rung, z: float) -> Band | None:
         """Outliers may keep the upper end high, but must not lift the lower end on their own."""
-        whole, tamed = self._variance(rung, z, False), self._variance(rung, z, True)
-        return whole and tamed and whole._replace(lower=min(whole.lower, tamed.lower))
+        whole, typical = self._mean_square(rung, z, True), self._mean_square(rung, z)
+        return whole and typical and whole._replace(lower=min(whole.lower, typical.lower))
 
     def trend(self, n: int, z: float) -> tuple[Band | None, Band | None]:
-        return self._variance(self.ladder[n], z, True), self._variance(
-            self.ladder[n // STRIDE], z, True
-        )
+        return self.band(self._mean_square, n, z), self.band(self._mean_square, n // STRIDE, z)
 
-    def _variance(self, rung: Rung, z: float, tame: bool) -> Band | None:
-        influence = rung.influence(self.name) if rung.measures(self.name) else None
+    def _mean_square(self, rung: Rung, z: float, with_outliers: bool = False) -> Band | None:
+        influence = rung.influence(self.name)
         if influence is None:
             return None
         remainder = (rung.errors(self.name) - influence) / rung.bound(self.name)
-        return variance_band(winsorised(remainder, least_sd=1) if tame else remainder, z)
+        return mean_square_band(remainder[rung.typical(self.name) | with_outliers], z)
 
     def ratio(self, rung: Rung) -> Band:
-        """var(error) / bound. As var(L) is the bound, L's own noise can be divided out."""
-        errors, control = rung.errors(self.name) / rung.bound(self.name), rung.control(self.name)
-        plain = variance_band(errors, Z_HOLDS)
-        if control is None or control.std() == 0 or plain.value == 0:
-            return plain
-        squares = np.array([errors - errors.mean(), control - control.mean()]) ** 2
-        squares /= squares.mean(axis=1, keepdims=True)
-        factor = float(np.exp(Z_HOLDS * (squares[0] - squares[1]).std() / len(errors) ** 0.5))
-        if factor >= plain.upper / plain.value:
-            return plain
-        ratio = plain.value * rung.bound(self.name) ** 2 / float(control.var())
-        return Band(ratio, ratio / factor, ratio * factor)
+        """var(error) / bound."""
+        sd = rung.sd_band(self.name, Z_HOLDS, with_outliers=True)
+        return Band(*((end / rung.bound(self.name)) ** 2 for end in sd))
 
     def describe(self, n: int) -> str:
         band = self.measured(n)
@@ -55,25 +45,21 @@ class ExcessVariance(Question):
             return f"the Cramér-Rao bound for {self.name} could not be computed"
         return (
             f"the variance of {self.name} is {self.ratio(self.ladder[n]).value:.3g} times the "
-            f"Cramér-Rao bound; its departure from an efficient estimate has a variance of {band} "
-            f"times the bound, against a tolerance of {self.tolerance:g}"
+            f"Cramér-Rao bound; its departure from an efficient estimate has a mean square of "
+            f"{band} times the bound, against a tolerance of {self.tolerance:g}"
         )
 
-    def cause(self, n: int) -> str:
+    def diagnosis(self, n: int) -> str:
         ratio = self.ratio(self.ladder[n])
-        if ratio.upper < 1:
+        if ratio.upper < 1 - self.tolerance:
             return (
                 "The variance is below the bound, which an estimator can manage only by favouring "
-                "this theta at the cost of its neighbours. Look for shrinkage, thresholding or "
-                "clipping, and verify at a nearby theta."
+                "this theta at the cost of its neighbours. Verify at a nearby theta too."
             )
-        excess = self.measured(n)
-        assert excess is not None
-        return (
-            f"That is like throwing away {excess.value / (1 + excess.value):.0%} of the data. "
-            "Look for observations that are dropped, rounded or binned, an optimiser that stops "
-            "early, or a method other than maximum likelihood."
-        )
+        if ratio.value > 1 + self.tolerance:
+            return f"That is like throwing away {1 - 1 / ratio.value:.0%} of the data."
+        offset = self.ladder[n].offset(self.name)
+        return f"The estimates are {offset:.2g} standard deviations off centre."
 
     def curves(self) -> list[Curve]:
         ratios = {rung.n: self.ratio(rung) for rung in self.ladder.rungs if self.measured(rung.n)}
@@ -85,8 +71,9 @@ class Efficiency(LimitCheck):
     name = "efficiency"
     claim = "The variance falls to the Cramér-Rao bound, the least that is possible."
     tolerance = 0.02
+    implies_consistency = True
 
-    def questions(self, ladder: Ladder, tolerance: float) -> list[Question]:
+    def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
         names = [] if ladder.theory.on_edge else filter(ladder.theory.has_bound, ladder.names)
         return [ExcessVariance(ladder, name, tolerance) for name in names]
 
@@ -105,6 +92,6 @@ class Efficiency(LimitCheck):
             )
         return Verdict.not_applicable, f"There is no Cramér-Rao bound here, because {why}."
 
-    def remark(self, questions: list[Question], n: int) -> str:
-        others = left_out(questions)
-        return f"There is no bound for {others}. " if others else ""
+    def remark(self, discrepancies: list[Discrepancy]) -> str:
+        others = left_out(discrepancies)
+        return f"There is no bound for {others}." if others else ""

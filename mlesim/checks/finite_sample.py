@@ -12,9 +12,9 @@ import numpy as np
 
 from mlesim.checks.advice import advice
 from mlesim.checks.coverage import Coverage
+from mlesim.checks.discrepancy import Z_HOLDS
 from mlesim.checks.evidence import Curve
 from mlesim.checks.finite_result import BiasAtN, FiniteSampleCheck, IntervalAtN
-from mlesim.checks.question import Z_HOLDS
 from mlesim.checks.wording import rounded_up
 from mlesim.errors import InputError, probability, whole_number
 from mlesim.fitting.intervals import METHODS

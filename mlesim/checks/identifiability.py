@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
-from mlesim.checks.bands import FAR
 from mlesim.checks.theory import FIRST_N
 from mlesim.checks.wording import listed
 from mlesim.fitting import climb_from, fit_samples
@@ -16,21 +17,27 @@ from mlesim.models.likelihood import FunctionLikelihood
 from mlesim.simulation.cell import Cell
 
 _FITTED = 12
+#: A normal estimate lies further from theta than this with a chance of 2e-9.
+_FAR_SDS = 6.0
+#: Two thetas give the same law if no data set's log-likelihood tells them apart by this much.
+_SAME_LOGLIK = 1e-3
+#: The finite steps along a null direction, in one observation's standard deviations. The shorter
+#: is for a ridge that soon leaves the domains.
+_STEPS = (1.0, -1.0, 0.25, -0.25)
+#: Stands for the infinite gap in log-likelihood where a theta makes a data set impossible.
+_IMPOSSIBLE_GAP = 1e10
 
 
 def why_not_identified(cell: Cell, samples: Samples) -> str | None:
     """`samples` are many data sets of the cell."""
-    if flat := _flat_direction(cell):
-        return flat
     likelihood = cell.model.likelihood(samples)
+    if flat := _flat_direction(cell, likelihood):
+        return flat
     rows = likelihood.rows(None)
     if len(np.unique(_at(likelihood, cell.theta, rows))) <= 2 * len(cell.theta):
         return None  # Data with so little variety cannot tell any two thetas apart.
     for other in (*_other_choices(cell), *_far_twins(cell, samples, likelihood)):
-        if all(
-            np.abs(_gaps(likelihood, other, cell.theta, some)).max() < 1e-3
-            for some in (rows[:4], rows)
-        ):
+        if _same_law(likelihood, other, cell.theta):
             return (
                 f"Theta is not identified: {listed(cell.model.named(other), 5)} gives the same "
                 f"likelihood as the true theta on all of {samples.count:,} data sets. Use "
@@ -47,33 +54,57 @@ def _gaps(likelihood: Likelihood, other: Floats, theta: Floats, rows: Ints) -> F
     return _at(likelihood, other, rows) - _at(likelihood, theta, rows)
 
 
-def _flat_direction(cell: Cell) -> str | None:
-    moments, names = score_moments(cell.model, cell.theta, FIRST_N), list(cell.model.params)
-    continuous = np.array([not domain.discrete for domain in cell.model.params.values()])
-    unused = np.eye(len(names))[:, continuous & (np.diag(moments.information) == 0)]
-    unused = unused[:, [_has_no_effect(cell, column) for column in unused.T]]
-    directions = np.hstack([moments.unidentified, unused])
-    if not directions.size:
-        return None
-    involved = np.abs(directions[:, 0]) > 1e-4 * np.abs(directions[:, 0]).max()
-    steps = (directions[:, 0] * moments.units)[involved]
-    moves = zip(np.array(names)[involved], steps / steps[0], strict=True)
-    return (
-        "Theta is not identified: the Fisher information is singular, and the likelihood is flat "
-        f"in the direction ({', '.join(f'{name} {step:+.4g}' for name, step in moves)}). Fix one "
-        "of those parameters, or write the model in the combination that the data determine."
+def _same_law(likelihood: Likelihood, other: Floats, theta: Floats) -> bool:
+    rows = likelihood.rows(None)
+    return all(
+        np.abs(_gaps(likelihood, other, theta, some)).max() < _SAME_LOGLIK
+        for some in (rows[:4], rows)
     )
 
 
-def _has_no_effect(cell: Cell, axis: Floats) -> bool:
-    """A score of 0 is not enough: a parameter that only moves the support has one too."""
-    likelihood, j = cell.model.likelihood(cell.samples(0, 8)), int(axis.argmax())
-    moved = likelihood.domains[j].move(
-        cell.theta[j], np.array([-1.0, 1.0]) * (1 + abs(cell.theta[j]))
-    )
-    others = [np.where(axis > 0, value, cell.theta) for value in moved if value != cell.theta[j]]
-    gaps = [_gaps(likelihood, other, cell.theta, likelihood.rows(None)) for other in others]
-    return bool(gaps) and not np.any(gaps)
+def _flat_direction(cell: Cell, likelihood: Likelihood) -> str | None:
+    """Singular information is not enough: the law may still change, at a higher order."""
+    moments, names = score_moments(cell.model, cell.theta, FIRST_N), np.array([*cell.model.params])
+    for direction in moments.null_directions.T:
+        others = _along_ridge(likelihood, cell.theta, direction, moments.units)
+        if any(_same_law(likelihood, other, cell.theta) for other in others):
+            steps = (direction * moments.units)[direction != 0]
+            moves = zip(names[direction != 0], steps / steps[0], strict=True)
+            return (
+                "Theta is not identified: the likelihood stays flat over a finite step in the "
+                f"direction ({', '.join(f'{name} {step:+.4g}' for name, step in moves)}). Fix one "
+                "of those parameters, or write the model in the combination that the data "
+                "determine."
+            )
+    return None
+
+
+def _along_ridge(
+    likelihood: Likelihood, theta: Floats, direction: Floats, units: Floats
+) -> Iterator[Floats]:
+    """Thetas with one parameter moved, and the rest refitted to restore the log-likelihoods."""
+    from scipy.optimize import least_squares
+
+    domains, lead = likelihood.domains, int(np.abs(direction).argmax())
+    low, high = (np.transpose([domain.extremes for domain in domains]) - theta) / units
+    free = np.array([not d.discrete and j != lead for j, d in enumerate(domains)])
+    rows = likelihood.rows(None)[: 4 * len(theta) + 4]
+
+    def gaps(values: Floats, moves: Floats) -> Floats:
+        moves[free] = values
+        found = _gaps(likelihood, theta + moves * units, theta, rows)
+        return np.clip(np.nan_to_num(found, nan=_IMPOSSIBLE_GAP), -_IMPOSSIBLE_GAP, _IMPOSSIBLE_GAP)
+
+    for step in _STEPS:
+        moves = np.clip(
+            step * direction / direction[lead], abs(step) * low / 2, abs(step) * high / 2
+        )
+        if moves[lead] == 0:
+            continue
+        if free.any():
+            bounds = low[free], high[free]
+            moves[free] = least_squares(gaps, moves[free], bounds=bounds, args=(moves,)).x
+        yield theta + moves * units
 
 
 def _other_choices(cell: Cell) -> list[Floats]:
@@ -109,7 +140,7 @@ def _far_twins(cell: Cell, samples: Samples, likelihood: Likelihood) -> list[Flo
     tied = peaks.found & (np.abs(peaks.value - fits.loglik[group]) < 1e-4)
     points = np.hstack([fits.theta[:, fits.success], peaks.theta[:, tied]])
     far = np.nan_to_num(distance(points), posinf=0)
-    if far.max() <= (FAR if regular else 0):
+    if far.max() <= (_FAR_SDS if regular else 0):
         return []
     k, rows = [int(far.argmax())], np.arange(4 * size + 4)
     true = _at(likelihood, theta, rows)

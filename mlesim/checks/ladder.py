@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from mlesim.checks.budget import Budget
@@ -53,8 +55,12 @@ class Ladder:
             return
         self.budget.spend(n, stop - start)
         cell, units = self.theory.cell(n), self.theory.score_units
-        chunk = self._runner.run(cell, {self.key: self.estimator}, start, stop, LEVEL, units)
-        whole = Chunk.join([self._rungs[n].chunk, chunk]) if start else chunk
+        if self.estimator == MaximumLikelihood():
+            whole = self.theory.mle(n, stop)
+            whole = replace(whole, score=None) if units is None else whole
+        else:
+            chunk = self._runner.run(cell, {self.key: self.estimator}, start, stop, LEVEL, units)
+            whole = Chunk.join([self._rungs[n].chunk, chunk]) if start else chunk
         self._rungs[n] = Rung(self.theory, n, whole)
 
     def first(self, n: int, wanted: int, share: float) -> tuple[Samples, Estimates] | None:

@@ -157,7 +157,7 @@ class Maximum(ExactCheck):
     def second_look(self, case: Case, tolerance: float) -> Finding | None:
         """The first wild estimate at each n."""
         for rung in case.ladder.rungs:
-            wild = np.any([rung.wild(name) for name in case.model.names], axis=0)
+            wild = np.any([rung.outliers(name) for name in case.model.names], axis=0)
             for row in np.flatnonzero(wild)[:1].tolist():
                 sample = case.ladder.theory.cell(rung.n).samples(row, row + 1)
                 estimate = rung.estimates.rows_for("estimate", case.model.names)[:, [row]]

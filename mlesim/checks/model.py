@@ -9,7 +9,7 @@ class ModelIsSound(ExactCheck):
     claim = "The sampler draws from the density, and no other theta gives the same law."
 
     def judge(self, case: Case, tolerance: float) -> Finding:
-        found = case.soundness
+        found = case.validity
         if found.excusable:
             return self.finding(Verdict.inconclusive, f"{found.blocker}")
         if found.fault:

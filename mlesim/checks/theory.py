@@ -20,13 +20,15 @@ LEVEL = 0.95
 WALD_Z = wald_multiplier(LEVEL)
 #: The first n at which a verdict on a limit may be given.
 FIRST_N = 1600
-PILOT_REPLICATES = 128
+#: The fits behind a quartile range, which they give to within a tenth.
+_QUARTILE_REPLICATES = 128
 #: The skewness and excess kurtosis that L may have. The first moves its cdf by 0.25 / 6 * 0.4.
 MOST_SHAPE = 0.25
 #: Up to this n, even a symmetric L may be far from normal, as on a coarse lattice.
-_SMALL_N = 100
-#: Scores that stand for L's own law give a share to within 0.004. They lie past any estimator's.
-_REFERENCE = range(2**40, 2**40 + 16_384)
+SMALL_N = 100
+#: From n = 100 to 1,600, errors fall by a factor of 4 at the usual rate, and of 16 at the rate 1/n
+#: of the end of a support. This factor lies between.
+_FAST_FACTOR = 7
 
 
 class Theory:
@@ -40,9 +42,9 @@ class Theory:
         self.truth = dict(
             zip(model.names, model.quantities(theta[:, None])[:, 0].tolist(), strict=True)
         )
-        self.moments, self.pilot = cache(self._moments), cache(self._pilot)
+        self.moments, self.normal_from = cache(self._moments), cache(self._normal_from)
         self.unit, self._predicted = cache(self._unit), cache(self._prediction)
-        self.reference_scores = cache(self._reference_scores)
+        self._mle: dict[int, Chunk] = {}
 
     def cell(self, n: int) -> Cell:
         return Cell(self.model, self.theta, n, self._seed)
@@ -68,16 +70,29 @@ class Theory:
     def regular(self) -> Bools:
         """The parameters whose score may be used.
 
-        Their bound takes the others as known. That is fair only if those converge clearly faster:
-        from n = 100 to 1,600 the usual rate gains a factor of 4, and a moving wall one of 16.
+        Their bound takes the others as known. That is fair only if those converge clearly faster.
         """
         regular = self.moments(FIRST_N).regular & self.trust_score
         others = [name for name, kept in zip(self.model.params, regular, strict=True) if not kept]
-        if regular.any() and others:
-            walls = [name for name in others if not self.model.domain(name).discrete]
-            fast = [self.spread(name, FIRST_N) <= self.spread(name, 100) / 7 for name in walls]
-            return regular & all(fast)
-        return regular
+        return regular & bool(regular.any() and all(map(self._converges_fast, others)))
+
+    def _converges_fast(self, name: str) -> bool:
+        return (
+            self.model.domain(name).discrete
+            or self.mle_sd(name, FIRST_N) <= self.mle_sd(name, SMALL_N) / _FAST_FACTOR
+        )
+
+    @cached_property
+    def singular(self) -> list[str]:
+        """The parameters of a direction in which the information is 0, and the MLE slow.
+
+        A parameter that only moves the support has a score of 0 too, but its MLE is fast.
+        """
+        if not self.trust_score:
+            return []
+        moments = self.moments(FIRST_N)
+        involved = zip(self.model.params, moments.null_directions.any(axis=1), strict=True)
+        return [name for name, flat in involved if flat and not self._converges_fast(name)]
 
     @property
     def score_units(self) -> Floats | None:
@@ -111,7 +126,7 @@ class Theory:
             moments.exact or np.allclose(moments.information[pairs], moments.curvature[pairs])
         )
 
-    def normal_from(self, j: int, n: int) -> float:
+    def _normal_from(self, j: int, n: int) -> float:
         """The n from which the influence on a parameter has about a normal law's shape."""
         moments = self.moments(n)
         skewness, kurtosis = moments.skewness[j], moments.kurtosis[j]
@@ -120,32 +135,31 @@ class Theory:
     def is_normal(self, n: int) -> bool:
         """Whether L may be taken for normal."""
         regular = np.flatnonzero(self.regular).tolist()
-        return n > _SMALL_N and not any(self.normal_from(j, n) > n for j in regular)
+        return n > SMALL_N and not any(self.normal_from(j, n) > n for j in regular)
 
-    def _reference_scores(self, n: int) -> Floats | None:
-        """Many more samples' scores, where they are cheap. They need no fits."""
-        if n > _SMALL_N or not self.model.path.compiled or self.is_noisy(n):
-            return None
-        span = _REFERENCE.start, _REFERENCE.stop
-        return self._runner.run(self.cell(n), {}, *span, LEVEL, self.score_units).score
+    # The built-in MLE.
 
-    # The built-in MLE, as a yardstick where the score is none.
+    def mle(self, n: int, count: int) -> Chunk:
+        """Its fits to the first replicates at n. No sample is fitted twice."""
+        start = self._mle[n].count if n in self._mle else 0
+        if count > start:
+            moments, estimators = self.moments(FIRST_N), {"mle": MaximumLikelihood()}
+            units = moments.units if moments.regular.any() else None
+            chunk = self._runner.run(self.cell(n), estimators, start, count, LEVEL, units)
+            self._mle[n] = Chunk.join([self._mle[n], chunk]) if start else chunk
+        return self._mle[n].take(np.arange(count))
 
-    def _pilot(self, n: int) -> Chunk:
-        estimators = {"mle": MaximumLikelihood()}
-        return self._runner.run(self.cell(n), estimators, 0, PILOT_REPLICATES, LEVEL)
-
-    def pilot_errors(self, name: str, n: int) -> Floats:
+    def mle_errors(self, name: str, n: int) -> Floats:
         """NaN where a fit failed."""
-        found = self.pilot(n).estimates["mle"]
+        found = self.mle(n, _QUARTILE_REPLICATES).estimates["mle"]
         estimates = found.rows_for("estimate", [name])[0]
         return self.errors(
             name, np.where(found.success & np.isfinite(estimates), estimates, np.nan)
         )
 
-    def spread(self, name: str, n: int) -> float:
-        """The built-in MLE's standard deviation, from its quartiles. NaN if it mostly fails."""
-        errors = self.pilot_errors(name, n)
+    def mle_sd(self, name: str, n: int) -> float:
+        """Its standard deviation, from its quartiles. NaN if it mostly fails."""
+        errors = self.mle_errors(name, n)
         if np.isnan(errors).mean() > 0.5:
             return np.nan
         return float(np.ptp(np.nanquantile(errors, [0.25, 0.75]))) / NORMAL_IQR
@@ -158,6 +172,6 @@ class Theory:
         if self.has_bound(name):
             sd = self.bound(name, FIRST_N) * FIRST_N**0.5
         else:
-            sds = (self.spread(name, n) * n**0.5 for n in (25, 100, FIRST_N))
+            sds = (self.mle_sd(name, n) * n**0.5 for n in (25, SMALL_N, FIRST_N))
             sd = next((sd for sd in sds if sd > 0), abs(true) or 1.0)
         return min(sd, self.edge_distance(name) or np.inf)

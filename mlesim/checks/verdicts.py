@@ -44,7 +44,10 @@ class Finding(Result):
     #: Python source that shows a violation again.
     reproduce: str | None = None
     witness: Witness | None = None
-    #: For a limit that holds, the smallest simulated n from which it is within tolerance.
+    #: The property whose failure explains this verdict, and which should be mended first.
+    follows_from: str | None = None
+    #: For a limit that holds, the least simulated n from which its whole band was within the
+    #: tolerance. A smaller n may do as well.
     within_tolerance_from: int | None = None
     #: For a limit that has not set in, about the n that it needs.
     needed_n: int | None = None
@@ -70,6 +73,7 @@ class Finding(Result):
             "gating": self.gating,
             "reproduce": self.reproduce,
             "witness": plain(witness),
+            "follows_from": self.follows_from,
             "within_tolerance_from": self.within_tolerance_from,
             "needed_n": self.needed_n,
             "curves": plain([asdict(curve) for curve in self.curves]),
@@ -166,9 +170,11 @@ class Verification(Result, Mapping[str, Finding]):
             )
             code = _code(finding.reproduce) if finding.gating else []
             sections.append("\n".join([head, reason, *code]))
+        largest = max((errors.n for errors in self.errors), default=0)
+        unseen = f" A fault that begins past n = {largest:,} is not excluded." * bool(largest)
         sections.append(
-            f"{self.fits:,} fits on {self.observations:,} observations, seed {self.seed}. The "
-            "limits say nothing about a given small n; for that, use fit.check()."
+            f"{self.fits:,} fits on {self.observations:,} observations, seed {self.seed}.{unseen} "
+            "The limits say nothing about a given small n; for that, use fit.check()."
         )
         return sections
 

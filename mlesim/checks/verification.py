@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.checks.bands import winsorised
 from mlesim.checks.budget import MAX_FITS, MAX_OBSERVATIONS, Budget
 from mlesim.checks.case import Case, Check, ExactCheck
 from mlesim.checks.catalogue import CHECKS
@@ -66,6 +65,7 @@ def verify(
     seed, alpha = whole_number("seed", seed, 0), probability("alpha", alpha)
     max_n = None if max_n is None else whole_number("max_n", max_n, SMALLEST_MAX_N)
     method = as_estimator(estimator, prepared)
+    _require_shared_names(prepared, method.fitted(prepared))
     has_limits = any(isinstance(check, LimitCheck) for check in checks)
     runner = Runner(workers)
     case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, runner)
@@ -141,6 +141,26 @@ def _require_truth(model: BaseModel, theta: np.typing.NDArray[np.float64]) -> No
             )
 
 
+def _require_shared_names(model: BaseModel, fitted: BaseModel) -> None:
+    if not set(model.names) & set(fitted.names):
+        raise InputError(
+            f"The estimator fits {fitted.name}, whose names ({', '.join(fitted.names)}) include "
+            f"none of {model.name}'s ({', '.join(model.names)}), so no estimate has a true value. "
+            "Give both models a derived quantity of the same name, with model.derive."
+        )
+
+
+def _limit_tolerances(checks: list[Check], tolerances: dict[str, float]) -> dict[LimitCheck, float]:
+    """The limits to judge. Consistency is among them if any is, since the others presuppose it."""
+    asked = {check: tolerances[check.name] for check in checks if isinstance(check, LimitCheck)}
+    consistency = CHECKS["consistency"]
+    assert isinstance(consistency, LimitCheck)
+    if not asked or consistency in asked:
+        return asked
+    # A bias that the user has allowed must not come back as an inconsistency.
+    return {consistency: max(tolerances["consistency"], tolerances["unbiasedness"])} | asked
+
+
 def _run(
     case: Case, checks: list[Check], tolerances: dict[str, float], progress: Progress | None
 ) -> dict[str, Finding]:
@@ -149,7 +169,7 @@ def _run(
 
     def report(settled: int, text: str) -> None:
         nonlocal furthest
-        furthest = max(furthest, len(findings) + settled)
+        furthest = max(furthest, min(len(findings) + settled, len(checks)))
         if progress is not None:
             progress(furthest, len(checks), text)
 
@@ -158,8 +178,7 @@ def _run(
         report(0, check.name)
         with one_thread():
             findings.append(check.judge(case, tolerances.get(check.name, 0.0)))
-    limits = {check: tolerances[check.name] for check in checks if isinstance(check, LimitCheck)}
-    if limits:
+    if limits := _limit_tolerances(checks, tolerances):
         findings += judge_limits(case, limits, report)
         for k, check in enumerate(exact):
             if findings[k].verdict is not Verdict.violated:
@@ -182,7 +201,7 @@ def _errors(ladder: Ladder) -> Iterator[Errors]:
     for name in ladder.names:
         for rung in (rung for rung in ladder.rungs if rung.measures(name)):
             errors = theory.errors(name, rung.column("estimate", name))
-            sd = float(winsorised(rung.errors(name)).std()) * theory.unit(name)
+            sd = rung.sd(name) * theory.unit(name)
             yield Errors(name, rung.n, theory.truth[name], errors, sd, theory.bound(name, rung.n))
 
 

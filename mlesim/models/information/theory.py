@@ -15,6 +15,8 @@ from mlesim.models.information.score_law import IntegratedScores, ScoreLaw, Simu
 
 #: The n at which a JointModel is simulated when none is given.
 _USUAL_N = 400
+#: An entry of a null direction that is under this share of the largest is rounding error.
+_UNINVOLVED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class ScoreMoments:
     kurtosis: Floats
     #: The pseudo-inverse of the information over the regular parameters, and 0 elsewhere.
     inverse: Floats
-    #: The directions, as columns, in which the regular parameters are not identified.
-    unidentified: Floats
+    #: The directions, as columns, in which the score is always 0. Theta may still be identified.
+    null_directions: Floats
 
 
 @runtime_checkable
@@ -97,7 +99,7 @@ def score_moments(model: BaseModel, theta: Floats, n: int | None = None) -> Scor
     units, mean, regular = np.ones(size), np.zeros(size), np.zeros(size, dtype=bool)
     information, curvature, inverse = np.zeros((3, size, size))
     skewness, kurtosis = np.full((2, size), np.nan)
-    unidentified = np.zeros((size, 0))
+    null_directions = np.zeros((size, 0))
     if law is not None:
         live = _continuous(model)
         pairs = np.ix_(live, live)
@@ -109,8 +111,11 @@ def score_moments(model: BaseModel, theta: Floats, n: int | None = None) -> Scor
         curvature[pairs] = dual.T @ law.curvature @ dual
         own_inverse, null = law.spectrum
         inverse[pairs] = basis @ own_inverse @ basis.T
-        unidentified = np.zeros((size, null.shape[1]))
-        unidentified[live] = basis @ null
+        null_directions = np.zeros((size, null.shape[1]))
+        null_directions[live] = basis @ null
+        null_directions[np.abs(null_directions) < _UNINVOLVED * np.abs(null_directions).max(0)] = 0
+        scoreless = np.eye(size)[:, live & (np.diag(information) == 0)]
+        null_directions = np.hstack([null_directions, scoreless])
         with np.errstate(all="ignore"):
             skewness[regular], kurtosis[regular] = law.shape((basis @ own_inverse)[law.regular])
     exact = law is None or law.exact
@@ -124,7 +129,7 @@ def score_moments(model: BaseModel, theta: Floats, n: int | None = None) -> Scor
         skewness,
         kurtosis,
         inverse,
-        unidentified,
+        null_directions,
     )
 
 

@@ -47,7 +47,7 @@ class Fault(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Soundness:
+class ModelValidity:
     fault: Fault | None = None
     #: Whether the simulated data still give the score a mean of 0.
     score_is_valid: bool = True
@@ -59,7 +59,7 @@ class Soundness:
     passed: tuple[str, ...] = ()
 
 
-def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> Soundness:
+def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> ModelValidity:
     """Noise finds a fault with a chance of at most `alpha`, a third for each test of draws."""
     cell = Cell(model, theta, SIZE, seed)
     cell.witness()
@@ -71,15 +71,17 @@ def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> Soundne
         fault = drawn or moving or exam.wrong_variance()
         if fault and not exam.resolved:
             why = "Floating point cannot hold this law: draws round onto an edge or one another."
-            return Soundness(fault, False, f"{why} Choose a less extreme theta.", excusable=True)
+            return ModelValidity(
+                fault, False, f"{why} Choose a less extreme theta.", excusable=True
+            )
         if fault:
-            return Soundness(fault if moving else scaled or fault, score_is_valid=False)
+            return ModelValidity(fault if moving else scaled or fault, score_is_valid=False)
         if twin := why_not_identified(cell, exam.samples):
             blocker = (
                 "Theta is not identified, so no estimator can close in on it. Mend that first."
             )
-            return Soundness(Fault("theta is not identified", twin), blocker=blocker)
-    return Soundness(scaled, passed=tuple(exam.passed))
+            return ModelValidity(Fault("theta is not identified", twin), blocker=blocker)
+    return ModelValidity(scaled, passed=tuple(exam.passed))
 
 
 class _Exam:

@@ -3,41 +3,37 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from mlesim.checks.bands import Band
 from mlesim.checks.evidence import Curve
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.rung import Rung
+from mlesim.checks.trend import DECAY, STRIDE, persistent_part
 
 #: The standard errors in the band behind `holds`, which is the band that is shown.
 Z_HOLDS = 3.0
-#: A trend compares n with the rung that is this many times smaller.
-STRIDE = 16
 
 
-class Question(ABC):
+class Discrepancy(ABC):
     #: The curve's `measure`, and its axis label, in which {} stands for the name.
     measure_name: str
     label: str
     #: Where theory sends the measure.
     target = 0.0
-    #: A discrepancy is excused while it shrinks to this share over a stride: n^(-1/4) or faster.
-    decay = 0.5
-    #: Whether it is measured over the successful fits alone.
-    needs_successes = True
+    #: It is excused from `violated` while it shrinks to this share over a stride.
+    decay = DECAY
     #: Whether it cannot exceed 1, so that it may stand still while the estimator improves.
-    saturates = False
-    #: Whether a rare wild estimate can decide it, as it does a mean or a variance.
-    uses_moments = False
+    is_bounded = False
+    #: Whether a rare outlier can decide it, as it does a mean or a variance.
+    is_moment = False
     #: The band narrows at best as this power of the number of replicates.
     narrowing = 0.5
 
     def __init__(self, ladder: Ladder, name: str, tolerance: float) -> None:
         self.ladder, self.name, self.tolerance = ladder, name, tolerance
-        self._known: dict[tuple[int, int, float], Band | None] = {}
+        self._bands: dict[tuple[str, Rung, float], Band | None] = {}
 
     @property
     def names(self) -> list[str]:
@@ -53,56 +49,64 @@ class Question(ABC):
         """A clause with the value, its band and the tolerance."""
 
     @abstractmethod
-    def cause(self, n: int) -> str:
-        """What most likely lies behind a violation, and what to do."""
+    def diagnosis(self, n: int) -> str:
+        """What else the replicates show about a violation. It may be empty, and never guesses."""
+
+    def band(self, measure: Callable[[Rung, float], Band | None], n: int, z: float) -> Band | None:
+        """`measure` at n, computed once for each set of replicates; None if they are too few."""
+        if not (self.ladder.count(n) and all(map(self.ladder[n].measures, self.names))):
+            return None
+        key = (measure.__name__, self.ladder[n], z)
+        if key not in self._bands:
+            self._bands[key] = measure(self.ladder[n], z)
+        return self._bands[key]
 
     def measured(self, n: int, z: float = Z_HOLDS) -> Band | None:
-        key = (n, self.ladder.count(n), z)
-        if key not in self._known:
-            ready = key[1] and all(self.ladder[n].measures(name) for name in self.names)
-            self._known[key] = self.measure(self.ladder[n], z) if ready else None
-        return self._known[key]
+        return self.band(self.measure, n, z)
 
-    def discrepancy(self, n: int, z: float = Z_HOLDS) -> Band | None:
+    def size(self, n: int, z: float = Z_HOLDS) -> Band | None:
+        """d(n), which is compared with the tolerance."""
         band = self.measured(n, z)
         return band and band.distance_from(self.target)
 
     def trend(self, n: int, z: float) -> tuple[Band | None, Band | None]:
-        """The discrepancy at n and a stride earlier."""
-        return self.discrepancy(n, z), self.discrepancy(n // STRIDE, z)
+        """What should be shrinking, at n and a stride earlier."""
+        return self.size(n, z), self.size(n // STRIDE, z)
+
+    def persistent(self, n: int, z: float) -> Band | None:
+        now, before = self.trend(n, z)
+        return now and before and persistent_part(now, before, self.decay)
+
+    def band_is_valid(self, n: int) -> bool:
+        """Whether the band at n may be trusted for `holds`."""
+        return True
 
     def is_within(self, n: int) -> bool:
-        band = self.discrepancy(n)
-        return band is not None and band.upper < self.tolerance
+        band = self.size(n)
+        return band is not None and band.upper < self.tolerance and self.band_is_valid(n)
 
-    def looks_within(self, n: int) -> bool:
-        """By the estimate alone, which is all that the small sizes are asked for."""
-        band = self.discrepancy(n)
-        return band is not None and band.value < self.tolerance
-
-    def is_beyond(self, higher: int, n: int) -> bool:
-        """Whether a higher rung shows that what holds at n does not last."""
-        band = self.discrepancy(higher)
+    def objects(self, n: int) -> bool:
+        """Whether the replicates at n speak against a `holds` from any smaller size."""
+        band = self.size(n)
         return band is not None and band.lower > self.tolerance
+
+    # Curves.
 
     @property
     def scale(self) -> float:
         """What turns the measure into the units of its curve."""
         return 1.0
 
+    def shown(self, n: int) -> Band | None:
+        return self.measured(n)
+
     def curves(self) -> list[Curve]:
-        bands = {rung.n: self.measured(rung.n) for rung in self.ladder.rungs}
+        bands = {rung.n: self.shown(rung.n) for rung in self.ladder.rungs}
         label, tolerance = self.label.format(self.name), self.tolerance * self.scale
-        shown = {n: band.times(self.scale) for n, band in bands.items() if band is not None}
-        return self.curve(self.measure_name, label, shown, target=self.target, tolerance=tolerance)
+        scaled = {n: band.times(self.scale) for n, band in bands.items() if band is not None}
+        return self.curve(self.measure_name, label, scaled, target=self.target, tolerance=tolerance)
 
     def curve(self, measure: str, label: str, bands: dict[int, Band], **extras: Any) -> list[Curve]:
         """A list of one curve, or of none if nothing was measured."""
         counts = {n: self.ladder.count(n) for n in bands}
         return [Curve.of(measure, self.name, label, bands, counts, **extras)] if bands else []
-
-    def is_closing_in(self, n: int) -> bool:
-        """Whether the errors are off centre by more than their spread, but less and less so."""
-        now, before = self.ladder[n], self.ladder[n // STRIDE]
-        offsets = np.array([[now.offset(name), before.offset(name)] for name in self.names])
-        return bool(np.any((offsets[:, 0] > 1) & (offsets[:, 0] < offsets[:, 1] / 2)))
