@@ -22,15 +22,9 @@ from mlesim.checks.trend import STRIDE, persistent_part
 _EPSILONS = (0.3, 0.1, 0.03)
 
 
-class _TailDiscrepancy(Discrepancy):
-    def objects(self, n: int) -> bool:
-        """By the estimate itself, since a few replicates give a tail too wide a band to tell."""
-        band = self.size(n)
-        return band is not None and band.value > self.tolerance
-
-
-class FailureRate(_TailDiscrepancy):
+class FailureRate(Discrepancy):
     measure_name, label = "failures", "share of failed fits and outliers"
+    objects_by_estimate = True
     narrowing = 1.0  # As long as there are none.
 
     @property
@@ -61,9 +55,9 @@ class FailureRate(_TailDiscrepancy):
         if rung.failure_share > self.tolerance / 2:
             return f"{rung.failure_report()}. See check.study.estimates for each one."
         name = max(self.ladder.names, key=lambda q: (rung.outliers(q) | ~rung.kept(q)).sum())
-        values = rung.column("estimate", name)[~rung.typical(name)] if rung.measures(name) else []
-        if len(values) < np.sum(~rung.kept(name)) or not len(values):
+        if rung.outliers(name).sum() <= np.sum(~rung.kept(name)):
             return f"Those fits give no finite estimate of {name}."
+        values = rung.column("estimate", name)[~rung.typical(name)]
         low, high = np.min(values), np.max(values)
         where = f"are all {low:.6g}" if low == high else f"run from {low:.3g} to {high:.3g}"
         return f"The outlying estimates of {name} {where}, and no error was raised."
@@ -99,10 +93,11 @@ def centred_on(d: Discrepancy, n: int) -> str:
     return f"The estimates centre on {centre:.6g}{ratio} the true {true:.6g}."
 
 
-class ErrorQuantile(_TailDiscrepancy, MedianError):
+class ErrorQuantile(MedianError):
     """It need not be within the tolerance yet: it is enough that it is shrinking."""
 
     measure_name, label = "spread", "90% quantile of the absolute error of {}"
+    objects_by_estimate = True
     # Any rate is consistent, so rates as slow as n^(-1/10) are excused.
     decay = 0.75
 

@@ -28,6 +28,9 @@ class Discrepancy(ABC):
     is_bounded = False
     #: Whether a rare outlier can decide it, as it does a mean or a variance.
     is_moment = False
+    #: Whether its estimate alone can speak against a smaller n. That suits a measure whose noise
+    #: is in proportion to itself, and whose band from a few replicates would be too wide to tell.
+    objects_by_estimate = False
     #: The band narrows at best as this power of the number of replicates.
     narrowing = 0.5
 
@@ -88,7 +91,9 @@ class Discrepancy(ABC):
     def objects(self, n: int) -> bool:
         """Whether the replicates at n speak against a `holds` from any smaller size."""
         band = self.size(n)
-        return band is not None and band.lower > self.tolerance
+        if band is None:
+            return False
+        return (band.value if self.objects_by_estimate else band.lower) > self.tolerance
 
     # Curves.
 

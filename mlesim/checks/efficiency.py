@@ -17,7 +17,7 @@ class ExcessVariance(Discrepancy):
     """The remainder's mean square over the bound, so that a bias counts too."""
 
     measure_name, label = "excess_variance", "excess variance of {} over the bound"
-    is_moment = True
+    is_moment = objects_by_estimate = True
 
     def measure(self, rung: Rung, z: float) -> Band | None:
         """Outliers may keep the upper end high, but must not lift the lower end on their own."""

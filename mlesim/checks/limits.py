@@ -22,8 +22,11 @@ from mlesim.checks.wording import rounded_up
 SMALLEST_MAX_N = 400
 #: Every size up to this one is simulated before any verdict, with at least so many replicates.
 PROBE_N, PROBE_REPLICATES = 102_400, 32
-#: Sizes that give no verdict, but begin the trends and the plots.
-_SMALL_SIZES = (10, 25, 100, 400)
+#: Sizes that give no verdict, but begin the trends.
+_SMALL_SIZES = (100, 400)
+#: These only serve the plots, and only for up to two parameters. With more, such samples often
+#: have no maximum, and searching them costs more than all the other sizes together.
+_TINY_SIZES = (10, 25)
 
 Report = Callable[[int, str], None]
 
@@ -64,7 +67,7 @@ def judge_limits(
     `report` hears how many of the properties are settled, and what is being simulated.
     """
     ladder, regime = case.ladder, AsymptoticRegime(case.ladder.theory)
-    for n in _SMALL_SIZES:
+    for n in (*_TINY_SIZES, *_SMALL_SIZES) if len(case.theta) <= 2 else _SMALL_SIZES:
         if n >= 3 * len(case.theta):
             ladder.extend(n, min(FULL_REPLICATES, ladder.budget.portion(n, 1 / 32)))
     if reason := case.validity.blocker or reasons.singular(ladder.theory):

@@ -91,8 +91,8 @@ class Theory:
         if not self.trust_score:
             return []
         moments = self.moments(FIRST_N)
-        involved = zip(self.model.params, moments.null_directions.any(axis=1), strict=True)
-        return [name for name, flat in involved if flat and not self._converges_fast(name)]
+        involved = zip(self.model.params, moments.null_directions, strict=True)
+        return [name for name, row in involved if row.any() and not self._converges_fast(name)]
 
     @property
     def score_units(self) -> Floats | None:
