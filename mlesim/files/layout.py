@@ -22,7 +22,9 @@ Rows = dict[int, list[str]]
 _MARGIN_ROWS = 50
 #: A unit in brackets, or a cell of the rule under a Markdown header.
 _DECORATION = re.compile(r"[(\[].*[)\]]|[-=:]{3,}|:-+|-+:")
-_COMMENTS = ("# ", "```")
+#: A Markdown fence, and the line that tells Excel the separator.
+_PREAMBLES = ("```", "sep=")
+_COMMENTS = ("# ", *_PREAMBLES)
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ def _has_values(row: list[str], numeric: list[int]) -> bool:
 
 
 def _is_decoration(row: list[str]) -> bool:
-    return all(map(_DECORATION.fullmatch, filter(None, row))) or row[0].startswith("```")
+    return all(map(_DECORATION.fullmatch, filter(None, row))) or row[0].startswith(_PREAMBLES)
 
 
 def _row_with_names(margin: Rows, numeric: list[int], wanted: Collection[str]) -> int | None:

@@ -43,9 +43,9 @@ def read_observations(table: Table, selection: Selection, command: str = "...") 
     if counts is not None:
         table, counts = table.keep(counts.to_numpy() > 0), counts[counts > 0]
 
-    response = _response(table, columns, signed=selection.censored)
     for column in columns.values:
         refuse_summaries(table, column)
+    response = _response(table, columns, signed=selection.censored)
     frame = pd.DataFrame(response | {name: table.numbers(j) for name, j in columns.known.items()})
     weights = pd.Series(1.0, table.rows) if counts is None else counts
     read = f"Read {len(frame):,} rows of {table.listed(columns.read)} from {table.source}"

@@ -121,8 +121,9 @@ def _only_names_rows(table: Table, column: int) -> bool:
     # Without a header, or beside pandas' own name for frequencies, 0, 1, 2 may be the values.
     others = [name for j, name in headings.items() if j != column]
     unnamed = headings[column] in ("", "Unnamed: 0") and all(others) and others != ["count"]
-    is_index = unnamed and bool(others) and matches(text, "[0-9]+").all()
-    return bool((is_index or matches(text, LABEL).all()) and table.labels(column).is_unique)
+    if unnamed and others and matches(text, "[0-9]+").all():
+        return text.is_unique
+    return bool(matches(text, LABEL).all()) and table.labels(column).is_unique
 
 
 def _implied_pair(table: Table, selection: Selection) -> tuple[str, ...]:

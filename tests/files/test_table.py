@@ -58,6 +58,7 @@ def values(observations):
         "hours\n(h)\n12.5\n1234.75\n0.25\n2500\n\nMeasured by the lab\n",
         "12.5, 1234.75, 0.25, 2500\n",
         "12.5 1234.75 0.25 2500",
+        "sep=,\nhours\n12.5\n1234.75\n0.25\n2500\n",
         ";hours\n1;12,5\n2;1234,75\n3;0,25\n4;2500\n;;\n",
         ",hours\n0,12.5\n1,1234.75\n2,0.25\n3,2500\n",
         "site\thours\nA\t12,5\nB, east\t1234,75\nC\t0,25\nD\t2500\n",
