@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -20,6 +20,7 @@ from mlesim.errors import InputError
 
 if TYPE_CHECKING:
     from mlesim.results import Result
+    from mlesim.simulation.progress import Progress
 
 FAILED, BAD_INPUT = 1, 2
 OWN_FAULT = 70  # EX_SOFTWARE. Python's own status for a crash, 1, would read as "violated".
@@ -47,27 +48,11 @@ class Console:
 
             self.say(f"Report: {save(result, self._folder, command=self.command, **options)}")
 
-    @contextmanager
-    def progress(self) -> Iterator[Callable[[float, float, str], None] | None]:
+    def progress(self) -> AbstractContextManager[Progress | None]:
         """A callback that moves a progress bar, if there is a terminal to show one."""
-        if not sys.stderr.isatty():
-            yield None
-            return
-        from rich import console, progress
+        from mlesim.simulation.progress import reporting
 
-        columns = (
-            progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TimeElapsedColumn(),
-        )
-        with progress.Progress(
-            *columns, console=console.Console(stderr=True), transient=True
-        ) as bar:
-            task = bar.add_task("starting", total=None)
-            yield lambda done, total, text: bar.update(
-                task, completed=done, total=total, description=text
-            )
+        return reporting(sys.stderr.isatty())
 
 
 @contextmanager

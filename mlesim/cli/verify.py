@@ -127,10 +127,14 @@ def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console) -> int:
         return FAILED
     with console.progress() as progress:
         check = mlesim.verify(fit.model, fit.theta, **settings, progress=progress)
-        at_n = fit.check(seed=settings["seed"], workers=settings["workers"], progress=progress)
+        try:
+            at_n = fit.check(seed=settings["seed"], workers=settings["workers"], progress=progress)
+        except InputError as error:  # Such as an n too large to simulate. The rest still stands.
+            at_n = None
+            console.say(f"There is no check at your n. {error}")
     console.show(
-        lambda: _SECTIONS.format(described(fit), at_n, check),
-        lambda: check.to_dict() | {"fit": fit.to_dict(), "finite_sample": at_n.to_dict()},
+        lambda: _SECTIONS.format(described(fit), at_n or "Not checked.", check),
+        lambda: check.to_dict() | {"fit": fit.to_dict(), "finite_sample": at_n and at_n.to_dict()},
     )
     console.save(check, fit=fit, finite_sample=at_n)
     return int(check.exit_status)

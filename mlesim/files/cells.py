@@ -23,7 +23,7 @@ TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 SIGN = "[<>]=?|[\u2264\u2265]"
 BOUND = f"(?:{SIGN}) *[-+\u2212]?[.,]?[0-9].*"
 #: Text that begins with a letter, or a date. "0-10", "<5" and "12 h" are amounts, not labels.
-LABEL = r"(?s)\pL.*|[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}(?:[ T].*)?"
+LABEL = r"(?s)[*_#(\[]*\pL.*|#[0-9]+|[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}(?:[ T].*)?"
 #: A number such as 1,234 or 1.234, whose mark may set off either decimals or thousands.
 TWO_READINGS = "[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 

@@ -90,7 +90,7 @@ def choose_columns(table: Table, selection: Selection, command: str) -> Columns:
         if not free:
             raise table.error("No column is left for the observations. Name one with --column.")
         # Of several, this one is only proposed: the rest would go unused, which is refused below.
-        values = [min(free, key=lambda j: _unlike_observations(table, j))]
+        values = [min(free, key=lambda j: _unlike_observations(table, j))] if free[1:] else free
     columns = Columns(values, event, mark, count, qualifier, known)
     if len(set(columns.read)) < len(columns.read) - len(known):
         raise table.error("One column is named for two purposes. Give each option its own.")

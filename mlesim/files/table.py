@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,7 @@ class Table:
     grid: Grid
     layout: Layout
     decimal: str | None
+    _parsed: dict[tuple[int, bool], Floats] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def names(self) -> dict[int, str]:
@@ -203,6 +204,11 @@ class Table:
 
     def parsed(self, column: int, *, guess: bool = False) -> Floats:
         """The column as numbers, with NaN for any cell that is none. `guess` takes 1,234 anyhow."""
+        if (column, guess) not in self._parsed:
+            self._parsed[column, guess] = self._parse(column, guess=guess)
+        return self._parsed[column, guess]
+
+    def _parse(self, column: int, *, guess: bool) -> Floats:
         text = self.text(column)
         values = np.full(len(text), np.nan)
         if self.grid.stored is not None:

@@ -96,10 +96,6 @@ class BaseModel(ABC):
         """Which of another model's samples lie in this one's support."""
         return np.ones(samples.count, dtype=bool)
 
-    def rounded(self, samples: Samples) -> list[int]:
-        """Which of its own samples have a draw too near an open edge for floating point to hold."""
-        return []
-
     def quadrature(self, theta: Floats) -> Quadrature | None:
         return None
 

@@ -208,15 +208,6 @@ class Model(BaseModel):
     def admits(self, samples: Samples) -> Bools:
         return cast(Bools, self.support.contains(self.columns(samples)[self.response]).all(axis=1))
 
-    def rounded(self, samples: Samples) -> list[int]:
-        x, support, rows = self.columns(samples)[self.response], self.support, set()
-        for edge, last, extreme in zip(
-            (support.low, support.high), support.extremes, (np.min, np.max), strict=True
-        ):
-            if np.isfinite(edge) and edge != last and extreme(x) == last:
-                rows.update(np.flatnonzero(extreme(x, axis=1) == last).tolist())
-        return sorted(rows)
-
     # Data, simulated and real.
 
     def known_columns(self, n: int) -> dict[str, Floats]:

@@ -29,6 +29,10 @@ class WeightedFormula(BoundFormula):
     def value(self, theta: Point, rows: Ints) -> Floats:
         return self._summed.value(theta, rows) * self._mean
 
+    def rounding(self, theta: Point, rows: Ints) -> Floats | None:
+        bound = self._summed.rounding(theta, rows)
+        return None if bound is None else bound * self._mean
+
     def sums(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
         sums = self._summed.sums(theta, units, rows, order)
         return Derivatives(*(part * self._mean for part in sums))

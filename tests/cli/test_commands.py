@@ -88,7 +88,7 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
         shown = b""
         while b"END" not in shown:
             shown += os.read(leader, 65536)
-    assert b"[n = 100]" in shown
+    assert b"100%" in shown
     os.close(leader)
 
 
@@ -190,6 +190,15 @@ def test_verify_at_the_fit_to_a_file(run, folder):
     assert json.loads((folder / "report" / "result.json").read_text()) == result
     page = (folder / "report" / "index.html").read_text()
     assert page.index("At your n = 5") < page.index("As n grows without end")
+
+
+def test_verify_goes_on_where_n_is_too_large_to_simulate(run, folder):
+    (folder / "huge.csv").write_text("x,n\n1,4e12\n3,1e12\n")
+    status, out, err = run("verify exponential --data huge.csv --count n --properties model --json")
+    assert status == 0
+    assert json.loads(out)["theta"]["rate"] == pytest.approx(5 / 7)
+    assert json.loads(out)["finite_sample"] is None
+    assert "no check at your n" in err
 
 
 def test_run_gives_what_simulate_does(run, folder):
