@@ -121,7 +121,8 @@ def _only_names_rows(table: Table, column: int) -> bool:
     # Without a header, or beside pandas' own name for frequencies, 0, 1, 2 may be the values.
     others = [name for j, name in headings.items() if j != column]
     unnamed = headings[column] in ("", "Unnamed: 0") and all(others) and others != ["count"]
-    if unnamed and others and matches(text, "[0-9]+").all():
+    in_place = column == min(headings) or table.grid.names is not None  # Parquet has it last.
+    if unnamed and in_place and others and matches(text, "[0-9]+").all():
         return text.is_unique
     return bool(matches(text, LABEL).all()) and table.labels(column).is_unique
 

@@ -308,6 +308,7 @@ def test_what_has_two_readings_is_refused(read, text, column, message):
         ("defects per unit,n\n0,112\n1,96\n2,21\n", "--column 'defects per unit' --count n"),
         ("0;112\n1;96\n2;21\n", "--column 'column 1' --count 'column 2'"),
         (",count\n0,112\n1,96\n2,21\n", "--column 'column 1' --count count"),
+        ("hours,\n12.5,3\n7.5,45\n9.5,1\n", "--column hours --count 'column 2'"),
         ("hours,state\n120,F\n340,F\n515,S\n", "--column hours --event state=VALUE"),
         ("sign,result\n<,0.5\n,1.2\n,3.4\n", "--column result --qualifier sign"),
         ("depth,lead\n1.5,<0.5\n2.5,<0.2\n0.7,<0.1\n", "--column lead --censored"),
