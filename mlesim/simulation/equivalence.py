@@ -91,7 +91,8 @@ class Equivalence:
     def scale(self) -> Floats:
         """The change in each parameter that moves a probe's log-likelihood by about 1."""
         truth = self.truth[:, None]
-        return self._units(truth)[:, 0] / np.sqrt((self._scores(truth)[0] ** 2).mean(axis=0))
+        sizes: Floats = np.sqrt((self._scores(truth)[0] ** 2).mean(axis=0))
+        return self._units(truth)[:, 0] / sizes
 
     # Finding equivalents of the true theta.
 

@@ -41,7 +41,7 @@ class Relabeller:
         estimators: Mapping[str, Estimator | None],
     ) -> Chunk:
         """`chunk` itself if nothing changes. None stands for an estimator of the cell's model."""
-        changed = {}
+        changed: dict[str, Estimates] = {}
         for name, estimator in estimators.items():
             model = cell.model if estimator is None else estimator.fitted(cell.model)
             found = chunk.estimates[name]

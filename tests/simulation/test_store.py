@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -230,7 +229,6 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_run_resumes_in_a_new_process_to_the_same_bits(tmp_path):
     script, store = tmp_path / "job.py", tmp_path / "store"
     script.write_text(SCRIPT)
@@ -243,7 +241,7 @@ def test_a_killed_run_resumes_in_a_new_process_to_the_same_bits(tmp_path):
     ) as child:
         while len(list(store.glob("parts/*.parquet"))) < 2 and child.poll() is None:
             time.sleep(0.05)
-        child.send_signal(signal.SIGKILL)
+        child.kill()
         child.communicate(timeout=60)  # The pipes close only when its helpers have ended too.
     assert 0 < mlesim.load(store).replicates < 600
     study = load_object(f"{script}:study")

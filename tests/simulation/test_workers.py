@@ -1,5 +1,4 @@
 import os
-import signal
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -7,6 +6,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -115,7 +115,7 @@ def test_dask_survives_a_killed_worker_with_the_same_bits(alone, tmp_path):
 
         def kill(done, total, text):
             if victims and done > total / 100:
-                os.kill(victims.pop(), signal.SIGKILL)
+                psutil.Process(victims.pop()).kill()
 
         assert_same(run(executor=client, progress=kill), alone)
         assert not victims

@@ -81,7 +81,7 @@ def _survival(fit: Fit, samples: ColumnSamples, x: Floats, fitted: Floats, ax: A
     look: style.Look = {"color": style.SIMULATED, "linewidth": 1.6}
     if "left" in samples.columns:
         left, right = (np.sort(samples.columns[end][0]) for end in ("left", "right"))
-        surely, perhaps = (1 - np.searchsorted(end, x, "right") / fit.n for end in (left, right))
+        surely, perhaps = (1 - np.searchsorted(end, x, "right") / samples.n for end in (left, right))
         label = "what the intervals allow"
         ax.fill_between(x, surely, perhaps, step="post", alpha=0.25, label=label, **look)
     else:
@@ -109,8 +109,8 @@ def law(view: FitView, name: str) -> list[Panel]:
         fitted = 1 - law_of(model.family, _theta(fit)).cdf(x)
     else:
         try:
-            copies = max(1, _SIMULATED_VALUES // fit.n)
-            drawn = model.draw(np.random.default_rng(0), _theta(fit), copies, fit.n)
+            copies = max(1, _SIMULATED_VALUES // samples.n)
+            drawn = model.draw(np.random.default_rng(0), _theta(fit), copies, samples.n)
         except InputError:  # The model does not know how its data were censored.
             return []
         if not isinstance(drawn, ColumnSamples) or "left" in drawn.columns:
