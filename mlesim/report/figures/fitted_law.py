@@ -81,7 +81,9 @@ def _survival(fit: Fit, samples: ColumnSamples, x: Floats, fitted: Floats, ax: A
     look: style.Look = {"color": style.SIMULATED, "linewidth": 1.6}
     if "left" in samples.columns:
         left, right = (np.sort(samples.columns[end][0]) for end in ("left", "right"))
-        surely, perhaps = (1 - np.searchsorted(end, x, "right") / samples.n for end in (left, right))
+        surely, perhaps = (
+            1 - np.searchsorted(end, x, "right") / samples.n for end in (left, right)
+        )
         label = "what the intervals allow"
         ax.fill_between(x, surely, perhaps, step="post", alpha=0.25, label=label, **look)
     else:
