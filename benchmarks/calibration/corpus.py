@@ -1,0 +1,21 @@
+"""The modules of cases. To add one, import it and put it in a list below."""
+
+from typing import Any
+
+from . import defects, estimators, models
+
+#: The held-out cases are written after the last change to the rule, and are reported apart.
+MODULES: dict[str, list[Any]] = {
+    "development": [models, estimators, defects],
+    "held_out": [],
+}
+
+
+def cases(part: str) -> list[tuple[str, str, Any]]:
+    """The split, the name and the record of each of the "models", "estimators" or "defects"."""
+    return [
+        (split, name, record)
+        for split, modules in MODULES.items()
+        for module in modules
+        for name, record in getattr(module, part.upper(), {}).items()
+    ]
