@@ -66,7 +66,10 @@ def test_model_has_a_finite_likelihood_at_three_thetas(case):
 
 @each("estimators", "defects")
 def test_estimator_runs(case):
-    model, _, samples = draw(case.model, case.theta, 7, 120)
+    model, _, samples = draw(case.model, case.theta, 7, 400)
+    if case.estimator is None:  # The fault is in the model, and the fitter has its own tests.
+        assert case.kind is Kind.MODEL
+        return
     assert as_estimator(case.estimator, model).apply(model, samples, 0.95).success.sum() >= 6
 
 
