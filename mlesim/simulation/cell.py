@@ -111,7 +111,8 @@ def within_blocks(start: int, stop: int, block: int) -> Iterator[tuple[int, int]
 
 def checksums(samples: Samples) -> Floats:
     """A weighted sum of a few observations of each sample. Unlike a hash, it survives rounding."""
-    numbers = np.abs(samples.numbers(len(_CHECKSUM_WEIGHTS)))
+    count = len(_CHECKSUM_WEIGHTS)
+    numbers = np.abs(samples.numbers(count)[:, :count])
     return numbers @ _CHECKSUM_WEIGHTS[: numbers.shape[1]]
 
 

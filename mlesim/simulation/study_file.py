@@ -124,13 +124,17 @@ class _Reader:
         from mlesim.files import read_table
         from mlesim.models.regression import regression
 
-        entry = dict(_table(entry, where, ("formula", "data", "exposure"), ("formula", "data")))
+        keys = ("formula", "data", "exposure", "encoding")
+        entry = dict(_table(entry, where, keys, ("formula", "data")))
+        encoding = _text(entry.pop("encoding"), "encoding") if "encoding" in entry else None
         formula, data = _text(entry.pop("formula"), "formula"), entry.pop("data")
         if isinstance(data, str):
-            table = read_table(self._path(data, "data"))
+            table = read_table(self._path(data, "data"), encoding=encoding)
             mentioned = f"{formula} {entry.get('exposure', '')}"
             used = [j for j, name in table.names.items() if _mentions(mentioned, name)]
-            data = {table.names[j]: table.labels(j) for j in used or table.names}
+            if not used or _mentions(formula, "."):  # A lone dot stands for all other columns.
+                used = list(table.names)
+            data = {table.names[j]: table.labels(j) for j in used}
         elif not data or not _are_columns(list(_table(data, f"data in {where}").values())):
             raise InputError(
                 f"data in {where} must be a file's name, or lists of one length such as "

@@ -6,7 +6,8 @@ import sys
 import threading
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from types import SimpleNamespace
 
 import loky
@@ -126,3 +127,11 @@ def test_a_notebook_gets_a_bar_without_widgets(monkeypatch):
     monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=display))
     run(progress=True)
     assert shown[0].startswith('<progress value="0.0') and '"1.000"' in shown[-1]
+
+
+def test_a_death_in_the_users_executor_names_the_replicate():
+    with (
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+        pytest.raises(mlesim.InputError, match=r"'mine'.*were 0 to 1 at n = 5, \{'rate': 2"),
+    ):
+        run(lambda x: os._exit(1), executor=pool)

@@ -4,7 +4,7 @@ import pytest
 
 import mlesim
 from mlesim.simulation.loading import load_object
-from mlesim.simulation.study_file import run_study_file
+from mlesim.simulation.study_file import read_study_file, run_study_file
 
 MINE = """
 import numpy as np
@@ -127,3 +127,13 @@ def test_a_users_file_is_reloaded_when_edited_and_its_errors_have_a_line(tmp_pat
     with pytest.raises(mlesim.InputError, match=r"ZeroDivisionError.*line 2"):
         load_object(f"{path}:value")
     assert load_object("numpy.linalg:norm") is np.linalg.norm
+
+
+def test_a_formula_with_a_dot_gets_every_column_of_a_file_in_any_encoding(tmp_path):
+    (tmp_path / "rows.csv").write_text("y,dávka,věk\n1,0,1\n2,1,5\n3,2,2\n", encoding="cp1250")
+    (tmp_path / "study.toml").write_text(
+        'n = 9\nreplicates = 1\ntheta = {}\n[model]\nfamily = "poisson"\n'
+        'regression = { formula = "y ~ .", data = "rows.csv", encoding = "cp1250" }'
+    )
+    model = read_study_file(tmp_path / "study.toml")["model"]
+    assert list(model.params) == ["Intercept", "dávka", "věk"]
