@@ -4,7 +4,7 @@ parameters alone once for each point, and only the rest once for each observatio
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from mlesim.calculus.tracing import is_rough
 
 #: A term of the data that takes more operations than this is cheaper to store than to recompute.
 _WORTH_STORING = 12
+#: Beside a larger value than this, derivatives that overflow are no accident.
+_ORDINARY = 1e100
 _ONE_ROW = np.zeros(1, dtype=np.int64)
 
 
@@ -30,8 +32,10 @@ class _Variant(NamedTuple):
     general_directions: bool
     #: For each parameter, whether it has a value per observation.
     wide: tuple[bool, ...]
-    #: Whether the outputs are instead the terms' rounding errors and their sizes.
+    #: Whether the outputs are instead the terms' sizes and their rounding errors.
     rounding: bool
+    #: Whether infinities and zeros are followed with care, which costs several times as much.
+    careful: bool
 
 
 class Program:
@@ -87,12 +91,13 @@ class Program:
         ]
         narrow = [p for p, wide in zip(parameters, variant.wide, strict=True) if not wide]
         wide = [p for p, wide in zip(parameters, variant.wide, strict=True) if wide]
-        outputs = expansion(self._value, directions, variant.order)
+        outputs = expansion(self._value, directions, variant.order, careful=variant.careful)
         if variant.rounding:
-            outputs = [make("sum", rounding_error(self._value)), make("sum", abs(self._value))]
+            error = rounding_error(self._value, careful=variant.careful)
+            outputs = [make("sum", abs(self._value)), make("sum", error)]
         elif variant.summed:
             # Along a ridge, the derivatives must cancel within each observation.
-            whole = variant.general_directions
+            whole = variant.general_directions or variant.careful
             varying = dependents(reachable(outputs), [*wide, *self._columns])
             outputs = [make("sum", out) for out in outputs] if whole else summed(outputs, varying)
         outputs, point, wide, constants, columns, stored = _lowered_groups(
@@ -108,14 +113,16 @@ class Program:
         per_observation = dependents(nodes, [*wide, *columns, *sums])
         hoisted = _frontier(outputs, lambda node: node.index not in per_observation, stop=stored)
         # Across points, the same kind of loop serves: it takes them for one row of observations.
-        once = Loop(hoisted, [Block(constants, per_observation=False), Block(point)], summed=False)
+        # The careful bound on rounding is long, and seldom run.
+        loop = partial(Loop, optimised=not (variant.rounding and variant.careful))
+        once = loop(hoisted, [Block(constants, per_observation=False), Block(point)], summed=False)
         blocks = [
             Block(hoisted, per_observation=False),
             Block(wide),
             Block(stored, indexed=True),
             *(Block([column], indexed=True) for column in columns),
         ]
-        return once, Loop(outputs, blocks, summed=variant.summed)
+        return once, loop(outputs, blocks, summed=variant.summed)
 
 
 def _lowered_groups(*groups: list[Node]) -> list[list[Node]]:
@@ -150,6 +157,11 @@ def _hessian_places(size: int) -> Ints:
     return places
 
 
+def _columns_of(array: Floats, chosen: Ints) -> Floats:
+    """Some of the points on the last axis, unless one serves them all."""
+    return array if array.shape[-1] == 1 else array[..., chosen]
+
+
 class CompiledFormula(BoundFormula):
     analytic = True
 
@@ -166,7 +178,7 @@ class CompiledFormula(BoundFormula):
         return self._expand(theta, None, rows, 0, summed=True).value
 
     def rounding(self, theta: Point, rows: Ints) -> Floats:
-        errors, sizes = self._run(theta, None, rows, 0, summed=True, rounding=True)
+        sizes, errors = self._outputs(theta, None, rows, 0, summed=True, rounding=True)
         # The n additions round in either direction, so their errors grow as a random walk.
         bound: Floats = np.fmin(errors + UNIT_ROUNDOFF * np.sqrt(self.n) * sizes, np.inf)
         return bound
@@ -180,9 +192,26 @@ class CompiledFormula(BoundFormula):
     def _expand(
         self, theta: Point, units: Floats | None, rows: Ints, order: int, *, summed: bool
     ) -> Derivatives:
-        out = self._run(theta, units, rows, order, summed=summed)
+        out = self._outputs(theta, units, rows, order, summed=summed)
         hessian = out[_hessian_places(len(theta))] if order == 2 else out[:0]
         return Derivatives(out[0], out[1 : 1 + len(theta)], hessian)
+
+    def _outputs(
+        self, theta: Point, units: Floats | None, rows: Ints, order: int, **kind: bool
+    ) -> Floats:
+        """The quick loop's, mended by the careful one where it met 0 times infinity."""
+        out = self._run(theta, units, rows, order, **kind)
+        if len(out) == 1 or np.isfinite(out).all():
+            return out
+        spoiled = (np.abs(out[0]) < _ORDINARY) & ~np.isfinite(out).all(axis=0)
+        again = np.flatnonzero(spoiled.reshape(len(rows), -1).any(axis=1))
+        if len(again):
+            point = [_columns_of(entry.T, again).T for entry in theta]
+            steps = None if units is None else _columns_of(units, again)
+            mended = self._run(point, steps, np.asarray(rows)[again], order, careful=True, **kind)
+            quick = out[:, again]
+            out[:, again] = np.where(np.isfinite(quick) | ~np.isfinite(mended), quick, mended)
+        return out
 
     def _run(
         self,
@@ -193,6 +222,7 @@ class CompiledFormula(BoundFormula):
         *,
         summed: bool,
         rounding: bool = False,
+        careful: bool = False,
     ) -> Floats:
         rows = np.ascontiguousarray(rows, dtype=np.int64)
         size, count = len(theta), len(rows)
@@ -213,6 +243,8 @@ class CompiledFormula(BoundFormula):
         targets = iter(point), iter(wide)
         for entry, flag in zip(theta, is_wide, strict=True):
             next(targets[flag])[...] = entry
-        once, each = self._program.loops(_Variant(order, summed, general, is_wide, rounding))
+        once, each = self._program.loops(
+            _Variant(order, summed, general, is_wide, rounding, careful)
+        )
         hoisted = once(_ONE_ROW, count, self._constants, point)[:, 0]
         return each(rows, self.n, hoisted, wide, self._stored, *self._columns)

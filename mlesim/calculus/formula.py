@@ -12,6 +12,7 @@ from mlesim.arrays import Floats
 from mlesim.calculus.compiled import CompiledFormula, Program
 from mlesim.calculus.graph import Graph, Node, Untraceable
 from mlesim.calculus.interface import BoundFormula
+from mlesim.calculus.rewriting import expanded, rewritten
 from mlesim.calculus.untraced import UntracedFormula
 from mlesim.errors import InputError
 
@@ -36,9 +37,16 @@ class _Trace:
     inputs: tuple[list[Node], list[Node], list[Node]] = field(compare=False)
 
 
+def _require_few_nodes(graph: Graph) -> None:
+    if len(graph.nodes) > _MOST_NODES:
+        raise Untraceable(f"it has more than {_MOST_NODES} operations")
+
+
 @lru_cache(maxsize=256)
-def _program(trace: _Trace) -> Program:
-    return Program(trace.value, *trace.inputs)
+def _program(trace: _Trace, *, as_written: bool = False) -> Program:
+    (value,) = expanded([trace.value if as_written else rewritten(trace.value)])
+    _require_few_nodes(value.graph)
+    return Program(value, *([value.graph.copy(x, []) for x in group] for group in trace.inputs))
 
 
 class Formula:
@@ -91,25 +99,32 @@ class Formula:
         constants: Mapping[str, float],
         positive: Collection[str],
     ) -> None:
-        graph = Graph()
+        graph = Graph(defers=True)
         groups = (self._columns, self._parameters, list(constants))
         nodes = {
-            name: graph.input((g, j), observed=not g, positive=name in positive)
+            name: graph.input((g, j), observed=g == 0, varies=g == 1, positive=name in positive)
             for g, names in enumerate(groups)
             for j, name in enumerate(names)
         }
         value = graph.number(function(**nodes))
-        if len(graph.nodes) > _MOST_NODES:
-            raise Untraceable(f"it has more than {_MOST_NODES} operations")
+        _require_few_nodes(graph)
         columns, parameters, known = ([nodes[name] for name in names] for names in groups)
         trace = _Trace((graph.key, value.index), value, (columns, parameters, known))
         self._program, self.key = _program(trace), (trace.key, *constants.values())
-        # One example observation to a row, all at the first example of theta.
-        bound = self.bind({name: self._examples[name][:, None] for name in self._columns})
-        theta = np.array([np.full(bound.count, self._examples[p][0]) for p in self._parameters])
-        traced = bound.sums(theta, np.ones_like(theta), np.arange(bound.count)).value
-        if not _agree(traced, self._at_example(0)):
+        # Where NumPy itself loses digits at the examples, only the written form agrees with it.
+        theirs = self._at_example(0)
+        if not (
+            _agree(self._traced_example(self._program), theirs)
+            or _agree(self._traced_example(_program(trace, as_written=True)), theirs)
+        ):
             raise Untraceable("its trace gives other values than it does")
+
+    def _traced_example(self, program: Program) -> Floats:
+        """One example observation to a row, all at the first example of theta."""
+        columns = [self._examples[name][:, None] for name in self._columns]
+        bound = CompiledFormula(program, self._constants, columns)
+        theta = np.array([np.full(bound.count, self._examples[p][0]) for p in self._parameters])
+        return bound.sums(theta, np.ones_like(theta), np.arange(bound.count)).value
 
     def _at_example(self, example: int, observations: slice = slice(None)) -> Floats:
         data = {name: self._examples[name][observations].copy() for name in self._columns}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable
+from functools import wraps
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,6 +24,7 @@ _FOLDED: dict[str, Callable[..., float]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "neg": operator.neg,
+    "abs": abs,
 }
 
 
@@ -31,15 +33,16 @@ class Untraceable(Exception):
 
 
 class Node(NDArrayOperatorsMixin):
-    __slots__ = ("args", "graph", "index", "observed", "op", "payload", "positive")
+    __slots__ = ("args", "graph", "index", "observed", "op", "payload", "positive", "varies")
 
     ndim = 1
 
     def __init__(self, graph: Graph, op: str, args: tuple[Node, ...], payload: Any) -> None:
         self.graph, self.op, self.args, self.payload = graph, op, args, payload
         self.index = len(graph.nodes)
-        #: Whether it depends on the data, and whether it is known to be above 0.
+        #: Whether it depends on the data, or on a parameter, and whether it is known to be above 0.
         self.observed: bool = any(arg.observed for arg in args)
+        self.varies: bool = any(arg.varies for arg in args)
         self.positive: bool = (op == "constant" and payload > 0) or (
             op in _KEEP_SIGN and all(arg.positive for arg in args)
         )
@@ -92,9 +95,13 @@ def _rule(name: str) -> Callable[..., Any]:
 
 
 class Graph:
-    """Nodes in the order they were made. Equal expressions are one node."""
+    """Nodes in the order they were made. Equal expressions are one node.
 
-    def __init__(self) -> None:
+    A graph that `defers` keeps a call of a `deferred` function as one node, for rewriting.
+    """
+
+    def __init__(self, *, defers: bool = False) -> None:
+        self.defers = defers
         self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
 
@@ -102,10 +109,33 @@ class Graph:
     def key(self) -> Hashable:
         return tuple(self._known)
 
-    def input(self, name: Hashable, *, observed: bool = False, positive: bool = False) -> Node:
+    def input(
+        self,
+        name: Hashable,
+        *,
+        observed: bool = False,
+        varies: bool = False,
+        positive: bool = False,
+    ) -> Node:
         node = self._intern("input", (), name, (name, positive))
-        node.observed, node.positive = observed, positive
+        node.observed, node.varies, node.positive = observed, varies, positive
         return node
+
+    def copy(self, node: Node, args: list[Node]) -> Node:
+        """The operation of `node`, which may be another graph's, on other arguments."""
+        if node.op == "input":
+            return self.input(
+                node.payload, observed=node.observed, varies=node.varies, positive=node.positive
+            )
+        if node.op == "constant":
+            return self.constant(node.payload)
+        return self.call(node.payload, args) if node.payload else self.make(node.op, *args)
+
+    def call(self, function: Callable[..., Any], operands: Iterable[Any]) -> Node:
+        args = tuple(map(self.number, operands))
+        if self.defers:
+            return self._intern(function.__name__.lstrip("_"), args, function, function.__module__)
+        return self.lift(function(*args))
 
     def constant(self, value: float) -> Node:
         return self._intern("constant", (), float(value), float(value).hex())
@@ -146,9 +176,9 @@ class Graph:
                 return first
             case "add" | "sub" if first.is_constant(0):
                 return last if op == "add" else self.make("neg", last)
-            case "mul" | "div" if first.is_constant(0) or last.is_constant(1):
+            case "mul" | "product" | "div" if first.is_constant(0) or last.is_constant(1):
                 return first
-            case "mul" if last.is_constant(0) or first.is_constant(1):
+            case "mul" | "product" if last.is_constant(0) or first.is_constant(1):
                 return last
             case "neg" | "abs" if first.op == "neg":
                 return first.args[0] if op == "neg" else self.make("abs", first.args[0])
@@ -173,6 +203,19 @@ def make(op: str, *operands: Any) -> Node:
         if isinstance(operand, Node):
             return operand.graph.make(op, *operands)
     raise Untraceable("it hides a value inside another array")
+
+
+def deferred(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let rewriting see calls of `function` whole, as the operation of that name."""
+
+    @wraps(function)
+    def called(*operands: Any) -> Any:
+        for operand in operands:
+            if isinstance(operand, Node):
+                return operand.graph.call(function, operands)
+        return function(*operands)
+
+    return called
 
 
 def reachable(outputs: Iterable[Node], stop: Iterable[Node] = ()) -> list[Node]:

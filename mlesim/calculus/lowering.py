@@ -77,6 +77,20 @@ def _log1p(x: Node) -> Any:
     return seam(x > -1, seam(x < math.inf, _log1p_inside(x), x), ends)
 
 
+def _log_sum(a: Node, b: Node) -> Any:
+    """log|a + b|, with what the sum rounded away restored by Knuth's two-sum."""
+    total = a + b
+    from_b = total - a
+    lost = ((a - (total - from_b)) + (b - from_b)) * (1 / total)
+    return _log_abs(total) + seam(abs(lost) < 1, lost, 0.0)
+
+
+def _product(a: Node, b: Node) -> Any:
+    """a b, except that 0 times infinity is 0."""
+    plain = a * b
+    return seam((plain != plain) & (a == a) & (b == b), 0.0, plain)
+
+
 def _softplus(x: Node) -> Any:
     return seam(x < 0, 0.0, x) + _log1p_inside(_exp(-abs(x)))
 
@@ -104,6 +118,8 @@ _LOWERED: dict[str, Callable[..., Any]] = {
     "expm1": _expm1,
     "log_abs": _log_abs,
     "log1p": _log1p,
+    "product": _product,
+    "log_sum": _log_sum,
     "tangent_gap": lambda x: _log_abs(x) - (x - 1),
     "softplus": _softplus,
     "expit": _expit,
@@ -120,12 +136,6 @@ def lowered(outputs: list[Node]) -> list[Node]:
     copies: dict[int, Node] = {}
     for node in reachable(outputs):
         args = [copies[arg.index] for arg in node.args]
-        if node.op == "input":
-            copies[node.index] = graph.input(node.payload)
-        elif node.op == "constant":
-            copies[node.index] = graph.constant(node.payload)
-        elif node.op in _LOWERED:
-            copies[node.index] = _LOWERED[node.op](*args)
-        else:
-            copies[node.index] = graph.make(node.op, *args)
+        rule = _LOWERED.get(node.op)
+        copies[node.index] = rule(*args) if rule else graph.copy(node, args)
     return [copies[output.index] for output in outputs]

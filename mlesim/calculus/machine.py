@@ -44,13 +44,18 @@ class Block:
 class Loop:
     """Computes `outputs` for each row: (outputs, rows) if `summed`, else (outputs, rows, n).
 
-    The outputs of a summed loop see the observations only through "sum" nodes.
+    The outputs of a summed loop see the observations only through "sum" nodes. A loop that is
+    not `optimised` is quicker to compile and slower to run.
     """
 
-    def __init__(self, outputs: list[Node], blocks: list[Block], *, summed: bool) -> None:
+    def __init__(
+        self, outputs: list[Node], blocks: list[Block], *, summed: bool, optimised: bool = True
+    ) -> None:
         self._size, self._summed = len(outputs), summed
         module = llvm.parse_assembly(_source(outputs, blocks, summed))
-        self._engine = llvm.create_mcjit_compiler(module, _target_machine())  # Owns the code.
+        self._engine = llvm.create_mcjit_compiler(
+            module, _target_machine(optimised)
+        )  # Owns the code.
         self._engine.finalize_object()
         words = [ctypes.c_int64] * (4 + 2 * len(blocks))
         self._run = ctypes.CFUNCTYPE(None, *words)(self._engine.get_function_address("loop"))
@@ -72,9 +77,9 @@ def _host() -> tuple[Any, str, str]:
     return llvm.Target.from_default_triple(), llvm.get_host_cpu_name(), features
 
 
-def _target_machine() -> Any:
+def _target_machine(optimised: bool) -> Any:
     target, cpu, features = _host()
-    return target.create_target_machine(cpu=cpu, features=features, opt=2, jit=True)
+    return target.create_target_machine(cpu=cpu, features=features, opt=2 * optimised, jit=True)
 
 
 def _broadcast(out: str, kind: str, scalar: str) -> str:

@@ -1,12 +1,14 @@
 """A first-order bound on the rounding error of a graph, as more nodes of that graph.
 
-Each node has a margin. Where its value is finite, that bounds its error. Where its value is
-infinite, it is the least size that the true value can have, so that 1 / inf and exp(-inf) are
-known to be harmless after an overflow, and not after a division by a difference that cancelled.
+Each node has a margin, which bounds the error of a finite value. The quick bound knows no more, and
+is inf as soon as an infinity takes part. In the careful one, the margin of an infinite value is the
+least size that the true value can have. So 1 / inf and exp(-inf) are known to be harmless after an
+overflow, and not after a division by a difference that cancelled.
 """
 
 import math
 import sys
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +33,13 @@ class _Rounded(NamedTuple):
     @property
     def least(self) -> Any:
         """The least size of the true value."""
+        if self.value.op == "constant":
+            return self.value.graph.constant(abs(self.value.payload))
         gap = abs(self.value) - self.margin
         return seam(np.isinf(self.value), self.margin, seam(gap > 0, gap, 0.0))
 
 
-def rounding_error(output: Node) -> Node:
+def rounding_error(output: Node, *, careful: bool) -> Node:
     """The bound, with inputs and constants taken as exact. It is inf if `output` is not finite."""
     graph = output.graph
     known: dict[int, _Rounded] = {}
@@ -43,45 +47,79 @@ def rounding_error(output: Node) -> Node:
         if node.boolean:
             continue
         args = [known[arg.index] for arg in node.args if not arg.boolean]
-        known[node.index] = _Rounded(node, graph.lift(_margin(node, args)))
+        known[node.index] = _Rounded(node, graph.lift(_margin(node, args, careful)))
     error, size = known[output.index].margin, abs(output)
     meaningful = (error < _BEYOND_FIRST_ORDER) | (error < _HALF_THE_DIGITS * size)
     return make("seam", meaningful & (size < math.inf), error, math.inf)
 
 
-def _margin(node: Node, args: list[_Rounded]) -> Any:
+def _margin(node: Node, args: list[_Rounded], careful: bool) -> Any:
     if node.op == "constant":
         return math.inf if math.isinf(node.payload) else 0.0
-    if node.op in ("input", "floor", "rint"):
-        return seam(np.isinf(node), math.inf, 0.0)
+    if node.op in ("input", "floor", "rint", "exponent"):
+        return seam(np.isinf(node), math.inf, 0.0) if careful else 0.0
     if node.op in SELECTIONS:
         return seam(node.args[0], args[0].margin, args[1].margin)
     if node.op in ("neg", "abs", "variable", "apply"):
         return args[-1].margin
+    if not careful:
+        return _quick_margin(node, args[0], args[-1])
     error, least = _ARITHMETIC.get(node.op, _function)(node, *args)
-    return seam(np.isinf(node), seam(least > sys.float_info.max, sys.float_info.max, least), error)
+    return seam(np.isinf(node), _finite(least), error)
 
 
-def _own(node: Node, roundoff: float, nonzero: Any) -> Any:
-    return seam((abs(node) < _UNDERFLOW) & nonzero, _UNDERFLOW, roundoff * abs(node))
+def _quick_margin(node: Node, a: _Rounded, b: _Rounded) -> Any:
+    own = UNIT_ROUNDOFF * abs(node)
+    match node.op:
+        case "add" | "sub":
+            return a.margin + b.margin + own
+        case "mul":
+            carried = _carried_by_product(a, b)
+        case "div":
+            carried = (a.margin + abs(node) * b.margin) * abs(1 / b.value)
+        case "log_sum":
+            carried, own = (a.margin + b.margin) * abs(1 / (a.value + b.value)), _roundoff(node)
+        case _:
+            carried, own = abs(_slope(node)) * b.margin, _roundoff(node)
+    return carried + (own + _UNDERFLOW)
+
+
+def _carried_by_product(a: _Rounded, b: _Rounded) -> Any:
+    return a.margin * (abs(b.value) + b.margin) + abs(a.value) * b.margin
+
+
+def _slope(node: Node) -> Any:
+    return SLOPES[node.op](node, *node.args)
+
+
+def _roundoff(node: Node) -> Any:
+    size = abs(node) + abs(node.args[0] - 1) if node.op == "tangent_gap" else abs(node)
+    return _FUNCTION_ROUNDOFF * size
+
+
+def _finite(size: Any) -> Any:
+    return seam(size > sys.float_info.max, sys.float_info.max, size)
+
+
+def _underflow(node: Node, nonzero: Any) -> Any:
+    return seam((abs(node) < _UNDERFLOW) & nonzero, _UNDERFLOW, 0.0)
 
 
 def _sum(node: Node, a: _Rounded, b: _Rounded) -> tuple[Any, Any]:
-    apart = abs(a.least - b.least)
-    least = seam(np.isinf(a.value) & np.isinf(b.value), a.least, apart)
-    least = seam(np.isinf(a.value) | np.isinf(b.value), least, math.inf)
+    # If the sum is infinite, so is one of its terms, or they have overflowed together.
+    bounds = [seam(np.isinf(x), margin, math.inf) for x, margin in (a, b) if x.op != "constant"]
+    least = reduce(lambda p, q: seam(p < q, p, q), bounds, node.graph.constant(math.inf))
     return a.margin + b.margin + UNIT_ROUNDOFF * abs(node), least
 
 
 def _product(node: Node, a: _Rounded, b: _Rounded) -> tuple[Any, Any]:
-    carried = a.margin * (abs(b.value) + b.margin) + abs(a.value) * b.margin
-    own = _own(node, UNIT_ROUNDOFF, (a.value != 0) & (b.value != 0))
-    return carried + own, a.least * b.least
+    own = UNIT_ROUNDOFF * abs(node) + _underflow(node, (a.value != 0) & (b.value != 0))
+    return _carried_by_product(a, b) + own, a.least * b.least
 
 
 def _quotient(node: Node, a: _Rounded, b: _Rounded) -> tuple[Any, Any]:
     change = seam(np.isinf(b.value), abs(a.value), abs(node) * b.margin)
-    own = _own(node, UNIT_ROUNDOFF, a.value != 0)
+    own = UNIT_ROUNDOFF * abs(node) + _underflow(node, a.value != 0)
     return (a.margin + change) / b.least + own, a.least / (abs(b.value) + b.margin)
 
 
@@ -91,15 +129,23 @@ def _function(node: Node, *args: _Rounded) -> tuple[Any, Any]:
     start = abs(x) if node.op == "log_abs" else x
     nearest = seam(infinite, seam(x < 0, -margin, margin), start + margin)
     moved = make(node.op, *node.args[:-1], nearest)
-    slope = 1 / x if node.op == "log_abs" else SLOPES[node.op](node, *node.args)
     # The slope misses a change that starts from an underflow or a pole, and the step one that is
     # below the last digit.
-    step, linear = abs(moved - node), abs(slope) * margin
+    step, linear = abs(moved - node), abs(_slope(node)) * margin
     carried = seam(~infinite & (linear < math.inf) & ~(step > 2 * linear), linear, step)
-    own = _own(node, _FUNCTION_ROUNDOFF, x != 0)
-    if node.op == "tangent_gap":
-        own += _FUNCTION_ROUNDOFF * abs(x - 1)
-    return carried + own, abs(moved)
+    return carried + _roundoff(node) + _underflow(node, x != 0), abs(moved)
 
 
-_ARITHMETIC: dict[str, Any] = {"add": _sum, "sub": _sum, "mul": _product, "div": _quotient}
+def _log_sum(node: Node, a: _Rounded, b: _Rounded) -> tuple[Any, Any]:
+    total = a.value + b.value
+    margin = seam(np.isinf(total), _finite(_sum(total, a, b)[1]), a.margin + b.margin)
+    return _function(make("log_abs", total), _Rounded(total, margin))
+
+
+_ARITHMETIC: dict[str, Any] = {
+    "add": _sum,
+    "sub": _sum,
+    "mul": _product,
+    "div": _quotient,
+    "log_sum": _log_sum,
+}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.graph import Node, make
+from mlesim.calculus.graph import Node, deferred, make
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -36,7 +36,7 @@ def univariate(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         with np.errstate(all="ignore"):  # Both sides of a seam are computed everywhere.
             return function(np.asarray(x, dtype=float))
 
-    return applied
+    return deferred(applied)
 
 
 def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
@@ -62,6 +62,40 @@ def stirling_error(x: Any) -> Any:
     rising = (pair + 9) * (pair + 16) * (pair + 21) * (pair + 24) * (x + 5)
     shift = (y - 0.5) * np.log(y) - (x + 0.5) * np.log(x) - 10 - np.log(rising)
     return inverse * polynomial(inverse * inverse, _STIRLING) + seam(small, shift, 0.0)
+
+
+@univariate
+def _reflected_remainder(x: Any) -> Any:
+    error = stirling_error(seam(x < 0, -x, x)) + HALF_LOG_TWO_PI
+    sine = np.sin(math.pi * (x - np.rint(x)))
+    return seam(x < 0, math.log(math.pi) - make("log_abs", sine) - error, error)
+
+
+def stirling_remainder(x: Node) -> Any:
+    """log|Gamma(x)| less (x - 1/2) log|x| - x, for x of either sign."""
+    return stirling_error(x) + HALF_LOG_TWO_PI if x.positive else _reflected_remainder(x)
+
+
+@deferred
+def log_nonzero(x: Node) -> Any:
+    """log|x|, or 0 at 0."""
+    return seam(x == 0, 0.0, make("log_abs", x))
+
+
+def power_sign(base: Node, exponent: Node) -> Any:
+    """base ** exponent over exp(exponent * log_nonzero(base))."""
+    half = exponent / 2
+    odd_or_fractional = seam(np.floor(exponent) == exponent, -1.0, math.nan)
+    sign = seam(base < 0, seam(np.floor(half) == half, 1.0, odd_or_fractional), 1.0)
+    return seam(base == 0, seam(exponent > 0, 0.0, seam(exponent < 0, math.inf, 1.0)), sign)
+
+
+@univariate
+def log_cosh(x: Any) -> Any:
+    size = seam(x < 0, -x, x)
+    near = np.expm1(size) ** 2 * np.exp(-size) / 2  # cosh - 1
+    logarithm = np.log1p(seam(size < 1, near, np.exp(-2 * size)))
+    return logarithm + seam(size < 1, 0.0, size - math.log(2))
 
 
 @univariate
@@ -103,6 +137,11 @@ def log_beta_remainder(a: Any, b: Any) -> Any:
     """log B(a, b) less a log(a / (a + b)) + b log(b / (a + b))."""
     errors = stirling_error(a) + stirling_error(b) - stirling_error(a + b)
     return errors + 0.5 * np.log(1 / a + 1 / b) + HALF_LOG_TWO_PI
+
+
+def log_beta(a: Any, b: Any) -> Any:
+    """log B(a, b) for positive a and b, which keeps its digits when one of them is huge."""
+    return log_beta_remainder(a, b) - a * np.log1p(b / a) - b * np.log1p(a / b)
 
 
 @univariate

@@ -8,25 +8,21 @@ from typing import Any
 import numpy as np
 
 from mlesim.calculus.derivatives import SLOPES
-from mlesim.calculus.graph import TRACED, Node, Untraceable, make
+from mlesim.calculus.graph import TRACED, Node, Untraceable, deferred, make
 from mlesim.calculus.special import (
-    HALF_LOG_TWO_PI,
-    log_beta_remainder,
+    log_beta,
+    log_nonzero,
     log_scaled_bessel,
+    power_sign,
     seam,
-    stirling_error,
+    stirling_remainder,
     univariate,
 )
 
 
+@deferred
 def _log(x: Node) -> Any:
-    if x.positive and x.op in ("mul", "div") and x.args[0].observed != x.args[1].observed:
-        # Apart, as log x - log scale, neither is needed again at each step for each observation.
-        return make("add" if x.op == "mul" else "sub", *map(_log, x.args))
-    if x.positive:
-        return make("log_abs", x)
-    # In two parts, so that log(x) and x ** b share one logarithm.
-    return make("log_abs", x) + seam(x < 0, math.nan, 0.0)
+    return make("log_abs", x) + (0.0 if x.positive else seam(x < 0, math.nan, 0.0))
 
 
 def _whole_power(base: Node, exponent: int) -> Any:
@@ -38,25 +34,24 @@ def _whole_power(base: Node, exponent: int) -> Any:
     return half * half * base if exponent % 2 else half * half
 
 
+@deferred
 def _power(base: Node, exponent: Node) -> Any:
+    return power_sign(base, exponent) * np.exp(exponent * log_nonzero(base))
+
+
+def _any_power(base: Node, exponent: Node) -> Any:
     if exponent.op == "constant" and exponent.payload.is_integer():
         return _whole_power(base, int(exponent.payload))
-    if exponent.is_constant(0.5):
-        return make("sqrt", base)
-    if base.positive:
-        return np.exp(exponent * _log(base))
-    half = exponent / 2
-    odd_or_fractional = seam(np.floor(exponent) == exponent, -1.0, math.nan)
-    sign = seam(base < 0, seam(np.floor(half) == half, 1.0, odd_or_fractional), 1.0)
-    at_zero = seam(exponent > 0, 0.0, seam(exponent < 0, math.inf, 1.0))
-    return seam(base == 0, at_zero, sign * np.exp(exponent * make("log_abs", base)))
+    return make("sqrt", base) if exponent.is_constant(0.5) else _power(base, exponent)
 
 
+@deferred
 def _logaddexp(a: Node, b: Node) -> Any:
     if a.is_constant(0) or b.is_constant(0):
         return make("softplus", a + b)
     larger, smaller = seam(a > b, a, b), seam(a > b, b, a)
-    return larger + make("softplus", smaller - larger)
+    # Two equal infinities have no difference.
+    return larger + make("softplus", seam(np.isinf(smaller), -math.inf, smaller - larger))
 
 
 def _times_log(x: Node, y: Node, logarithm: Callable[[Any], Any], root: float) -> Any:
@@ -65,29 +60,49 @@ def _times_log(x: Node, y: Node, logarithm: Callable[[Any], Any], root: float) -
 
 
 @univariate
+def _log_gamma(x: Node) -> Any:
+    return stirling_remainder(x) + (x - 0.5) * log_nonzero(x) - x
+
+
+@deferred
 def _gammaln(x: Node) -> Any:
-    y = seam(x > 0, x, 1 - x)
-    direct = stirling_error(y) + (y - 0.5) * np.log(y) - y + HALF_LOG_TWO_PI
-    reflected = math.log(math.pi) - make("log_abs", np.sin(math.pi * (x - np.floor(x)))) - direct
-    return seam(x > 0, direct, reflected)
+    return seam(x == math.inf, x, _log_gamma(x))
 
 
-def _gamma(x: Node) -> Any:
-    return seam((x > 0) | (np.floor(x) % 2 == 0), 1.0, -1.0) * np.exp(_gammaln(x))
+def _gamma_sign(x: Node) -> Any:
+    if x.positive:
+        return 1.0
+    below = seam(np.floor(x) == x, math.nan, seam(np.floor(x) % 2 == 0, 1.0, -1.0))
+    return seam(x < 0, below, 1.0)
 
 
+@deferred
 def _betaln(a: Node, b: Node) -> Any:
-    return log_beta_remainder(a, b) - a * np.log1p(b / a) - b * np.log1p(a / b)
+    if a.positive and b.positive:
+        return log_beta(a, b)
+    remainders = stirling_remainder(a) + stirling_remainder(b) - stirling_remainder(a + b)
+    shares = (a - 0.5) * make("log_sum", 1.0, b / a) + (b - 0.5) * make("log_sum", 1.0, a / b)
+    return seam((a == 0) | (b == 0), math.inf, remainders - shares - 0.5 * log_nonzero(a + b))
 
 
-def _log_rising(x: Node, m: Node) -> Any:
-    """log Gamma(x + m) - log Gamma(x), which cancels for large x if taken as written."""
-    errors = stirling_error(x + m) - stirling_error(x)
-    return errors + (x - 0.5) * np.log1p(m / x) + m * (np.log(x + m) - 1)
+def _beta(a: Node, b: Node) -> Any:
+    return _gamma_sign(a) * _gamma_sign(b) * _gamma_sign(a + b) * np.exp(_betaln(a, b))
 
 
-def _binom(n: Node, k: Node) -> Any:
-    return np.exp(_gammaln(n + 1) - _gammaln(k + 1) - _gammaln(n - k + 1))
+def _gamma_ratio(above: Node, *below: Node) -> Any:
+    """Gamma(above) over the product of each Gamma(below), which is 0 at a pole of theirs."""
+    sign, size = _gamma_sign(above), _gammaln(above)
+    for x in below:
+        sign, size = (
+            sign * seam((x <= 0) & (np.floor(x) == x), 0.0, _gamma_sign(x)),
+            size - _gammaln(x),
+        )
+    return sign * np.exp(size)
+
+
+@deferred
+def _cosh(x: Node) -> Any:
+    return (np.exp(x) + np.exp(-x)) / 2
 
 
 @univariate
@@ -177,8 +192,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "remainder": lambda a, b: a - b * np.floor(a / b),
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
-    "power": _power,
-    "float_power": _power,
+    "power": _any_power,
+    "float_power": _any_power,
     "exp2": lambda x: np.exp(math.log(2) * x),
     "log": _log,
     "log2": lambda x: _log(x) / math.log(2),
@@ -186,21 +201,21 @@ _RULES: dict[str, Callable[..., Any]] = {
     "logaddexp": _logaddexp,
     "hypot": lambda a, b: np.sqrt(a * a + b * b),
     "cosm1": lambda x: -2 * np.sin(x / 2) ** 2,
-    "poch": lambda x, m: np.exp(_log_rising(x, m)),
+    "poch": lambda x, m: _gamma_ratio(x + m, x),
     "tan": lambda x: np.sin(x) / np.cos(x),
     "sinh": lambda x: (np.expm1(x) - np.expm1(-x)) / 2,
-    "cosh": lambda x: (np.exp(x) + np.exp(-x)) / 2,
+    "cosh": _cosh,
     "tanh": _tanh,
-    "log_expit": lambda x: -make("softplus", -x),
+    "log_expit": lambda x: -_logaddexp(0.0, -x),
     "logit": lambda x: _log(x) - np.log1p(-x),
     "xlogy": lambda x, y: _times_log(x, y, np.log, 0.0),
     "xlog1py": lambda x, y: _times_log(x, y, np.log1p, -1.0),
     "gammaln": _gammaln,
-    "loggamma": _gammaln,
-    "gamma": _gamma,
+    "loggamma": lambda x: _gammaln(x) + seam(x < 0, math.nan, 0.0),
+    "gamma": _gamma_ratio,
     "betaln": _betaln,
-    "beta": lambda a, b: np.exp(_betaln(a, b)),
-    "binom": _binom,
+    "beta": _beta,
+    "binom": lambda n, k: _gamma_ratio(n + 1, k + 1, n - k + 1),
     "i0": lambda x: np.exp(log_scaled_bessel(seam(x < 0, -x, x)) + seam(x < 0, -x, x)),
 }
 
