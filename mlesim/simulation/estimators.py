@@ -17,7 +17,6 @@ from mlesim.errors import InputError, one_of, suggest
 from mlesim.fitting import Fits, Status, climb_from, fit_samples
 from mlesim.fitting.intervals import METHODS
 from mlesim.fitting.intervals import interval as fitted_interval
-from mlesim.fitting.search import Search
 from mlesim.models import FAMILIES, resolve
 from mlesim.models.base import BaseModel
 from mlesim.models.samples import Samples
@@ -124,11 +123,10 @@ class MaximumLikelihood(Estimator):
 
     def near(self, model: BaseModel, samples: Samples, level: float, start: Floats) -> Estimates:
         """Its results at the local maxima above the estimates `start`."""
-        model = self.fitted(model)
-        likelihood, theta = model.likelihood(samples), start[: len(model.params)]
-        lengths = Search(model, samples).starts.lengths
-        peaks = climb_from(likelihood, np.ascontiguousarray(theta), lengths=lengths)
-        return self._results(Fits(model, likelihood, peaks, lengths), level)
+        fits = fit_samples(self.fitted(model), samples)
+        theta = np.ascontiguousarray(start[: len(fits.theta)])
+        peaks = climb_from(fits.likelihood, theta, lengths=fits.lengths)
+        return self._results(replace(fits, peaks=peaks), level)
 
     def _fit(self, model: BaseModel, samples: Samples, level: float) -> Estimates:
         return self._results(fit_samples(model, samples), level)
