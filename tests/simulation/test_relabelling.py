@@ -90,10 +90,12 @@ def test_errors_and_intervals_move_with_the_labels(model, truth, swap):
 
 def test_the_mle_of_a_mixture_is_that_of_the_model_with_one_labelling(tmp_path):
     model = TWO.derive(gap=lambda m1, m2: m2 - m1, odds=lambda w: w / (1 - w))
-    restricted = model.restrict(m1=mlesim.interval(-9, 2), m2=mlesim.interval(2, 9))
     moved = 0
-    for w in (0.3, 0.7):
-        theta, store = {"w": w, "m1": 0, "m2": 4}, tmp_path / str(w)
+    for w, m1, m2 in ((0.3, 0, 4), (0.7, 4, 0)):  # One distribution, so a fitter cannot suit both.
+        theta, store = {"w": w, "m1": m1, "m2": m2}, tmp_path / str(w)
+        restricted = model.restrict(
+            m1=mlesim.interval(m1 - 2, m1 + 2), m2=mlesim.interval(m2 - 2, m2 + 2)
+        )
         run(model, theta, replicates=10, store=store)
         study = run(model, theta, store=store)
         assert_same(study, run(model, theta, restricted), rtol=1e-4, atol=1e-5)
@@ -168,8 +170,8 @@ def test_the_built_in_errors_are_computed_again_where_parameters_mix():
     """The second mean is a sum, so its standard error needs the covariance."""
     model = model_of(lambda x, w, m, gap: two(x, w, m, m + gap), w=unit, m=real, gap=real)
     moved = 0
-    for w, gap in ((0.3, 4), (0.7, -4)):
-        theta = {"w": w, "m": 0, "gap": gap}
+    for w, m, gap in ((0.3, 0, 4), (0.7, 4, -4)):  # One distribution, so a fitter cannot suit both.
+        theta = {"w": w, "m": m, "gap": gap}
         restricted = model.restrict(gap=mlesim.interval(*sorted([0, 9 * gap])))
         study = run(model, theta, replicates=8)
         assert_same(study, run(model, theta, restricted, replicates=8), rtol=1e-4, atol=1e-5)
