@@ -31,6 +31,10 @@ def test_scipys_own_fit_is_an_estimator():
     assert mlesim.verify(model, {"loc": 100, "scale": 15}, **options).ok
 
 
+def test_an_underflow_in_scipy_does_not_prevent_compiling():
+    assert from_scipy(stats.invweibull).path.compiled
+
+
 def test_a_discrete_distribution_with_a_known_integer():
     fit = mlesim.fit(from_scipy(stats.binom, n=10), [4, 3, 6])
     assert fit.params == pytest.approx({"p": 13 / 30})

@@ -169,7 +169,9 @@ def _trace_agrees(
     point = np.array([theta[name][:, 0] for name in free])
     ours = formula.bind(columns).terms(point, np.ones_like(point), np.arange(len(x)), order=1)
     theirs = function.public(x, theta)
-    if not (np.isfinite(theirs).any() and _same(ours.value, theirs)):
+    # SciPy takes the log of some densities after they have underflowed, which the trace does not.
+    underflowed = (theirs == -np.inf) & (ours.value < np.log(np.finfo(float).tiny))
+    if not (np.isfinite(theirs).any() and _same(ours.value[~underflowed], theirs[~underflowed])):
         return False
     for name, score in zip(free, ours.score, strict=True):
         up, down = (function.public(x, theta | {name: theta[name] + h}) for h in (1e-6, -1e-6))
