@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from mlesim.fitting import Fit
 
 _TITLES = {"wald": "Wald", "profile": "profile-likelihood"}
+#: An sd this many times the robust one owes three quarters of its variance to the far tail.
+_INFLATED = 2
 
 
 def advice(
@@ -75,11 +77,22 @@ def _choice(rows: Sequence[IntervalAtN], level: float) -> str:
 def _bias(row: BiasAtN, largest_n: int) -> str:
     if row.within_tolerance:
         return "The bias is small beside the scatter of the estimates."
-    return (
-        f"The estimate is too {'high' if row.bias > 0 else 'low'} by {abs(row.bias):.2g} on "
-        f"average, which is {abs(row.bias) / row.sd:.2f} of its standard deviation. "
-        + _enough(row.enough_n, largest_n)
-    )
+    if row.sd > _INFLATED * row.robust_sd:
+        state = (
+            "A few estimates lie so far out that their mean is unstable, and may not exist. The "
+            f"median estimate is {_off(row.median_bias)}, and the simulated mean is "
+            f"{_off(row.bias)}."
+        )
+    else:
+        state = (
+            f"The estimate is {_off(row.bias)} on average, which is "
+            f"{abs(row.bias) / row.robust_sd:.2f} of its standard deviation."
+        )
+    return f"{state} {_enough(row.enough_n, largest_n)}"
+
+
+def _off(error: float) -> str:
+    return f"too {'high' if error > 0 else 'low'} by {abs(error):.2g}"
 
 
 def _enough(n: int | None, largest_n: int) -> str:

@@ -19,8 +19,9 @@ from mlesim.fitting import Status
 
 #: Theta must be this many standard deviations from an edge, which then catches 3e-5 of the fits.
 _EDGE_SDS = 4
-#: The share of samples whose MLE may be more than a standard deviation from where L puts it.
-_MOST_NONLINEAR = 0.01
+#: The MLE may be further than this many sds from L in this share of samples. A normal remainder
+#: at that limit has a mean square of (0.5 / 2.6)^2 = 0.04, twice the tolerance for efficiency.
+_NEAR_SDS, _MOST_NONLINEAR = 0.5, 0.01
 
 
 class Obstacle(NamedTuple):
@@ -78,14 +79,15 @@ class AsymptoticRegime:
     def _nonlinear(self, mle: Rung, name: str) -> str | None:
         near, influence = np.zeros(mle.count, dtype=bool), mle.influence(name)
         if influence is not None:
-            near[mle.kept(name)] = np.abs(mle.errors(name) - influence) <= mle.bound(name)
+            remainder = (mle.errors(name) - influence) / mle.bound(name)
+            near[mle.kept(name)] = np.abs(remainder) <= _NEAR_SDS
         # A fit less likely than the truth is the fitter's fault, which must not be excused.
         far = (mle.as_likely_as_truth & ~near) | (mle.estimates.status == Status.NO_MLE)
         if far.mean() <= _MOST_NONLINEAR:
             return None
         return (
-            f"in {far.mean():.0%} of samples the likelihood has no maximum within a standard "
-            f"deviation of where large-sample theory puts {name}"
+            f"in {far.mean():.0%} of samples the likelihood has no maximum within {_NEAR_SDS} "
+            f"standard deviations of where large-sample theory puts {name}"
         )
 
     def _not_converging(self, name: str, n: int) -> str | None:

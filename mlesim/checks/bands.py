@@ -10,10 +10,6 @@ from mlesim.arrays import Bools, Floats
 
 #: The 90% quantile of |Z|, and the interquartile range of Z, for a standard normal Z.
 NORMAL_Q90, NORMAL_IQR = 1.645, 1.349
-#: Shares are compared with those of L after a blur of this many standard deviations. With sharp
-#: steps, a whole atom of a discrete estimate can fall on one side for the error and on the other
-#: for L, however close the two are.
-BLUR = 0.2
 
 
 class Band(NamedTuple):

@@ -22,9 +22,6 @@ class Budget:
         whole = min(self.max_fits, self.max_observations // n)
         return min(int(share * whole), self.room(n))
 
-    def cost(self, n: int, count: float) -> float:
-        return count / self.max_fits + n * count / self.max_observations
-
     def spend(self, n: int, count: int) -> None:
         self.fits += count
         self.observations += n * count

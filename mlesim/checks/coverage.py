@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from mlesim.arrays import Bools, Floats
-from mlesim.checks.bands import BLUR, Band, mean_band, narrowest, share_band
+from mlesim.checks.bands import Band, mean_band, narrowest, share_band
 from mlesim.checks.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck, left_out
@@ -14,6 +14,9 @@ from mlesim.checks.verdicts import Verdict
 
 #: Intervals that are this much too wide or too narrow move the coverage by over half its tolerance.
 _TELLING_WIDTH = 0.04
+#: The ends of intervals are blurred by this many standard deviations when they are compared with
+#: those around L. That removes most of the noise, and changes the effect of a shift by only 5%.
+_BLUR = 0.5
 
 
 def _ends(rung: Rung, name: str) -> tuple[Floats, Floats]:
@@ -46,7 +49,7 @@ def _normal_coverage(half_width: float, sd: Band) -> Band:
 
 def _blurred_cover(lower: Floats, upper: Floats) -> Floats:
     """About 1 where an interval holds 0, and otherwise about 0. The ends are in sds."""
-    return np.maximum(np.nan_to_num(ndtr(upper / BLUR) - ndtr(lower / BLUR)), 0)
+    return np.maximum(np.nan_to_num(ndtr(upper / _BLUR) - ndtr(lower / _BLUR)), 0)
 
 
 class IntervalCoverage(Discrepancy):
@@ -57,7 +60,8 @@ class IntervalCoverage(Discrepancy):
         """The control is an interval around L that is as many standard deviations wide."""
         counted, control = self._counted(rung, z), rung.normal_control(self.name)
         half_width, sd = _half_width(rung, self.name), rung.sd_band(self.name, z)
-        if control is None or not (0 < half_width < np.inf and sd.value > 0):
+        usable = 0 < half_width < np.inf and sd.value > 0 and not rung.theory.is_noisy(rung.n)
+        if control is None or not usable:
             return counted
         lower, upper = _ends(rung, self.name)
         centre, reach = control / rung.bound(self.name), half_width / sd.value

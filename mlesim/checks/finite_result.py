@@ -26,6 +26,9 @@ class BiasAtN:
     within_tolerance: bool
     #: About the n from which it is within tolerance; None if that is past the largest n tried.
     enough_n: int | None
+    #: The median error, and a standard deviation that outliers do not inflate.
+    median_bias: float
+    robust_sd: float
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class FiniteSampleCheck(Result):
     intervals: tuple[IntervalAtN, ...]
     #: The answer in plain words, a paragraph for each quantity.
     advice: tuple[str, ...]
-    #: By name and n: `bias` (over the sd), `coverage_wald` and `coverage_profile`.
+    #: By name and n: `bias` (over the robust sd), `coverage_wald` and `coverage_profile`.
     curves: tuple[Curve, ...]
     #: The simulation, with the estimators "wald" and "profile".
     study: Study

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlesim.checks.advice import advice
+from mlesim.checks.bands import robust_sd
 from mlesim.checks.coverage import Coverage
 from mlesim.checks.discrepancy import Z_HOLDS
 from mlesim.checks.evidence import Curve
@@ -20,6 +22,7 @@ from mlesim.errors import InputError, probability, whole_number
 from mlesim.fitting.intervals import METHODS
 from mlesim.simulation import Study, mle, simulate
 from mlesim.simulation.progress import Progress, reporting
+from mlesim.simulation.rounding import RoundingError
 
 if TYPE_CHECKING:
     from mlesim.fitting import Fit
@@ -43,13 +46,16 @@ class _Reading:
     measures: Mapping[str, tuple[float, float]]
     level: float
     replicates: int
+    median_bias: float
+    robust_sd: float
 
     def __getitem__(self, measure: str) -> float:
         return self.measures[measure][0]
 
     @property
     def standardised_bias(self) -> tuple[float, float]:
-        sd = self["empirical_se"] or math.nan
+        """Over a robust sd, since outliers inflate the usual one faster than they do the bias."""
+        sd = self.robust_sd or math.nan
         return self["bias"] / sd, self.measures["bias"][1] / sd
 
     @property
@@ -58,8 +64,8 @@ class _Reading:
         return self["failure_rate"] <= _MOST_FAILURES and self["empirical_se"] > 0
 
     def bias_is_fine(self) -> bool:
-        bias, noise = self.standardised_bias
-        return self.is_sound and abs(bias) <= max(_BIAS_TOLERANCE, Z_HOLDS * noise)
+        allowed = max(_BIAS_TOLERANCE, Z_HOLDS / math.sqrt(self.replicates))
+        return self.is_sound and abs(self.standardised_bias[0]) <= allowed
 
     def interval_is_fine(self) -> bool:
         tail = (1 - self.level) / 2
@@ -105,25 +111,42 @@ def check_fit(
             workers=workers,
             progress=report,
         )
-        for key, reading in _readings(study).items():
+        for key, reading in _readings(study, fit).items():
             histories[key][n] = reading
         return study
 
     with reporting(progress) as report:
         study, n = run(fit.n, count, list(METHODS)), fit.n
         # With fewer replicates than a fifth of the usual, noise would pass for "enough".
-        while (methods := _unsettled(histories)) and (
-            n := rounded_up(2 * n)
-        ) * usual / 5 <= observations:
+        # A larger study may also be refused, because too many of its draws round onto an edge.
+    with suppress(RoundingError):
+        while methods := _unsettled(histories):
+            n = rounded_up(2 * n)
+            if n * usual / 5 > observations:
+                break
             run(n, min(usual, observations // n), methods)
     return _result(fit, study, histories)
 
 
-def _readings(study: Study) -> dict[tuple[str, str], _Reading]:
+def _readings(study: Study, fit: Fit) -> dict[tuple[str, str], _Reading]:
     found: dict[tuple[str, str], dict[str, tuple[float, float]]] = defaultdict(dict)
     for row in study.performance(_MEASURES).to_dict("records"):
         found[row["parameter"], row["estimator"]][row["measure"]] = row["value"], row["mcse"]
-    return {key: _Reading(found[key], study.level, study.replicates) for key in found}
+    return {
+        key: _Reading(found[key], study.level, study.replicates, *_robust_errors(study, fit, *key))
+        for key in found
+    }
+
+
+def _robust_errors(study: Study, fit: Fit, name: str, method: str) -> tuple[float, float]:
+    """The median error and the robust sd; the usual sd if nine estimates in ten are the same."""
+    found = study.outcomes[0].chunk.estimates[method]
+    estimates = found.rows_for("estimate", [name])[0]
+    estimates = estimates[found.success & np.isfinite(estimates)]
+    if not len(estimates):
+        return math.nan, math.nan
+    errors = fit.model.domain(name).difference(estimates, fit.params[name])
+    return float(np.median(errors)), robust_sd(errors) or float(errors.std())
 
 
 def _enough(history: _History, is_fine: Callable[[_Reading], bool]) -> int | None:
@@ -161,7 +184,7 @@ def _result(
         if method == "wald":
             enough = _enough(history, _Reading.bias_is_fine)
             bias = (*own.measures["bias"], own["empirical_se"], enough == fit.n, enough)
-            biases.append(BiasAtN(name, fit.params[name], *bias))
+            biases.append(BiasAtN(name, fit.params[name], *bias, own.median_bias, own.robust_sd))
             points = {n: reading.standardised_bias for n, reading in history.items()}
             curves.append(_curve("bias", name, points, history, 0.0, _BIAS_TOLERANCE))
         if _has_interval(history):

@@ -27,6 +27,9 @@ _SMALL_SIZES = (100, 400)
 #: These only serve the plots, and only for up to two parameters. With more, such samples often
 #: have no maximum, and searching them costs more than all the other sizes together.
 _TINY_SIZES = (10, 25)
+#: Once anything is violated, the verification has failed, and uses no more than this share of
+#: `max_observations`.
+_SHARE_AFTER_VIOLATION = 0.25
 
 Report = Callable[[int, str], None]
 
@@ -60,11 +63,12 @@ def left_out(discrepancies: list[Discrepancy]) -> str:
 
 
 def judge_limits(
-    case: Case, tolerances: Mapping[LimitCheck, float], report: Report
+    case: Case, tolerances: Mapping[LimitCheck, float], failed: bool, report: Report
 ) -> list[Finding]:
     """The first of the checks is consistency, which the others presuppose.
 
-    `report` hears how many of the properties are settled, and what is being simulated.
+    `failed` says that an exact property is already violated. `report` hears how many of the
+    properties are settled, and what is being simulated.
     """
     ladder, regime = case.ladder, AsymptoticRegime(case.ladder.theory)
     for n in (*_TINY_SIZES, *_SMALL_SIZES) if len(case.theta) <= 2 else _SMALL_SIZES:
@@ -78,6 +82,7 @@ def judge_limits(
     asked = {check: check.discrepancies(ladder, limit) for check, limit in tolerances.items()}
     z = violation_z(case.alpha_each, sum(map(len, asked.values())), case.budget, sizes)
     planner = Planner(Rule(ladder, regime, sizes, z))
+    planner.share = _SHARE_AFTER_VIOLATION if failed else 1.0
     properties = [_Property(check, found, planner, started) for check, found in asked.items()]
     _settle(properties, planner, report)
     consistency, *others = properties
@@ -209,6 +214,8 @@ def _settle(properties: list[_Property], planner: Planner, report: Report) -> No
         for one in properties:
             one.decide()
         inconsistent = bool(properties[0].having(Verdict.violated))
+        if any(one.having(Verdict.violated) for one in properties):
+            planner.share = _SHARE_AFTER_VIOLATION
         plans = [one.plans(inconsistent) for one in properties]
         if not any(plans):
             return

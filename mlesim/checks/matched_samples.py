@@ -18,6 +18,8 @@ from mlesim.models.samples import ObjectSamples
 SAME = 1e-7
 #: An optimiser's noise may stop a restoration short. Further off than this, a pair is of no use.
 NEAR = 1e-3
+#: A restoration goes on to this gap, near rounding error, so that a slight departure still shows.
+_EXACT = 1e-11
 _PAIRS, _ROUNDS, _NUDGE = 4, 12, 1e-3
 
 
@@ -129,7 +131,7 @@ class Pool:
             stalled = best[1] is not None and gap > best[0] / 2
             if gap < best[0]:
                 best = (gap, trials.take(np.array([0])))
-            if gap < SAME or stalled:
+            if gap < _EXACT or stalled:
                 break
             step = np.linalg.lstsq((misses[:, 1:] - misses[:, :1]) / _NUDGE, -misses[:, 0])[0]
             moves = moves + step / max(1.0, float(np.abs(step).max()))

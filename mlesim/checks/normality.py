@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtr, ndtr, ndtri
 
 from mlesim.arrays import Bools, Floats
-from mlesim.checks.bands import BLUR, Band
+from mlesim.checks.bands import Band
 from mlesim.checks.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.ladder import Ladder
 from mlesim.checks.limits import LimitCheck
@@ -17,7 +17,11 @@ from mlesim.checks.verdicts import Verdict
 _THRESHOLDS = ndtri(np.arange(1, 16) / 16)[:, None]
 #: Errors this many standard deviations off centre are twice the tolerance from normal.
 _TELLING_OFFSET = 0.15
-_NORMAL_SHARES = ndtr(_THRESHOLDS / math.hypot(1, BLUR))
+#: Distribution functions are compared after a blur of this many standard deviations. With sharp
+#: steps, a whole atom of a discrete estimate can fall on one side for the error and on the other
+#: for L, however close the two are.
+_BLUR = 0.2
+_NORMAL_SHARES = ndtr(_THRESHOLDS / math.hypot(1, _BLUR))
 
 
 def largest_gap(scores: Floats, control: Floats | None, z: float) -> Band:
@@ -38,7 +42,7 @@ def largest_gap(scores: Floats, control: Floats | None, z: float) -> Band:
 
 
 def _below(scores: Floats) -> Floats:
-    shares: Floats = ndtr((_THRESHOLDS - scores) / BLUR)
+    shares: Floats = ndtr((_THRESHOLDS - scores) / _BLUR)
     return shares
 
 

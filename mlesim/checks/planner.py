@@ -18,6 +18,8 @@ class Plan(NamedTuple):
 
     n: int
     replicates: float
+    #: What else the verdict needs: replicates at the other end of a trend.
+    also: Plan | None = None
 
 
 class Planner:
@@ -25,16 +27,21 @@ class Planner:
 
     def __init__(self, rule: Rule) -> None:
         self.rule, self.ladder = rule, rule.ladder
+        #: The share of `max_observations` that plans may use, with what is already spent.
+        self.share = 1.0
 
     def to_hold(self, d: Discrepancy) -> list[Plan]:
         plans = []
         for n in self.rule.simulated:
             band, likely = d.size(n), d.size(n, Z_PLAN)
             if band and likely and likely.lower < d.tolerance and d.band_is_valid(n):
-                narrow = self.ladder.count(n) * _growth(d, band.above, d.tolerance - likely.lower)
+                room = max(d.tolerance - band.value, (d.tolerance - likely.lower) / 2)
+                narrow = self.ladder.count(n) * _growth(d, band.above, room)
                 plans.append(self._plan(n, max(narrow, self.rule.replicates_to_hold(d, n))))
         top = self.rule.simulated[-1]
-        if (band := d.size(top)) and band.value > d.tolerance / 2:
+        likely, persistent = d.size(top, Z_PLAN), d.persistent(top, Z_PLAN)
+        falling = persistent is None or persistent.value < d.tolerance
+        if likely and likely.lower > d.tolerance / 2 and (falling or self.rule.is_excused(d, top)):
             plans.append(Plan(4 * top, FEWEST_REPLICATES))
         return [plan for plan in plans if plan.replicates < math.inf]
 
@@ -42,8 +49,8 @@ class Planner:
         return [plan for n in self.rule.simulated if (plan := self._to_violate_at(d, n))]
 
     def _to_violate_at(self, d: Discrepancy, n: int) -> Plan | None:
-        size, earlier, z = d.size(n), n // STRIDE, self.rule.z
-        if size is None or size.value <= d.tolerance:
+        size, earlier, z = d.size(n, Z_PLAN), n // STRIDE, self.rule.z
+        if size is None or size.lower < d.tolerance:
             return None
         if not self.ladder.count(earlier):
             return Plan(earlier, FULL_REPLICATES)
@@ -51,23 +58,45 @@ class Planner:
         if not (likely and strict) or likely.upper <= d.tolerance or self.rule.is_excused(d, n):
             return None
         growth = _growth(d, strict.below, likely.upper - d.tolerance)
-        plan = self._plan(n, max(self.ladder.count(n) * growth, FULL_REPLICATES))
         now, before = d.trend(n, z)
         assert now and before
-        # Prefer the smaller n, whose replicates cost less, as soon as it adds half as much noise.
-        if self.ladder.count(earlier) < FULL_REPLICATES or d.decay * before.above > now.below / 2:
-            first = self._plan(earlier, max(self.ladder.count(earlier) * growth, FULL_REPLICATES))
-            return first if self.is_affordable(plan) else plan
+        # Each end of the trend grows if it adds at least half as much noise as the other.
+        noise = {earlier: d.decay * before.above, n: now.below}
+        plan = None
+        for m in (n, earlier):
+            grows = strict.lower <= d.tolerance and noise[m] >= max(noise.values()) / 2
+            if grows or self.ladder.count(m) < FULL_REPLICATES:
+                wanted = max(self.ladder.count(m) * (growth if grows else 1), FULL_REPLICATES)
+                plan = self._plan(m, wanted)._replace(also=plan)
         return plan
 
     def _plan(self, n: int, replicates: float) -> Plan:
         return Plan(n, max(replicates, next_count(self.ladder.count(n))))
 
+    def needs(self, plan: Plan) -> tuple[float, float]:
+        """The further fits, and the observations in them."""
+        fits = plan.replicates - self.ladder.count(plan.n)
+        other_fits, other_observations = self.needs(plan.also) if plan.also else (0.0, 0.0)
+        return fits + other_fits, fits * plan.n + other_observations
+
     def cost(self, plan: Plan) -> float:
-        return self.ladder.budget.cost(plan.n, plan.replicates - self.ladder.count(plan.n))
+        """As a share of the budget."""
+        budget, (fits, observations) = self.ladder.budget, self.needs(plan)
+        return fits / budget.max_fits + observations / budget.max_observations
+
+    def shortfalls(self, plan: Plan) -> dict[str, float]:
+        """The options that are too small for the plan, each with the value that it would need."""
+        budget, (fits, observations) = self.ladder.budget, self.needs(plan)
+        needed = {
+            "max_fits": budget.fits + fits,
+            "max_observations": (budget.observations + observations) / self.share,
+        }
+        return {
+            option: value for option, value in needed.items() if value > getattr(budget, option)
+        }
 
     def is_affordable(self, plan: Plan) -> bool:
-        return plan.n <= self.rule.sizes[-1] and self.ladder.affords(*plan)
+        return plan.n <= self.rule.sizes[-1] and not self.shortfalls(plan)
 
 
 def _growth(d: Discrepancy, width: float, room: float) -> float:

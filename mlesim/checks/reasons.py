@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from mlesim.checks.asymptotic_regime import Obstacle
@@ -71,11 +72,15 @@ def holds(sizes: Mapping[Discrepancy, int]) -> str:
 def still_open(planner: Planner, discrepancies: list[Discrepancy]) -> str:
     """The discrepancy that is furthest from a verdict, and what that would take."""
     rule, ladder = planner.rule, planner.ladder
+
+    def difficulty(plan: Plan | None) -> tuple[bool, float]:
+        return (not planner.is_affordable(plan), planner.cost(plan)) if plan else (True, math.inf)
+
     plans = {
-        d: min([*planner.to_hold(d), *planner.to_violate(d)], key=planner.cost, default=None)
+        d: min([*planner.to_hold(d), *planner.to_violate(d)], key=difficulty, default=None)
         for d in discrepancies
     }
-    d, plan = max(plans.items(), key=lambda item: planner.cost(item[1]) if item[1] else 1e300)
+    d, plan = max(plans.items(), key=lambda item: difficulty(item[1]))
     objecting = [n for n in rule.simulated if d.objects(n)]
     n = max(objecting or [m for m in rule.simulated if not plan or m <= plan.n] or rule.simulated)
     if not all(map(ladder[n].measures, d.names)):
@@ -91,15 +96,9 @@ def still_open(planner: Planner, discrepancies: list[Discrepancy]) -> str:
 def _advice(planner: Planner, plan: Plan | None) -> str:
     if plan is None or plan.replicates > _MOST_ADVISED:
         return "No affordable simulation would settle it."
-    budget, extra = planner.ladder.budget, plan.replicates - planner.ladder.count(plan.n)
-    options = [
-        f"{option}={rounded_up(2 * needed):_}"
-        for option, needed, allowed in (
-            ("max_fits", budget.fits + extra, budget.max_fits),
-            ("max_observations", budget.observations + extra * plan.n, budget.max_observations),
-        )
-        if needed > allowed
-    ]
+    needed = planner.shortfalls(plan)
+    options = [f"{option}={rounded_up(2 * value):_}" for option, value in needed.items()]
+    plan = plan.also or plan
     return (
         f"Settling it would take at least {rounded_up(plan.replicates):,} replicates at "
         f"n = {plan.n:,}: try {' and '.join(options) or 'a larger max_n or max_observations'}."

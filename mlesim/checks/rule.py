@@ -84,7 +84,10 @@ class Rule:
         """The fewest at n that may give `holds`. None would do if a larger n speaks against it."""
         if any(d.objects(m) for m in self.simulated if m > n):
             return math.inf
-        doubted = any(self._looks_violated(d, m, Z_HOLDS) for m in self.simulated if m < n)
+        smaller = [m for m in self.simulated if m < n and d.size(m)]
+        doubted = any(
+            self._looks_violated(d, m, Z_HOLDS) or not d.band_is_valid(m) for m in smaller
+        )
         needed = FULL_REPLICATES if doubted else FEWEST_REPLICATES
         outliers = self.last_outliers(d)
         if outliers is None or outliers.n == n:  # At n itself they are part of the measure.
@@ -122,8 +125,8 @@ class Rule:
 
     def _falls_later(self, d: Discrepancy, n: int) -> bool:
         """Whether a larger n shows less than what seems to persist at n."""
-        persistent = d.persistent(n, self.z)
-        least = max(persistent.lower if persistent else 0.0, d.tolerance)
+        now, persistent = d.trend(n, self.z)[0], d.persistent(n, self.z)
+        least = max(min(now.lower, persistent.lower) if now and persistent else 0.0, d.tolerance)
         later = (d.trend(m, Z_PLAN)[0] for m in self.simulated if m > n)
         return any(band is not None and band.upper < least for band in later)
 
@@ -131,7 +134,7 @@ class Rule:
         """A bounded measure stands still while errors that are far from L move towards it."""
         if not d.is_bounded or d.size(n // STRIDE) is None:
             return False
-        now, before = (self.ladder[m].departure(d.names) for m in (n, n // STRIDE))
+        now, before = (self.ladder[m].departure(*d.names) for m in (n, n // STRIDE))
         return now > _LARGE_DEPARTURE and is_shrinking(now, before)
 
     def obstacle(self, d: Discrepancy, n: int) -> Obstacle | None:

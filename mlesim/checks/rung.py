@@ -35,7 +35,9 @@ class Rung:
     def __init__(self, theory: Theory, n: int, chunk: Chunk) -> None:
         self.theory, self.n, self.chunk = theory, n, chunk
         self.kept, self.errors = cache(self._kept), cache(self._errors)
-        self.influence, self.typical = cache(self._influence), cache(self._typical)
+        self.outliers, self.typical = cache(self._outliers), cache(self._typical)
+        self.influence, self.departure = cache(self._influence), cache(self._departure)
+        self.least_noisy_errors = cache(self._least_noisy_errors)
 
     @property
     def estimates(self) -> Estimates:
@@ -88,7 +90,7 @@ class Rung:
             errors = self.theory.errors(name, values) / self.theory.unit(name)
         return np.clip(errors, -1e60, 1e60)  # Their fourth powers must stay finite.
 
-    def outliers(self, name: str, scale_from: Rung | None = None) -> Bools:
+    def _outliers(self, name: str, scale_from: Rung | None = None) -> Bools:
         """The one definition of an outlier. `scale_from` lends the robust sd of another n."""
         far = np.zeros(self.count, dtype=bool)
         if self.measures(name):
@@ -114,7 +116,7 @@ class Rung:
         if sd == 0:
             return Band(0.0, 0.0, 0.0)
         squares = _standardised_squares(errors)
-        if control is not None and control[rows].std() > 0:
+        if control is not None and control[rows].std() > 0 and not self.theory.is_noisy(self.n):
             paired = squares - _standardised_squares(control[rows])
             if paired.std() < squares.std():
                 sd, squares = sd * self.bound(name) / float(control[rows].std()), paired
@@ -151,14 +153,14 @@ class Rung:
         """The control, if it may also be taken for normal."""
         return self.control(name) if self.theory.is_normal(self.n) else None
 
-    def least_noisy_errors(self, name: str) -> Floats:
+    def _least_noisy_errors(self, name: str) -> Floats:
         """The errors, or their remainders if those vary less. L tends to 0, so both or none do."""
         errors, control = self.errors(name), self.control(name)
         if control is None or robust_sd(errors - control) >= robust_sd(errors):
             return errors
         return errors - control
 
-    def departure(self, names: list[str]) -> float:
+    def _departure(self, *names: str) -> float:
         """The median Mahalanobis distance of the errors from L; without L, the largest offset."""
         influences = [each for name in names if (each := self.influence(name)) is not None]
         if len(influences) < len(names) or len(set(map(len, influences))) > 1:

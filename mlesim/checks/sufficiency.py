@@ -21,13 +21,19 @@ _THETAS, _MOST_TIES = 20, 64
 _CONTINUOUS_POOL, _DISCRETE_POOL = 48, 256
 #: The most fits that go into restoring estimates.
 _ALLOWANCE = 500
+#: Maxima that differ by g standard deviations move the log-likelihood ratio by some tens of g.
+_RANGE_PER_SD = 100
+#: The most that an optimiser's stopping rule may explain: the tolerance for a maximum.
+_MOST_SLACK = 1e-3
+#: The step, in standard deviations, over which the slope of the ratio is taken.
+_SLOPE_STEP = 1e-5
 
 
 class Sufficiency(ExactCheck):
     name = "sufficiency"
     claim = "The estimate carries all that the sample says about theta."
     gates = False
-    tolerance = 1e-3
+    tolerance = 1e-7
 
     def judge(self, case: Case, tolerance: float) -> Finding:
         pool = _pool(case)
@@ -44,8 +50,7 @@ class Sufficiency(ExactCheck):
             )
         with np.errstate(all="ignore"):
             ranges = np.array([_range(case, pair, pool.sd) for pair in pairs])
-            # Estimates that differ by g standard deviations move the ratio by some tens of g.
-            excess = ranges - 100 * np.array([pair.gap for pair in pairs])
+            excess = ranges - [_explained(case.model, pair, pool.sd) for pair in pairs]
             k = int(np.argmax(excess))
             twins = tuple(_curves(case.model, pairs[k], pool.sd, j) for j in range(len(pool.sd)))
         if excess[k] > tolerance:
@@ -53,7 +58,7 @@ class Sufficiency(ExactCheck):
         reason = (
             f"In {len(pairs)} pairs of different samples of size {pool.samples.n} with the same "
             f"estimate, the log-likelihoods differ by a constant, to within {ranges.max():.1g}. "
-            "The estimate can stand in for the data."
+            "A smaller departure from sufficiency is not excluded."
         )
         return self.finding(Verdict.holds, reason, twins=twins)
 
@@ -119,6 +124,18 @@ def _logliks(model: BaseModel, pair: Pair, points: Floats) -> Floats:
     return np.array(
         [model.likelihood(one).value(points, rows) for one in (pair.first, pair.second)]
     )
+
+
+def _explained(model: BaseModel, pair: Pair, sd: Floats) -> float:
+    """How much the ratio may vary because the two samples are not matched exactly.
+
+    Equal estimates may come from maxima that differ a little, which the ratio's slope shows.
+    Rounding shows in it too. The factor 10 allows for a slope that steepens further out.
+    """
+    points = _moved(model, pair.estimate, np.diag(sd * _SLOPE_STEP))
+    first, second = _logliks(model, pair, np.column_stack([pair.estimate, points]))
+    slope = np.ptp(first - second) / _SLOPE_STEP
+    return float(_RANGE_PER_SD * pair.gap + np.fmin(10 * _RANGE_PER_SD * slope, _MOST_SLACK))
 
 
 def _range(case: Case, pair: Pair, sd: Floats) -> float:

@@ -29,6 +29,8 @@ SMALL_N = 100
 #: From n = 100 to 1,600, errors fall by a factor of 4 at the usual rate, and of 16 at the rate 1/n
 #: of the end of a support. This factor lies between.
 _FAST_FACTOR = 7
+#: An information that is off by this share moves a coverage of 95% by 0.001.
+_MOST_NOISE = 0.01
 
 
 class Theory:
@@ -119,12 +121,8 @@ class Theory:
         return loadings
 
     def is_noisy(self, n: int) -> bool:
-        """Whether the information is a simulated variance, with no curvature to confirm it."""
-        moments = self.moments(n)
-        pairs = np.ix_(self.regular, self.regular)
-        return not (
-            moments.exact or np.allclose(moments.information[pairs], moments.curvature[pairs])
-        )
+        """Whether the information is simulated, and too coarsely to stand for the true one."""
+        return self.moments(n).noise > _MOST_NOISE
 
     def _normal_from(self, j: int, n: int) -> float:
         """The n from which the influence on a parameter has about a normal law's shape."""

@@ -179,7 +179,8 @@ def _run(
         with one_thread():
             findings.append(check.judge(case, tolerances.get(check.name, 0.0)))
     if limits := _limit_tolerances(checks, tolerances):
-        findings += judge_limits(case, limits, report)
+        failed = any(f.verdict is Verdict.violated and CHECKS[f.name].gates for f in findings)
+        findings += judge_limits(case, limits, failed, report)
         for k, check in enumerate(exact):
             if findings[k].verdict is not Verdict.violated:
                 findings[k] = (

@@ -54,3 +54,14 @@ def test_failures_count_whichever_parameter_is_infinite():
     expected = np.mean(samples.var(axis=1) <= samples.mean(axis=1) + 1e-12)
     assert check.failure_rate == pytest.approx(expected)
     assert "no finite estimate" in check.advice[0]
+
+
+def test_outliers_do_not_make_a_bias_look_small():
+    # With two observations the rate's MLE is 2 rate / Gamma(2): twice the truth on average, and of
+    # infinite variance. The square of it has no mean at all.
+    model = mlesim.models.exponential.derive(square=lambda rate: rate**2)
+    check = mlesim.fit(model, [0.5, 1.5]).check(replicates=4000, workers=1)
+    square = check.bias[1]
+    assert not square.within_tolerance
+    assert square.median_bias == pytest.approx((2 / stats.gamma(2).median()) ** 2 - 1, abs=0.2)
+    assert "may not exist" in check.advice[1]

@@ -36,6 +36,8 @@ class ScoreLaw(ABC):
     finite: Bools
     light: Bools
     exact: bool
+    #: The largest relative standard error that simulation leaves on the information's diagonal.
+    noise = 0.0
 
     @abstractmethod
     def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
@@ -126,7 +128,7 @@ class IntegratedScores(WeightedScores):
         self.moves_wall = np.zeros(len(theta), dtype=bool)
         for first, tail in quadrature.tails:
             self._add_tail(first, tail)
-            if not tail.outward and tail.rate < 2 + 1e-6:
+            if tail.is_steep_end:
                 # The Hellinger distance then grows faster than the step, whatever E[U] is.
                 self.moves_wall |= self._excludes(first)
         self._standardise()
@@ -177,12 +179,16 @@ class SimulatedScores(WeightedScores):
         agree = np.abs(self.information - self.curvature) <= _NOISE * gap
         quieter = np.diag(self.hessian.std(axis=2) < products.std(axis=2))
         pairs = np.ix_(self.regular, self.regular)
+        terms = products
         if (
             agree[pairs].all()
             and quieter[self.regular].all()
             and (np.linalg.eigvalsh(self.curvature[pairs]) > 1e-6).all()
         ):
-            self.information[pairs] = self.curvature[pairs]
+            self.information[pairs], terms = self.curvature[pairs], -self.hessian
+        diagonal = np.diagonal(terms)[:, self.regular]
+        relative = diagonal.std(axis=0) / np.abs(diagonal.mean(axis=0))
+        self.noise = float(relative.max(initial=0) / np.sqrt(count))
 
     def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
         """What exceeds the noise of a normal sample, scaled as if for one of n observations."""

@@ -34,6 +34,8 @@ class ScoreMoments:
     regular: Bools
     #: Whether these come from quadrature, and not from simulation.
     exact: bool
+    #: The relative standard error of a simulated information.
+    noise: float
     #: Of the influence I^-1 U; NaN where not regular. The kurtosis is the excess over 3.
     skewness: Floats
     kurtosis: Floats
@@ -126,6 +128,7 @@ def score_moments(model: BaseModel, theta: Floats, n: int | None = None) -> Scor
         curvature,
         regular,
         exact,
+        law.noise if law else 0.0,
         skewness,
         kurtosis,
         inverse,

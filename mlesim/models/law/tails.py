@@ -13,6 +13,8 @@ from mlesim.models.law.survey import LogDensity, Survey, grain
 
 #: The ratio between the distances of a tail's probes from its origin.
 RUNG = 4.0
+#: No simulation meets so small a mass, and it is still 10,000 times what rounding cuts off.
+_NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,16 @@ class Tail:
     def span(self) -> tuple[float, float]:
         end = math.copysign(math.inf, self.offset) if self.outward else self.origin
         return min(end, self.probes[0]), max(end, self.probes[0])
+
+    @property
+    def is_steep_end(self) -> bool:
+        """Whether the density drops to 0 here at least linearly, from a height that matters.
+
+        A factor such as 1 + erf(x) rounds to 0 too, but from a height of only 1e-16.
+        """
+        if self.outward or self.rate > 2 + 1e-6:
+            return False
+        return math.log(self.mass) + self.rate * self.rungs * math.log(RUNG) > math.log(_NEGLIGIBLE)
 
     def mass_below(self, x: Floats) -> Floats:
         ratio = np.abs((np.clip(x, *self.span) - self.origin) / self.offset)
