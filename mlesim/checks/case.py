@@ -15,7 +15,7 @@ from mlesim.checks.theory import Theory
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.models.base import BaseModel
 from mlesim.simulation.estimators import Estimator
-from mlesim.simulation.runner import Runner
+from mlesim.simulation.execution.scheduler import Scheduler
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class Case:
     max_n: int | None
     #: Whether limits will be judged too, for which the exact checks must leave most of the budget.
     has_limits: bool
-    runner: Runner
+    runner: Scheduler
 
     @property
     def alpha_each(self) -> float:

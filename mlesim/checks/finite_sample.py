@@ -21,7 +21,7 @@ from mlesim.checks.wording import rounded_up
 from mlesim.errors import InputError, probability, whole_number
 from mlesim.fitting.intervals import METHODS
 from mlesim.simulation import Study, mle, simulate
-from mlesim.simulation.progress import Progress, reporting
+from mlesim.simulation.execution.progress import Progress, reporting
 from mlesim.simulation.rounding import RoundingError
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from mlesim.checks.theory import LEVEL, Theory
 from mlesim.models.samples import Samples
 from mlesim.simulation.estimates import Chunk, Estimates, reported_names
 from mlesim.simulation.estimators import Estimator, MaximumLikelihood
-from mlesim.simulation.runner import Runner
+from mlesim.simulation.execution.scheduler import Scheduler
 
 
 class Ladder:
     def __init__(
-        self, theory: Theory, estimator: Estimator, budget: Budget, runner: Runner
+        self, theory: Theory, estimator: Estimator, budget: Budget, runner: Scheduler
     ) -> None:
         self.theory, self.estimator, self.budget = theory, estimator, budget
         self.model = theory.model

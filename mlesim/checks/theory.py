@@ -11,10 +11,11 @@ from mlesim.checks.bands import NORMAL_IQR
 from mlesim.fitting.intervals import wald_multiplier
 from mlesim.models.base import BaseModel
 from mlesim.models.information import ScoreMoments, score_moments
+from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import MaximumLikelihood
-from mlesim.simulation.runner import Cell, Runner
-from mlesim.simulation.theory import Prediction, prediction_for
+from mlesim.simulation.execution.scheduler import Scheduler
+from mlesim.simulation.predictions import Prediction, prediction_for
 
 LEVEL = 0.95
 WALD_Z = wald_multiplier(LEVEL)
@@ -37,7 +38,12 @@ class Theory:
     """With `trust_score` off, as for a faulty sampler, there are no bounds."""
 
     def __init__(
-        self, model: BaseModel, theta: Floats, seed: int, runner: Runner, trust_score: bool = True
+        self,
+        model: BaseModel,
+        theta: Floats,
+        seed: int,
+        runner: Scheduler,
+        trust_score: bool = True,
     ) -> None:
         self.model, self.theta, self.trust_score = model, theta, trust_score
         self._seed, self._runner = seed, runner

@@ -24,9 +24,9 @@ from mlesim.errors import InputError, one_of, probability, whole_number
 from mlesim.models import BaseModel, resolve
 from mlesim.simulation import Study
 from mlesim.simulation.estimators import as_estimator
-from mlesim.simulation.jobs import one_thread
-from mlesim.simulation.progress import Progress, reporting
-from mlesim.simulation.runner import Runner
+from mlesim.simulation.execution.jobs import one_thread
+from mlesim.simulation.execution.progress import Progress, reporting
+from mlesim.simulation.execution.scheduler import Scheduler
 
 ALPHA = 0.001
 
@@ -67,7 +67,7 @@ def verify(
     method = as_estimator(estimator, prepared)
     _require_shared_names(prepared, method.fitted(prepared))
     has_limits = any(isinstance(check, LimitCheck) for check in checks)
-    runner = Runner(workers)
+    runner = Scheduler(workers)
     case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, runner)
     with runner, reporting(progress) as report, np.errstate(all="ignore"):
         findings = _run(case, checks, limits, report)

@@ -53,7 +53,7 @@ def number_or_name(text: str) -> float | str:
 
 def model_named(spec: str, fix: Sequence[str] | None) -> BaseModel:
     from mlesim.models import FAMILIES, resolve
-    from mlesim.simulation.loading import load_object
+    from mlesim.simulation.user_imports import load_object
 
     family = spec.casefold().replace("-", "_")
     if ":" in spec or spec.endswith(".py"):

@@ -20,7 +20,7 @@ from mlesim.errors import InputError
 
 if TYPE_CHECKING:
     from mlesim.results import Result
-    from mlesim.simulation.progress import Progress
+    from mlesim.simulation.execution.progress import Progress
 
 FAILED, BAD_INPUT = 1, 2
 OWN_FAULT = 70  # EX_SOFTWARE. Python's own status for a crash, 1, would read as "violated".
@@ -50,7 +50,7 @@ class Console:
 
     def progress(self) -> AbstractContextManager[Progress | None]:
         """A callback that moves a progress bar, if there is a terminal to show one."""
-        from mlesim.simulation.progress import reporting
+        from mlesim.simulation.execution.progress import reporting
 
         return reporting(sys.stderr.isatty())
 

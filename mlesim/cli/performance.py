@@ -114,7 +114,7 @@ def _refuse_unused(table: Table, used: list[str], command: str) -> None:
 
 def _printed(measured: Any) -> str:
     """The measures that have a value: with the groups across the page if they fit, or else down."""
-    from mlesim.simulation.tables import wide, with_mcse
+    from mlesim.simulation.measures.wide_tables import wide, with_mcse
 
     known = measured[measured.groupby("measure")["value"].transform("count") > 0]
     keys = list(known.columns[: known.columns.get_loc("measure")])

@@ -66,7 +66,7 @@ def verify(
     mlesim verify weibull --data lifetimes.csv --column hours --out report
     """
     with running(json, out) as console:
-        from mlesim.simulation.loading import load_object
+        from mlesim.simulation.user_imports import load_object
 
         resolved = arguments.model_named(model, fix)
         scenario = _scenario(theta)

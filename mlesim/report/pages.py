@@ -31,7 +31,7 @@ class VerdictLine:
 
 
 @dataclass(frozen=True)
-class Part:
+class PagePart:
     heading: str
     blocks: Sequence[Block] = ()
     panels: Sequence[Panel] = ()
@@ -47,7 +47,7 @@ class Page:
     title: str
     headline: str
     tone: str
-    parts: list[Part]
+    parts: list[PagePart]
     #: The CSV files, by the stems of their names.
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     source: str = ""
@@ -67,8 +67,8 @@ def of_verification(check: Verification) -> Page:
     )
     failures = check.study.failures().drop(columns="scenario") if check.fits else pd.DataFrame()
     parts = [
-        Part("", verdicts=lines, anchor="verdicts"),
-        Part("The evidence", [about, *_names_left_out(figures)]),
+        PagePart("", verdicts=lines, anchor="verdicts"),
+        PagePart("The evidence", [about, *_names_left_out(figures)]),
         *(_evidence(finding, figures) for finding in check.ranked),
         _failed_fits(failures, figures),
     ]
@@ -84,7 +84,7 @@ def of_verification(check: Verification) -> Page:
     )
 
 
-def _evidence(finding: Finding, figures: Figures) -> Part:
+def _evidence(finding: Finding, figures: Figures) -> PagePart:
     blocks: list[Block] = [finding.reason]
     if not finding.gating:
         blocks.append("This is a fact about the model, and never counts as a failure.")
@@ -92,7 +92,7 @@ def _evidence(finding: Finding, figures: Figures) -> Part:
         blocks += ["To see it again:", *(s for s in finding.sections()[1:] if isinstance(s, str))]
     panels = figures.panels(finding.name) if finding.name in BY_PROPERTY else []
     panels.sort(key=lambda panel: BY_PROPERTY[finding.name].index(panel.kind))
-    return Part(finding.name.capitalize(), blocks, panels, finding.name, 3, mark_of(finding))
+    return PagePart(finding.name.capitalize(), blocks, panels, finding.name, 3, mark_of(finding))
 
 
 def _curves_table(check: Verification) -> pd.DataFrame:
@@ -109,11 +109,11 @@ def _curves_table(check: Verification) -> pd.DataFrame:
     return pd.concat([frame.astype(numbers) for frame in frames]) if frames else pd.DataFrame()
 
 
-def _failed_fits(failures: pd.DataFrame, figures: Figures) -> Part:
+def _failed_fits(failures: pd.DataFrame, figures: Figures) -> PagePart:
     if failures.empty:
-        return Part("Failed fits", ["No fit failed."], anchor="failures")
+        return PagePart("Failed fits", ["No fit failed."], anchor="failures")
     about = "No failed fit is drawn again or dropped uncounted. The measures are over the others."
-    return Part("Failed fits", [about, failures], figures.panels("failures"), "failures")
+    return PagePart("Failed fits", [about, failures], figures.panels("failures"), "failures")
 
 
 def _names_left_out(figures: Figures) -> list[str]:
@@ -137,15 +137,15 @@ def of_study(study: Study) -> Page:
         overview = [p for kind in figures.groups["overview"] for p in figures.panels(kind)]
         samples = [figures.panels(k)[:_MOST_CELL_PANELS] for k in ("zip", "pull", "comparison")]
         parts = [
-            Part("Performance", _names_left_out(figures), overview, "performance"),
-            Part("In numbers", [about, shown], anchor="numbers"),
-            Part("Sample by sample", [], [p for panels in samples for p in panels], "samples"),
+            PagePart("Performance", _names_left_out(figures), overview, "performance"),
+            PagePart("In numbers", [about, shown], anchor="numbers"),
+            PagePart("Sample by sample", [], [p for panels in samples for p in panels], "samples"),
         ]
         tables |= {"performance": study.performance(), "theory": study.theory()}
     parts = [part for part in parts if part.blocks or part.panels]
     parts.append(_failed_fits(failures, figures))
     if len(remarks):
-        parts.append(Part("Warnings, printed lines and other remarks", [remarks]))
+        parts.append(PagePart("Warnings, printed lines and other remarks", [remarks]))
     if 0 < fits * len(study.parameters) <= _MOST_ESTIMATES:
         tables["estimates"] = study.estimates
     tone = "fact" if study.complete and not failed else "inconclusive"
@@ -171,7 +171,7 @@ def of_fit(fit: Fit) -> Page:
         blocks = [table, f"{about} {criteria}", *_names_left_out(figures)]
     kinds = ("likelihood", "log_likelihood", "law", "contour")
     panels = [panel for kind in kinds for panel in figures.panels(kind)]
-    parts = [Part("The fit", blocks, panels, "fit")] if blocks else []
+    parts = [PagePart("The fit", blocks, panels, "fit")] if blocks else []
     tone = "violated" if not fit.success else "holds" if fit.status == "ok" else "inconclusive"
     title = f"{fit.model.name}, fitted to {fit.n:,} observation{'s' * (fit.n > 1)}"
     source = f"mlesim.fit({fit.model.expression}, data)"
@@ -193,7 +193,7 @@ def of_finite_sample(check: FiniteSampleCheck) -> Page:
         headline = f"At n = {check.n:,}, beware of {', '.join(doubts) or 'failed fits'}."
     basis, *findings = check.sections()
     blocks = [*findings, str(basis).removeprefix(check.title).strip()]
-    parts = [Part(f"At your n = {check.n:,}", blocks, panels, "at-your-n")]
+    parts = [PagePart(f"At your n = {check.n:,}", blocks, panels, "at-your-n")]
     tone = "holds" if rows and not doubts else "inconclusive"
     source = f"fit.check(seed={check.seed})"
     tables = {"at_your_n": check.table()}
@@ -207,7 +207,7 @@ def of_data(limits: Page, fit: Page, at_n: Page) -> Page:
     parts = [
         *at_n.parts,
         *fit.parts,
-        Part("As n grows without end", [about]),
+        PagePart("As n grows without end", [about]),
         verdicts,
         *evidence,
     ]

@@ -52,7 +52,7 @@ def _shown(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Method:
+class EstimatorInfo:
     """An estimator, as far as the tables need to know it."""
 
     label: str
@@ -64,11 +64,11 @@ class Method:
     circular: list[str]
 
     @staticmethod
-    def of(estimator: Estimator, model: BaseModel) -> Method:
+    def of(estimator: Estimator, model: BaseModel) -> EstimatorInfo:
         fitted = estimator.fitted(model)
         circular = [name for name, domain in fitted.params.items() if domain.circular]
         same = fitted is model or fitted.expression == model.expression != "model"
-        return Method(estimator.label, len(fitted.params), same, circular)
+        return EstimatorInfo(estimator.label, len(fitted.params), same, circular)
 
 
 def grid(**factors: Any) -> list[dict[str, Any]]:

@@ -11,14 +11,14 @@ import numpy as np
 
 from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell
-from mlesim.simulation.design import Method, Scenario, require_distinct
+from mlesim.simulation.design import EstimatorInfo, Scenario, require_distinct
 from mlesim.simulation.estimators import Estimator
 
 _LONGEST_CALL = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class PreparedScenario:
     """One scenario, with its model and estimators prepared."""
 
     scenario: Scenario
@@ -29,7 +29,7 @@ class Setting:
 
 
 @dataclass(eq=False)
-class Plan:
+class StudyPlan:
     model: BaseModel
     theta: list[Any]
     sizes: list[int]
@@ -42,9 +42,11 @@ class Plan:
         self._prepared: dict[str, tuple[BaseModel, dict[str, Estimator]]] = {}
         self.settings = [self.setting(values) for values in self.theta]
         require_distinct([setting.scenario for setting in self.settings])
-        self.methods = {name: Method.of(e, self.model) for name, e in self.estimators.items()}
+        self.methods = {
+            name: EstimatorInfo.of(e, self.model) for name, e in self.estimators.items()
+        }
 
-    def setting(self, values: Mapping[str, Any]) -> Setting:
+    def setting(self, values: Mapping[str, Any]) -> PreparedScenario:
         model, theta = self.model.at(values)
         model.require_constants()
         functions = [value for _, value in sorted(values.items()) if callable(value)]
@@ -58,9 +60,9 @@ class Plan:
             self._prepared[constants] = model.prepared(), estimators
         model, estimators = self._prepared[constants]
         cell = Cell(model, theta, min(self.sizes), self.seed, variant)
-        return Setting(scenario, cell, estimators, cell.witness())
+        return PreparedScenario(scenario, cell, estimators, cell.witness())
 
-    def cells(self) -> Iterator[tuple[int, Setting, Cell]]:
+    def cells(self) -> Iterator[tuple[int, PreparedScenario, Cell]]:
         for index, setting in enumerate(self.settings):
             for n in self.sizes:
                 yield index, setting, replace(setting.cell, n=n)

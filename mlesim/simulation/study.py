@@ -17,18 +17,18 @@ from mlesim.errors import InputError, suggest, whole_number
 from mlesim.models.base import BaseModel
 from mlesim.results import Result
 from mlesim.simulation.cell import Cell, same_witness
-from mlesim.simulation.design import Method, Scenario
+from mlesim.simulation.cell_results import CellResults, add_scores
+from mlesim.simulation.design import EstimatorInfo, Scenario
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator
-from mlesim.simulation.measures import FROM_THEORY, MEASURES, ON_REQUEST, read_measures
-from mlesim.simulation.outcome import Outcome, add_scores
-from mlesim.simulation.replay import same_data
-from mlesim.simulation.summary import as_json, sections, title
+from mlesim.simulation.measures.definitions import FROM_THEORY, MEASURES, ON_REQUEST, read_measures
+from mlesim.simulation.store.replay import same_data
+from mlesim.simulation.study_summary import as_json, sections, title
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlesim.simulation.tables import Table
+    from mlesim.simulation.measures.wide_tables import WideTable
 
 _HEADLINE = ("bias", "empirical_se", "model_se", "coverage")
 #: A factor with the name of another column, as the uniform's `upper` has, gets a prefix.
@@ -50,9 +50,9 @@ class Study(Result):
     #: The model's parameters and derived quantities.
     names: tuple[str, ...]
     design: list[Scenario]
-    methods: dict[str, Method]
+    methods: dict[str, EstimatorInfo]
     #: One for each scenario and n that has results.
-    outcomes: list[Outcome]
+    outcomes: list[CellResults]
     level: float
     seed: int
     #: The number of replicates asked for, over all the cells. A stored study may hold fewer.
@@ -71,14 +71,16 @@ class Study(Result):
         level: float,
         workers: int | None = None,
     ) -> Study:
-        """A study from each cell's results of `Runner.run`, with the `score_units` given there."""
+        """A study from each cell's results of `Scheduler.run`, with their `score_units`."""
         model, seed = results[0][0].model, results[0][0].seed
         scenarios = {c.scenario_key: Scenario.of(c, c.model.named(c.theta)) for c, _, _ in results}
         outcomes = [
-            Outcome(list(scenarios).index(cell.scenario_key), cell.n, chunk, cell, None, units)
+            CellResults(list(scenarios).index(cell.scenario_key), cell.n, chunk, cell, None, units)
             for cell, chunk, units in results
         ]
-        methods = {name: Method.of(estimator, model) for name, estimator in estimators.items()}
+        methods = {
+            name: EstimatorInfo.of(estimator, model) for name, estimator in estimators.items()
+        }
         design = list(scenarios.values())
         return Study(
             model, model.name, model.names, design, methods, outcomes, level, seed, 0, workers
@@ -132,19 +134,19 @@ class Study(Result):
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """A row for each scenario, n, estimator, replicate and parameter."""
-        from mlesim.simulation.frames import estimates_frame
+        from mlesim.simulation.measures.long_tables import estimates_frame
 
         return estimates_frame(self)
 
     def failures(self) -> pd.DataFrame:
         """The failed fits, counted by message, each with a replicate to pass to `sample`."""
-        from mlesim.simulation.frames import incidents_frame
+        from mlesim.simulation.measures.long_tables import incidents_frame
 
         return incidents_frame(self, "failures")
 
     def remarks(self) -> pd.DataFrame:
         """What the estimators warned of or printed, and what was relabelled or rounded."""
-        from mlesim.simulation.frames import incidents_frame
+        from mlesim.simulation.measures.long_tables import incidents_frame
 
         return incidents_frame(self, "remarks")
 
@@ -186,20 +188,20 @@ class Study(Result):
         """
         import pandas as pd
 
-        from mlesim.simulation import frames
+        from mlesim.simulation.measures import long_tables
 
         names, nulls = read_measures(measures), self._nulls(null)
         reference = self._estimator("reference", reference)
         self._complete(theory=bool({*FROM_THEORY} & {*names}), scores="bias_controlled" in names)
-        keys = frames.series_columns(self, frames.series_of(self.outcomes), len(names))
-        measured = frames.measured(self, names, nulls, reference)
-        return pd.DataFrame(keys | frames.measure_columns(names, measured))
+        keys = long_tables.series_columns(self, long_tables.series_of(self.outcomes), len(names))
+        measured = long_tables.measured(self, names, nulls, reference)
+        return pd.DataFrame(keys | long_tables.measure_columns(names, measured))
 
     def table(
         self, measures: Measures = None, *, columns: str | Sequence[str] = "measure", **options: Any
-    ) -> Table:
+    ) -> WideTable:
         """`performance` with "value (MCSE)" cells, ready for `.to_markdown()` and `.to_latex()`."""
-        from mlesim.simulation.tables import wide
+        from mlesim.simulation.measures.wide_tables import wide
 
         return wide(
             self.performance(_HEADLINE if measures is None else measures, **options), columns
@@ -219,14 +221,14 @@ class Study(Result):
         """The MLE's first-order bias and the Cramér-Rao bound, beside what was simulated."""
         import pandas as pd
 
-        from mlesim.simulation import frames
+        from mlesim.simulation.measures import long_tables
 
         self._complete(theory=True, scores=False)
-        series = frames.series_of(self.outcomes)
-        value, mcse, _ = frames.measured(self, ["bias", "empirical_se"], {}, "")
+        series = long_tables.series_of(self.outcomes)
+        value, mcse, _ = long_tables.measured(self, ["bias", "empirical_se"], {}, "")
         true, bound, bias = np.reshape([one.predicted(self) for one in series], (-1, 3)).T
         return pd.DataFrame(
-            frames.series_columns(self, series)
+            long_tables.series_columns(self, series)
             | {"true": true, "bias": value[:, 0], "bias_mcse": mcse[:, 0], "cox_snell_bias": bias}
             | {"empirical_se": value[:, 1], "empirical_se_mcse": mcse[:, 1], "cramer_rao_se": bound}
         )
@@ -239,7 +241,7 @@ class Study(Result):
         The ratio is between the estimator `alternative` (by default the first) and the estimator
         `null`, or without one, the true theta.
         """
-        from mlesim.simulation.ratios import summary_frame
+        from mlesim.simulation.measures.likelihood_ratio import summary_frame
 
         return summary_frame(self, *self._hypotheses(alternative, null, degrees))
 
@@ -247,14 +249,14 @@ class Study(Result):
         self, alternative: str | None = None, null: str | None = None, degrees: int | None = None
     ) -> pd.DataFrame:
         """The statistic of `likelihood_ratio` in each replicate; NaN where a fit failed."""
-        from mlesim.simulation.ratios import statistics_frame
+        from mlesim.simulation.measures.likelihood_ratio import statistics_frame
 
         return statistics_frame(self, *self._hypotheses(alternative, null, degrees))
 
     def _hypotheses(
         self, alternative: str | None, null: str | None, degrees: int | None
     ) -> tuple[str, str | None, int]:
-        from mlesim.simulation.ratios import degrees_of_freedom
+        from mlesim.simulation.measures.likelihood_ratio import degrees_of_freedom
 
         null = None if null is None else self._estimator("null", null)
         if alternative is None:
@@ -278,7 +280,7 @@ class Study(Result):
         if scores:
             add_scores(wanting, self.workers)
 
-    def _unchanged(self, outcome: Outcome) -> bool:
+    def _unchanged(self, outcome: CellResults) -> bool:
         cell = outcome.cell
         if cell is None or outcome.scenario not in self.witnesses:
             return True

@@ -15,12 +15,12 @@ from mlesim.errors import InputError, suggest
 from mlesim.models import resolve
 from mlesim.models.base import BaseModel
 from mlesim.models.domains import Domain, interval
-from mlesim.simulation.conduct import simulate
 from mlesim.simulation.design import grid
 from mlesim.simulation.estimators import batched, mle
-from mlesim.simulation.loading import load_object
-from mlesim.simulation.progress import Progress
+from mlesim.simulation.execution.progress import Progress
+from mlesim.simulation.run_study import simulate
 from mlesim.simulation.study import Study
+from mlesim.simulation.user_imports import load_object
 
 _REQUIRED = ("model", "n", "replicates")
 _SCENARIOS = ("theta", "scenarios", "grid")

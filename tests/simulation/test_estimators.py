@@ -68,9 +68,11 @@ def test_an_own_interval_is_kept_and_other_parameters_are_absent(wrap):
     assert study.estimates.lower[3] == study.sample(replicate=3).min()
 
 
-@pytest.mark.parametrize("reply", [stats.norm.fit, lambda x: {"mu": x.mean(), "sigma": 2}, np.mean])
-def test_a_reply_may_include_the_fixed_names(reply):
-    study = run(reply, mlesim.models.normal.fix(sigma=2), {"mu": 1})
+@pytest.mark.parametrize(
+    "output", [stats.norm.fit, lambda x: {"mu": x.mean(), "sigma": 2}, np.mean]
+)
+def test_the_output_may_include_the_fixed_names(output):
+    study = run(output, mlesim.models.normal.fix(sigma=2), {"mu": 1})
     assert study.estimates.estimate[0] == pytest.approx(study.sample().mean())
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlesim
-from mlesim.simulation.tables import with_mcse
+from mlesim.simulation.measures.wide_tables import with_mcse
 
 PRINTED = {
     "bias": [(0.0168, 0.0048), (0.0009, 0.0042)],

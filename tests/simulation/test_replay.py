@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 import mlesim
-from mlesim.simulation import parts
+from mlesim.simulation.store import parts
 
 RELEASED = runpy.run_path(str(Path(__file__).with_name("released_studies.py")))
 NORMAL = mlesim.models.normal.fix(sigma=1)

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import mlesim
-from mlesim.simulation.loading import load_object
+from mlesim.simulation.user_imports import load_object
 
 GAMMA = {"shape": 2, "scale": 3}
 VERSION_1 = Path(__file__).parent / "store-version-1"

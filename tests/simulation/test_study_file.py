@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import mlesim
-from mlesim.simulation.loading import load_object
 from mlesim.simulation.study_file import read_study_file, run_study_file
+from mlesim.simulation.user_imports import load_object
 
 MINE = """
 import numpy as np

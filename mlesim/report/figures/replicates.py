@@ -19,7 +19,7 @@ from mlesim.report.figures.errors import REACH, bin_edges, density, normal_densi
 from mlesim.report.figures.panels import Panel
 from mlesim.report.figures.study_view import StudyView
 from mlesim.report.figures.style import short
-from mlesim.simulation.measures import Replicates
+from mlesim.simulation.measures.definitions import Replicates
 
 _MOST_MARKS = 600
 

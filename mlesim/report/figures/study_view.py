@@ -10,9 +10,10 @@ import pandas as pd
 
 from mlesim.errors import InputError
 from mlesim.report.figures.style import number, short
-from mlesim.simulation import Study, frames
-from mlesim.simulation.measures import Replicates
-from mlesim.simulation.outcome import Outcome
+from mlesim.simulation import Study
+from mlesim.simulation.cell_results import CellResults
+from mlesim.simulation.measures import long_tables
+from mlesim.simulation.measures.definitions import Replicates
 
 
 @dataclass
@@ -33,7 +34,7 @@ class StudyView:
             )
 
     @property
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[CellResults]:
         chosen = [o for o in self.study.outcomes if self.scenario in (None, o.scenario)]
         return sorted((o for o in chosen if self.n in (None, o.n)), key=lambda o: (o.scenario, o.n))
 
@@ -60,11 +61,11 @@ class StudyView:
         own = rows[(rows["scenario"] == scenario) & (rows["parameter"] == name)]
         return own.drop_duplicates("n").sort_values("n")
 
-    def replicates(self, outcome: Outcome, name: str) -> dict[str, Replicates]:
+    def replicates(self, outcome: CellResults, name: str) -> dict[str, Replicates]:
         """By estimator, the results for one name in one cell, as the measures read them."""
         return {
-            one.estimator: frames.replicates_of(self.study, [one], {}, one.estimator)
-            for one in frames.series_of([outcome])
+            one.estimator: long_tables.replicates_of(self.study, [one], {}, one.estimator)
+            for one in long_tables.series_of([outcome])
             if one.parameter == name
         }
 
@@ -83,7 +84,7 @@ class StudyView:
         levels = self.factor_levels(scenario).items()
         return ", ".join(f"{short(name, 12)} = {level}" for name, level in levels)
 
-    def cell_label(self, outcome: Outcome) -> str:
+    def cell_label(self, outcome: CellResults) -> str:
         return ", ".join(
             filter(None, [f"n = {outcome.n:,}", self.scenario_label(outcome.scenario)])
         )

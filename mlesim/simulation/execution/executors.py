@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 
 from mlesim.errors import InputError
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.jobs import Job, packed, timed_elsewhere, unpacked
+from mlesim.simulation.execution.jobs import Job, packed, timed_elsewhere, unpacked
 
 Task = Future[tuple[Chunk, float]]
 
@@ -26,7 +26,7 @@ _RECOUNT_SECONDS = 2.0
 
 
 class Crew:
-    """The calling thread alone. Other crews add helpers to it."""
+    """The calling thread alone. Other executors add helpers to it."""
 
     #: Whether the calling thread takes a task when no helper has room for it.
     works_here = True

@@ -11,19 +11,19 @@ from mlesim.errors import probability, whole_number
 from mlesim.models import resolve
 from mlesim.models.base import BaseModel
 from mlesim.simulation import rounding
+from mlesim.simulation.cell_results import CellResults
 from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_room
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.jobs import Job, one_thread
-from mlesim.simulation.outcome import Outcome
-from mlesim.simulation.plan import Plan
-from mlesim.simulation.progress import Progress, reporting
+from mlesim.simulation.execution.jobs import Job, one_thread
+from mlesim.simulation.execution.progress import Progress, reporting
+from mlesim.simulation.execution.scheduler import ReplicateRange, Scheduler
+from mlesim.simulation.plan import StudyPlan
+from mlesim.simulation.predictions import Prediction, prediction_for
 from mlesim.simulation.relabelling import Relabeller
-from mlesim.simulation.runner import Runner, Span
 from mlesim.simulation.study import Study
-from mlesim.simulation.theory import Prediction, prediction_for
 
 if TYPE_CHECKING:
-    from mlesim.simulation.keeping import Keeper
+    from mlesim.simulation.store.checkpoint import Checkpoint
 
 
 def simulate(
@@ -52,17 +52,19 @@ def simulate(
     level, chosen = probability("level", level), read_estimators(estimators)
     names = sum(len(estimator.fitted(model).names) for estimator in chosen.values())
     with ExitStack() as stack:
-        runner = Runner(workers, executor, stack.enter_context(reporting(progress)))
-        require_room(len(scenarios) * len(sizes), replicates, names, max(sizes), runner.workers)
+        scheduler = Scheduler(workers, executor, stack.enter_context(reporting(progress)))
+        require_room(len(scenarios) * len(sizes), replicates, names, max(sizes), scheduler.workers)
         with one_thread():
-            plan = Plan(model, scenarios, sizes, replicates, chosen, level, seed)
-        keeper = None
+            plan = StudyPlan(model, scenarios, sizes, replicates, chosen, level, seed)
+        checkpoint = None
         if store is not None:
-            from mlesim.simulation.keeping import keeping
-            from mlesim.simulation.store import Store
+            from mlesim.simulation.store.checkpoint import checkpointing
+            from mlesim.simulation.store.folder import Store
 
-            keeper = stack.enter_context(keeping(Store(store), plan, executor))
-        outcomes = _run(plan, stack.enter_context(runner), keeper, scored=executor is not None)
+            checkpoint = stack.enter_context(checkpointing(Store(store), plan, executor))
+        outcomes = _run(
+            plan, stack.enter_context(scheduler), checkpoint, scored=executor is not None
+        )
     settings = plan.settings
     return Study(
         model,
@@ -74,7 +76,7 @@ def simulate(
         level,
         seed,
         planned=len(outcomes) * replicates,
-        workers=runner.workers,
+        workers=scheduler.workers,
         call=plan.call,
         witnesses={index: (s.cell.n, s.witness) for index, s in enumerate(settings)},
     )
@@ -82,25 +84,29 @@ def simulate(
 
 def load(store: str | os.PathLike[str], model: BaseModel | str | None = None) -> Study:
     """A stored study, finished or not. Only `study.sample` needs the `model`."""
-    from mlesim.simulation.keeping import stored_study
-    from mlesim.simulation.store import Store
+    from mlesim.simulation.store.checkpoint import stored_study
+    from mlesim.simulation.store.folder import Store
 
     return stored_study(Store(store), None if model is None else resolve(model))
 
 
-def _run(plan: Plan, runner: Runner, keeper: Keeper | None, *, scored: bool) -> list[Outcome]:
+def _run(
+    plan: StudyPlan, scheduler: Scheduler, checkpoint: Checkpoint | None, *, scored: bool
+) -> list[CellResults]:
     """Scores are computed now if they are to be stored, or if a cluster is there to do it."""
     about: dict[Job, tuple[int, Prediction | None]] = {}
     pieces: dict[Job, list[Chunk]] = {}
-    spans: list[Span] = []
+    spans: list[ReplicateRange] = []
     for index, setting, cell in plan.cells():
         with one_thread():
-            theory = keeper.theory(cell) if keeper else prediction_for(cell) if scored else None
+            theory = (
+                checkpoint.theory(cell) if checkpoint else prediction_for(cell) if scored else None
+            )
         units = None if theory is None else theory.score_units
         job = Job(cell, setting.estimators, plan.level, theory is not None, units)
-        finished = keeper.finished(cell) if keeper else None
+        finished = checkpoint.finished(cell) if checkpoint else None
         about[job], pieces[job] = (index, theory), [finished] if finished else []
-        spans += [Span(job, *gap) for gap in _gaps(finished, plan.replicates)]
+        spans += [ReplicateRange(job, *gap) for gap in _gaps(finished, plan.replicates)]
     unchecked = set(about)
 
     def check_rounding(job: Job, chunk: Chunk) -> None:
@@ -116,18 +122,18 @@ def _run(plan: Plan, runner: Runner, keeper: Keeper | None, *, scored: bool) -> 
     for job, stored in pieces.items():
         for chunk in stored:
             check_rounding(job, chunk)
-    for job, chunk in runner.stream(spans):
+    for job, chunk in scheduler.stream(spans):
         check_rounding(job, chunk)
         pieces[job].append(chunk)
-        if keeper:
-            keeper.add(job.cell, chunk)
+        if checkpoint:
+            checkpoint.add(job.cell, chunk)
     outcomes, relabeller = [], Relabeller(plan.level)
     for job, (index, theory) in about.items():
         raw, truth = Chunk.join(pieces.pop(job)), plan.settings[index].scenario.truth
         chunk = relabeller.relabelled(job.cell, truth, raw, job.estimators)
-        if keeper and chunk is not raw:
-            keeper.save_relabelled(job.cell, chunk)
-        outcomes.append(Outcome(index, job.cell.n, chunk, job.cell, theory))
+        if checkpoint and chunk is not raw:
+            checkpoint.save_relabelled(job.cell, chunk)
+        outcomes.append(CellResults(index, job.cell.n, chunk, job.cell, theory))
     return outcomes
 
 

@@ -10,9 +10,9 @@ import sys
 from contextlib import suppress
 from types import CodeType
 
-from mlesim.simulation.reach import Reach
+from mlesim.simulation.object_graph import ObjectGraph
 
-#: Digests of functions, and the values of settings, by their paths in a `Reach`.
+#: Digests of functions, and the values of settings, by their paths in a `ObjectGraph`.
 Fingerprint = dict[str, str]
 
 _MOST_DIFFERENCES = 3
@@ -25,7 +25,7 @@ def fingerprint(root: object) -> Fingerprint:
 
     A computed value, such as a start time, may differ from run to run without any effect.
     """
-    reach = Reach(root)
+    reach = ObjectGraph(root)
     files = {code.co_filename for code in reach.code.values()}
     files.add(getattr(sys.modules.get("__main__"), "__file__", None) or "")
     written = set().union(*map(_literals, files))

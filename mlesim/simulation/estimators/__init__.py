@@ -22,14 +22,14 @@ from mlesim.models.base import BaseModel
 from mlesim.models.samples import Samples
 from mlesim.simulation.cell import within_blocks
 from mlesim.simulation.estimates import Estimates
-from mlesim.simulation.reach import Reach
-from mlesim.simulation.replies import AmbiguousReplyError, Estimate, Replies
-from mlesim.simulation.shelter import Shelter, sheltered
+from mlesim.simulation.estimators.estimator_output import AmbiguousAxesError, Estimate, OutputReader
+from mlesim.simulation.estimators.isolation import Isolation, isolated
+from mlesim.simulation.object_graph import ObjectGraph
 
 __all__ = ["Estimate", "Estimates", "Estimator", "as_estimator", "batched", "mle"]
 
 
-class Place(NamedTuple):
+class BatchPosition(NamedTuple):
     """Where a batch of samples stands in its cell: that fixes seeds, and a batched call's rows."""
 
     key: int = 0
@@ -37,7 +37,7 @@ class Place(NamedTuple):
     batch: int = 1024
 
 
-_ANYWHERE = Place()
+_ANYWHERE = BatchPosition()
 #: How the label of a built-in estimator begins.
 BUILT_IN_LABELS = ("the built-in MLE", "the MLE of ")
 
@@ -59,7 +59,7 @@ class Estimator(ABC):
 
     @abstractmethod
     def apply(
-        self, model: BaseModel, samples: Samples, level: float, place: Place = _ANYWHERE
+        self, model: BaseModel, samples: Samples, level: float, place: BatchPosition = _ANYWHERE
     ) -> Estimates:
         """Its results on `samples`, which were drawn from `model`."""
 
@@ -107,7 +107,7 @@ class MaximumLikelihood(Estimator):
         return self.model or model
 
     def apply(
-        self, model: BaseModel, samples: Samples, level: float, place: Place = _ANYWHERE
+        self, model: BaseModel, samples: Samples, level: float, place: BatchPosition = _ANYWHERE
     ) -> Estimates:
         if self.model is None:
             return self._fit(model, samples, level)
@@ -177,7 +177,7 @@ class UserFunction(Estimator):
 
     @cached_property
     def _generators(self) -> list[Any]:
-        return Reach(self.function).generators
+        return ObjectGraph(self.function).generators
 
     @cached_property
     def _takes_rng(self) -> bool:
@@ -193,38 +193,45 @@ class UserFunction(Estimator):
         return {"function": self.function}
 
     def apply(
-        self, model: BaseModel, samples: Samples, level: float, place: Place = _ANYWHERE
+        self, model: BaseModel, samples: Samples, level: float, place: BatchPosition = _ANYWHERE
     ) -> Estimates:
-        replies = Replies(model, self.label, samples.count, level)
-        with sheltered(self._generators) as shelter:
-            self._ask_all(samples, place, shelter, replies)
-        return replies.finished(samples)
+        reader = OutputReader(model, self.label, samples.count, level)
+        with isolated(self._generators) as isolation:
+            self._ask_all(samples, place, isolation, reader)
+        return reader.finished(samples)
 
-    def _ask_all(self, samples: Samples, place: Place, shelter: Shelter, replies: Replies) -> None:
+    def _ask_all(
+        self, samples: Samples, place: BatchPosition, isolation: Isolation, reader: OutputReader
+    ) -> None:
         for row in range(samples.count):
-            self._ask(samples.one(row), row, place, shelter, replies)
+            self._ask(samples.one(row), row, place, isolation, reader)
 
     def _ask(
-        self, data: Any, rows: int | slice, place: Place, shelter: Shelter, replies: Replies
+        self,
+        data: Any,
+        rows: int | slice,
+        place: BatchPosition,
+        isolation: Isolation,
+        reader: OutputReader,
     ) -> bool:
         """Call the function, and say whether it returned."""
         first = rows if isinstance(rows, int) else rows.start
-        shelter.seed(place.key, place.start + first)
+        isolation.seed(place.key, place.start + first)
         try:
             if self._takes_rng:
                 rng = np.random.default_rng([place.start + first, place.key])
-                reply = self.function(data, rng=rng)
+                output = self.function(data, rng=rng)
             else:
-                reply = self.function(data)
+                output = self.function(data)
         except (Exception, SystemExit) as error:
             returned = False
             if isinstance(rows, int) or rows.stop == first + 1:
-                replies.fail(rows, Status.ERROR, f"{type(error).__name__}: {error}")
+                reader.fail(rows, Status.ERROR, f"{type(error).__name__}: {error}")
         else:
             returned = True
-            replies.add(rows, reply)
-        if remark := shelter.remark():
-            replies.remarks[first] = remark
+            reader.add(rows, output)
+        if remark := isolation.remark():
+            reader.remarks[first] = remark
         return returned
 
 
@@ -240,12 +247,14 @@ class BatchedFunction(UserFunction):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.function(*arguments, **options)
 
-    def _ask_all(self, samples: Samples, place: Place, shelter: Shelter, replies: Replies) -> None:
+    def _ask_all(
+        self, samples: Samples, place: BatchPosition, isolation: Isolation, reader: OutputReader
+    ) -> None:
         def ask(low: int, high: int) -> None:
             rows = slice(low, high)
             try:
-                returned = self._ask(samples.take(rows).batch(), rows, place, shelter, replies)
-            except AmbiguousReplyError:
+                returned = self._ask(samples.take(rows).batch(), rows, place, isolation, reader)
+            except AmbiguousAxesError:
                 returned = False
             if not returned and high > low + 1:  # One bad sample must not fail its neighbours.
                 ask(low, (low + high) // 2)

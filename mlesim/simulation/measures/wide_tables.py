@@ -33,12 +33,12 @@ _MISSING = "-"
 _MOST_PRINTED_ROWS = 200
 
 
-class Table(pd.DataFrame):
+class WideTable(pd.DataFrame):
     """A DataFrame whose Markdown and LaTeX show every name as plain text."""
 
     @property
-    def _constructor(self) -> type[Table]:
-        return Table
+    def _constructor(self) -> type[WideTable]:
+        return WideTable
 
     def __repr__(self) -> str:
         """With every column, where pandas would hide the middle ones."""
@@ -95,7 +95,7 @@ def with_mcse(value: float, mcse: float) -> str:
     return f"{value / 10.0**power:z.{places}f}e{power} ({mcse / 10.0**power:.{places}f}e{power})"
 
 
-def wide(performance: pd.DataFrame, columns: str | Sequence[str] = "measure") -> Table:
+def wide(performance: pd.DataFrame, columns: str | Sequence[str] = "measure") -> WideTable:
     """A long table of measures with the values of `columns` across the top, in their order."""
     keys = [key for key in performance.columns if key not in ("value", "mcse", "used")]
     across = [columns] if isinstance(columns, str) else list(columns)
@@ -116,7 +116,7 @@ def wide(performance: pd.DataFrame, columns: str | Sequence[str] = "measure") ->
         cells.setdefault(tuple(row[key] for key in down), {})[heading] = text
     left = pd.DataFrame(list(cells), columns=down)
     right = pd.DataFrame(list(cells.values())).fillna(_MISSING)
-    return Table(pd.concat([left, right], axis=1))
+    return WideTable(pd.concat([left, right], axis=1))
 
 
 def _heading(name: str, value: Any) -> str:

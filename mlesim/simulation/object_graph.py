@@ -31,7 +31,7 @@ _MOST_SETTINGS = 64
 _DEEPEST = 80
 
 
-class Reach:
+class ObjectGraph:
     """What `root` can reach, by paths such as `fit > options > tol`. It stops at library code.
 
     A generator's seed depends on its place in `generators`, so the order of the walk must stay.

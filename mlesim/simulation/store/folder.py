@@ -16,8 +16,8 @@ from filelock import FileLock, Timeout
 
 from mlesim.errors import InputError
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.manifest import FORMAT, Manifest
-from mlesim.simulation.parts import Part, decoded, encoded
+from mlesim.simulation.store.manifest import FORMAT, Manifest
+from mlesim.simulation.store.parts import Part, decoded, encoded
 
 # No part can be understood without the manifest, so it is kept twice.
 _MANIFESTS = ("manifest.json", "manifest.copy")

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.errors import one_of
-from mlesim.simulation.averages import Groups, Mean, share_mcse
+from mlesim.simulation.measures.group_means import Groups, Mean, share_mcse
 
 #: Each is a method of `Replicates`. These are reported by default, in this order.
 MEASURES = (

@@ -13,10 +13,10 @@ import pandas as pd
 from mlesim.arrays import Floats, Ints
 from mlesim.fitting import Status
 from mlesim.models.domains import circle
-from mlesim.simulation.averages import Groups
+from mlesim.simulation.cell_results import CellResults
 from mlesim.simulation.estimates import PER_NAME, Estimates
-from mlesim.simulation.measures import Pairing, Replicates
-from mlesim.simulation.outcome import Outcome
+from mlesim.simulation.measures.definitions import Pairing, Replicates
+from mlesim.simulation.measures.group_means import Groups
 
 if TYPE_CHECKING:
     from mlesim.simulation.study import Study
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 _ROWS_AT_ONCE = 2**18
 
 
-class Series(NamedTuple):
+class EstimateSeries(NamedTuple):
     """One estimator's results for one name in one cell: a group, for the measures."""
 
-    outcome: Outcome
+    outcome: CellResults
     estimator: str
     parameter: str
 
@@ -57,7 +57,7 @@ def labels(names: Sequence[str], codes: Any) -> Any:
     return pd.Index(list(names), dtype=None if names else str).array.take(codes)
 
 
-def cell_columns(study: Study, outcomes: Sequence[Outcome], repeats: Any = 1) -> dict[str, Any]:
+def cell_columns(study: Study, outcomes: Sequence[CellResults], repeats: Any = 1) -> dict[str, Any]:
     """The columns that say which cell a row is from, with `repeats` rows for each of `outcomes`."""
     scenarios = np.repeat(np.array([o.scenario for o in outcomes], dtype=np.int64), repeats)
     columns: dict[str, Any] = {"scenario": scenarios}
@@ -136,16 +136,18 @@ def _by_text(estimates: Estimates, texts: Mapping[int, str]) -> dict[tuple[int, 
     return found
 
 
-def series_of(outcomes: Sequence[Outcome]) -> list[Series]:
+def series_of(outcomes: Sequence[CellResults]) -> list[EstimateSeries]:
     return [
-        Series(outcome, estimator, parameter)
+        EstimateSeries(outcome, estimator, parameter)
         for outcome in outcomes
         for estimator, estimates in outcome.chunk.estimates.items()
         for parameter in estimates.names
     ]
 
 
-def series_columns(study: Study, series: Sequence[Series], repeats: int = 1) -> dict[str, Any]:
+def series_columns(
+    study: Study, series: Sequence[EstimateSeries], repeats: int = 1
+) -> dict[str, Any]:
     rows = np.repeat(np.arange(len(series)), repeats)
     return {
         **cell_columns(study, [one.outcome for one in series], repeats),
@@ -176,7 +178,7 @@ def measured(
     return np.concatenate([np.empty((3, 0, len(measures))), *parts], axis=1)
 
 
-def _batches(outcomes: Sequence[Outcome]) -> Iterator[Sequence[Outcome]]:
+def _batches(outcomes: Sequence[CellResults]) -> Iterator[Sequence[CellResults]]:
     start = rows = 0
     for stop, outcome in enumerate(outcomes, 1):
         rows += sum(estimates.estimate.size for estimates in outcome.chunk.estimates.values())
@@ -186,7 +188,7 @@ def _batches(outcomes: Sequence[Outcome]) -> Iterator[Sequence[Outcome]]:
 
 
 def replicates_of(
-    study: Study, series: Sequence[Series], null: Mapping[str, float], reference: str
+    study: Study, series: Sequence[EstimateSeries], null: Mapping[str, float], reference: str
 ) -> Replicates:
     groups = Groups(np.array([one.estimates.count for one in series]))
     truth, bounds, _ = np.transpose([one.predicted(study) for one in series])
@@ -206,7 +208,7 @@ def replicates_of(
     return Replicates(groups, estimate, true, se, lower, upper, nulls, pairing, bounds, control)
 
 
-def _fill(columns: Floats, one: Series) -> None:
+def _fill(columns: Floats, one: EstimateSeries) -> None:
     estimates = one.estimates
     row = estimates.names.index(one.parameter)
     for column, key in zip(columns, PER_NAME, strict=True):
@@ -216,7 +218,7 @@ def _fill(columns: Floats, one: Series) -> None:
     columns[0, ~estimates.success & (estimates.status != Status.BOUNDARY) & ~infinite] = np.nan
 
 
-def _pairing(series: Sequence[Series], groups: Groups, reference: str) -> Pairing:
+def _pairing(series: Sequence[EstimateSeries], groups: Groups, reference: str) -> Pairing:
     position = {one: index for index, one in enumerate(series)}
     group: Ints = np.array([position.get(one._replace(estimator=reference), -1) for one in series])
     row = np.arange(groups.sizes.sum()) + groups.spread(groups.starts[group] - groups.starts)

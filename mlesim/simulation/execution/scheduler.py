@@ -15,7 +15,9 @@ from typing import Any, NamedTuple, Self
 from mlesim.arrays import Floats
 from mlesim.errors import InputError, whole_number
 from mlesim.simulation.cell import Cell
-from mlesim.simulation.crews import (
+from mlesim.simulation.estimates import Chunk
+from mlesim.simulation.estimators import Estimator
+from mlesim.simulation.execution.executors import (
     Crew,
     Lent,
     Processes,
@@ -24,12 +26,8 @@ from mlesim.simulation.crews import (
     lost_its_process,
     usable_cores,
 )
-from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.estimators import Estimator
-from mlesim.simulation.jobs import Job, inside_a_task
-from mlesim.simulation.progress import Progress
-
-__all__ = ["Cell", "Chunk", "Job", "Progress", "Runner", "Span"]
+from mlesim.simulation.execution.jobs import Job, inside_a_task
+from mlesim.simulation.execution.progress import Progress
 
 # A task holds its samples at once (8 MB a column), and should end soon enough to be stored.
 _MOST_OBSERVATIONS = 2**20
@@ -52,7 +50,7 @@ _LONG_FOR_THREADS_SECONDS = 3.0
 _WARM_DISCOUNT = 10
 
 
-class Span(NamedTuple):
+class ReplicateRange(NamedTuple):
     """The replicates of a job from `start` up to, but without, `stop`."""
 
     job: Job
@@ -75,7 +73,7 @@ class _Pace:
         self.size = max(floor, int(min(fitting, count * _FASTEST_GROWTH)))
 
 
-class Runner:
+class Scheduler:
     def __init__(
         self, workers: int | None = None, executor: Any = None, progress: Progress | None = None
     ) -> None:
@@ -86,7 +84,7 @@ class Runner:
         self._lent = None if executor is None else Lent(executor, self.workers)
         self._crews: dict[type, Crew] = {}
         self._paces: dict[Hashable, _Pace] = {}
-        self._running: dict[Task, Span] = {}
+        self._running: dict[Task, ReplicateRange] = {}
         self._spent: float | None = None
 
     def __enter__(self) -> Self:
@@ -113,9 +111,9 @@ class Runner:
     ) -> Chunk:
         """One range of replicates, with their log-likelihoods and scores at the true theta."""
         job = Job(cell, estimators, level, True, score_units)
-        return Chunk.join([chunk for _, chunk in self.stream([Span(job, start, stop)])])
+        return Chunk.join([chunk for _, chunk in self.stream([ReplicateRange(job, start, stop)])])
 
-    def stream(self, spans: Sequence[Span]) -> Iterator[tuple[Job, Chunk]]:
+    def stream(self, spans: Sequence[ReplicateRange]) -> Iterator[tuple[Job, Chunk]]:
         """The results of `spans`, piece by piece as they finish."""
         try:
             yield from self._stream(spans)
@@ -124,7 +122,7 @@ class Runner:
                 raise
             raise InputError(_process_ended(list(self._running.values()))) from error
 
-    def _stream(self, spans: Sequence[Span]) -> Iterator[tuple[Job, Chunk]]:
+    def _stream(self, spans: Sequence[ReplicateRange]) -> Iterator[tuple[Job, Chunk]]:
         waiting = deque(span for span in spans if span.stop > span.start)
         total = unsent = sum((stop - start) * job.cell.n for job, start, stop in waiting)
         crew, done = self._crew(waiting, total), 0
@@ -140,7 +138,7 @@ class Runner:
             while waiting and len(running) < self._room(crew, waiting[0].job, unsent):
                 job, start, stop = self._cut(waiting, unsent, crew)
                 unsent -= (stop - start) * job.cell.n
-                running[crew.submit(job, start, stop)] = Span(job, start, stop)
+                running[crew.submit(job, start, stop)] = ReplicateRange(job, start, stop)
             if waiting and crew.works_here:
                 job, start, stop = self._cut(waiting, unsent, crew)
                 unsent -= (stop - start) * job.cell.n
@@ -166,7 +164,7 @@ class Runner:
             chunk, seconds = task.result()
             yield self._running.pop(task).job, chunk, seconds
 
-    def _crew(self, spans: Sequence[Span], observations: int) -> Crew:
+    def _crew(self, spans: Sequence[ReplicateRange], observations: int) -> Crew:
         if self._lent is not None:
             return self._lent
         if self.workers == 1:
@@ -204,7 +202,7 @@ class Runner:
             self._paces[key] = _Pace(first)
         return self._paces[key]
 
-    def _cut(self, waiting: deque[Span], unsent: int, crew: Crew) -> Span:
+    def _cut(self, waiting: deque[ReplicateRange], unsent: int, crew: Crew) -> ReplicateRange:
         """Take the next task off the front of `waiting`."""
         job, start, stop = waiting.popleft()
         pace, n, block = self._pace(job), job.cell.n, job.cell.block
@@ -220,11 +218,11 @@ class Runner:
         unit = block if size >= block and job.batch == 1 else job.batch  # Few blocks drawn twice.
         end = max(end // unit, start // unit + 1) * unit
         if end < stop:
-            waiting.appendleft(Span(job, end, stop))
-        return Span(job, start, min(end, stop))
+            waiting.appendleft(ReplicateRange(job, end, stop))
+        return ReplicateRange(job, start, min(end, stop))
 
 
-def _process_ended(spans: Sequence[Span]) -> str:
+def _process_ended(spans: Sequence[ReplicateRange]) -> str:
     """What to say when a worker dies with `spans` in hand."""
     job = spans[0].job
     own = [f"{name!r} ({e.label})" for name, e in job.estimators.items() if e.opaque]

@@ -16,12 +16,12 @@ from mlesim.fitting import Status
 from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.estimates import PER_NAME, Chunk, Estimates
 from mlesim.simulation.estimators import Estimator, UserFunction
-from mlesim.simulation.jobs import Job, one_thread
-from mlesim.simulation.reach import Reach
-from mlesim.simulation.runner import Runner, Span
+from mlesim.simulation.execution.jobs import Job, one_thread
+from mlesim.simulation.execution.scheduler import ReplicateRange, Scheduler
+from mlesim.simulation.object_graph import ObjectGraph
 
 if TYPE_CHECKING:
-    from mlesim.simulation.parts import Part
+    from mlesim.simulation.store.parts import Part
 
 # A twentieth of the stored replicates are replayed, within these limits.
 _SHARE, _FEWEST, _MOST = 20, 8, 32
@@ -81,7 +81,7 @@ class Replay:
     estimators: Mapping[str, Estimator]
     level: float
     parts: Sequence[Part]
-    runner: Runner
+    scheduler: Scheduler
 
     @cached_property
     def _stored(self) -> Chunk:
@@ -95,7 +95,9 @@ class Replay:
         if built_in:  # It fits a range of replicates for the price of one.
             start, stop = self._stored.runs()[-1]
             job = Job(self.cell, built_in, self.level)
-            yield from self._compare([Span(job, max(start, stop - _FEWEST), stop)], replicates)
+            yield from self._compare(
+                [ReplicateRange(job, max(start, stop - _FEWEST), stop)], replicates
+            )
         if own:
             job = Job(self.cell, own, self.level)
             unusual = replicates[self._unusual_rows(list(own))[: count // 2]]
@@ -115,17 +117,17 @@ class Replay:
     def _part_of(self, replicate: int) -> Part:
         return next(part for part in self.parts if replicate in part.chunk.replicates)
 
-    def _call_of(self, job: Job, replicate: int) -> Span:
+    def _call_of(self, job: Job, replicate: int) -> ReplicateRange:
         """The replicates that went with this one into a batched estimator's call."""
         runs = self._part_of(replicate).chunk.runs()
         low, high = next(run for run in runs if run[0] <= replicate < run[1])
         start = replicate - replicate % job.batch
-        return Span(job, max(start, low), min(start + job.batch, high))
+        return ReplicateRange(job, max(start, low), min(start + job.batch, high))
 
-    def _compute(self, spans: Sequence[Span]) -> Chunk:
-        return Chunk.join([chunk for _, chunk in self.runner.stream(spans)])
+    def _compute(self, spans: Sequence[ReplicateRange]) -> Chunk:
+        return Chunk.join([chunk for _, chunk in self.scheduler.stream(spans)])
 
-    def _compare(self, spans: Sequence[Span], ordinary: Ints) -> Iterator[str]:
+    def _compare(self, spans: Sequence[ReplicateRange], ordinary: Ints) -> Iterator[str]:
         fresh = self._compute(spans)
         replicates = fresh.replicates
         stored = self._stored.take(np.searchsorted(self._stored.replicates, replicates))
@@ -205,7 +207,7 @@ class Replay:
 
 
 def _uses_fitter(estimator: Estimator) -> bool:
-    return not isinstance(estimator, UserFunction) or Reach(estimator.function).calls_fitter
+    return not isinstance(estimator, UserFunction) or ObjectGraph(estimator.function).calls_fitter
 
 
 def _spread_of(values: Floats) -> float:

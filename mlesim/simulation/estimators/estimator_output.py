@@ -15,7 +15,7 @@ from mlesim.fitting.intervals import wald_multiplier
 from mlesim.models.base import BaseModel
 from mlesim.models.samples import Samples
 from mlesim.simulation.estimates import Estimates
-from mlesim.simulation.shelter import brief
+from mlesim.simulation.estimators.isolation import brief
 
 _STATUS_BY_LABEL = {status.label: status for status in Status}
 
@@ -33,12 +33,12 @@ class Estimate:
     interval: Any = None
 
 
-class AmbiguousReplyError(Exception):
+class AmbiguousAxesError(Exception):
     """A batch had as many replicates as parameters, so its axes cannot be told apart."""
 
 
-class Replies:
-    """Collects the replies of one estimator to `count` samples."""
+class OutputReader:
+    """Collects the reader of one estimator to `count` samples."""
 
     def __init__(self, model: BaseModel, label: str, count: int, level: float) -> None:
         self._model, self._label, self._level = model, label, level
@@ -57,25 +57,25 @@ class Replies:
         failed = [rows] if isinstance(rows, int) else range(rows.start, rows.stop)
         self._messages.update(dict.fromkeys(failed, brief(message)))
 
-    def add(self, rows: int | slice, reply: Any) -> None:
-        """Record the reply to one sample, or to a slice of them from a batched estimator."""
-        if reply is None:
+    def add(self, rows: int | slice, output: Any) -> None:
+        """Record the output to one sample, or to a slice of them from a batched estimator."""
+        if output is None:
             self.fail(rows, Status.ERROR, "returned None")
             return
-        if isinstance(reply, Fit):
-            self._status[rows] = _STATUS_BY_LABEL[reply.status]
-            reply = Estimate(reply.params, reply.se, reply.confint(self._level, "wald"))
-        detailed = isinstance(reply, Estimate)
+        if isinstance(output, Fit):
+            self._status[rows] = _STATUS_BY_LABEL[output.status]
+            output = Estimate(output.params, output.se, output.confint(self._level, "wald"))
+        detailed = isinstance(output, Estimate)
         self._batched = not isinstance(rows, int)
         shape = () if isinstance(rows, int) else (rows.stop - rows.start,)
-        for row, value in self._by_row(reply.params if detailed else reply, shape, "estimate"):
+        for row, value in self._by_row(output.params if detailed else output, shape, "estimate"):
             self._estimate[row, rows] = value
             self._given[row, rows] = True
-        if detailed and reply.se is not None:
-            for row, value in self._by_row(reply.se, shape, "standard error"):
+        if detailed and output.se is not None:
+            for row, value in self._by_row(output.se, shape, "standard error"):
                 self._se[row, rows] = value
-        if detailed and reply.interval is not None:
-            for row, pair in self._by_row(reply.interval, (2, *shape), "interval"):
+        if detailed and output.interval is not None:
+            for row, pair in self._by_row(output.interval, (2, *shape), "interval"):
                 self._lower[row, rows], self._upper[row, rows] = pair
 
     def _by_row(self, values: Any, shape: tuple[int, ...], what: str) -> list[tuple[int, Any]]:
@@ -209,5 +209,5 @@ def _replicates_last(array: Floats, count: int) -> Floats:
     """A batched estimator may put the replicates on any axis."""
     axes = [axis for axis, length in enumerate(array.shape) if length == count]
     if len(axes) > 1 and count > 1:
-        raise AmbiguousReplyError
+        raise AmbiguousAxesError
     return np.moveaxis(array, axes[-1], -1) if axes else array

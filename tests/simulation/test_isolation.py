@@ -15,7 +15,7 @@ import pytest
 import threadpoolctl
 
 import mlesim
-from mlesim.simulation import crews, jobs
+from mlesim.simulation.execution import executors, jobs
 
 
 def run(estimator="mle", **options):
@@ -91,9 +91,9 @@ def test_a_worker_that_dies_is_explained_and_the_users_pool_lives_on():
 
 def test_a_helper_ends_with_its_parent_although_getppid_stays_the_same(monkeypatch):
     ended = threading.Event()
-    monkeypatch.setattr(crews, "os", SimpleNamespace(_exit=lambda status: ended.set()))
+    monkeypatch.setattr(executors, "os", SimpleNamespace(_exit=lambda status: ended.set()))
     with subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=subprocess.PIPE) as parent:
-        threading.Thread(target=crews._end_with, args=[parent.pid], daemon=True).start()
+        threading.Thread(target=executors._end_with, args=[parent.pid], daemon=True).start()
         assert not ended.wait(0.1)
         parent.kill()
         assert ended.wait(30)

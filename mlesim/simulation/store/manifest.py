@@ -13,9 +13,9 @@ import numpy as np
 
 import mlesim
 from mlesim.results import plain
-from mlesim.simulation.design import Method, Scenario
-from mlesim.simulation.fingerprint import Fingerprint, difference
-from mlesim.simulation.theory import Prediction
+from mlesim.simulation.design import EstimatorInfo, Scenario
+from mlesim.simulation.predictions import Prediction
+from mlesim.simulation.store.fingerprint import Fingerprint, difference
 
 FORMAT = 1
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "llvmlite")
@@ -43,7 +43,7 @@ class Manifest:
     seed: int
     level: float
     call: str
-    methods: dict[str, Method]
+    methods: dict[str, EstimatorInfo]
     model_fingerprint: Fingerprint
     fingerprints: dict[str, Fingerprint]
     scenarios: list[Scenario] = field(default_factory=list)
@@ -64,7 +64,9 @@ class Manifest:
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Manifest:
         values = {entry.name: stored[entry.name] for entry in fields(Manifest)}
-        values["methods"] = {name: Method(**item) for name, item in stored["methods"].items()}
+        values["methods"] = {
+            name: EstimatorInfo(**item) for name, item in stored["methods"].items()
+        }
         values["model_fingerprint"] = stored["model_fingerprint"]["parts"]
         values["fingerprints"] = {k: v["parts"] for k, v in stored["fingerprints"].items()}
         values["scenarios"] = [_scenario(item) for item in stored["scenarios"]]

@@ -19,15 +19,15 @@ _LONGEST_TEXT = 300
 
 
 class _Running(threading.local):
-    """The shelter of the estimator that this thread is running, if any."""
+    """The isolation of the estimator that this thread is running, if any."""
 
-    shelter: Shelter | None = None
+    isolation: Isolation | None = None
 
 
 _RUNNING = _Running()
 
 
-class Shelter:
+class Isolation:
     def __init__(self, generators: list[Any]) -> None:
         self._seeders = [_seeder(generator) for generator in generators]
         self.warned: list[str] = []
@@ -50,7 +50,7 @@ class Shelter:
 
 
 @contextmanager
-def sheltered(reachable: Sequence[Any]) -> Iterator[Shelter]:
+def isolated(reachable: Sequence[Any]) -> Iterator[Isolation]:
     """Leaves the global generator and those in `reachable` in the state it found them in."""
     generators = [np.random.normal.__self__, *reachable]  # type: ignore[attr-defined]
     generators = [getattr(generator, "bit_generator", generator) for generator in generators]
@@ -60,52 +60,52 @@ def sheltered(reachable: Sequence[Any]) -> Iterator[Shelter]:
         np.errstate(all="warn", under="ignore"),  # NumPy's default, as in a fresh process.
     ):
         restorers = [_restorer(generator) for generator in generators]
-        outer, _RUNNING.shelter = _RUNNING.shelter, Shelter(generators)
+        outer, _RUNNING.isolation = _RUNNING.isolation, Isolation(generators)
         try:
-            yield _RUNNING.shelter
+            yield _RUNNING.isolation
         finally:
-            _RUNNING.shelter = outer
+            _RUNNING.isolation = outer
             for restore in restorers:
                 restore()
 
 
 class _OutputByThread:
-    """Stands for standard output, and diverts only what a sheltered thread prints."""
+    """Stands for standard output, and diverts only what a isolated thread prints."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream or io.StringIO()  # A program without a console has None.
 
     def __getattr__(self, name: str) -> Any:
-        shelter = _RUNNING.shelter
-        return getattr(self._stream if shelter is None else shelter.printed, name)
+        isolation = _RUNNING.isolation
+        return getattr(self._stream if isolation is None else isolation.printed, name)
 
 
 class _MatchesByThread(type):
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return _RUNNING.shelter is not None
+        return _RUNNING.isolation is not None
 
 
-class _ShelteredWarning(Warning, metaclass=_MatchesByThread):
-    """In a warnings filter, this matches every warning of a sheltered thread, and no other."""
+class _IsolatedWarning(Warning, metaclass=_MatchesByThread):
+    """In a warnings filter, this matches every warning of a isolated thread, and no other."""
 
 
 @contextmanager
 def _hooks() -> Iterator[None]:
-    """Send a sheltered thread's warnings and printing to its shelter. Others' pass through."""
+    """Send a isolated thread's warnings and printing to its isolation. Others' pass through."""
     stdout, show = sys.stdout, warnings.showwarning
 
     def record(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        if _RUNNING.shelter is None:
+        if _RUNNING.isolation is None:
             show(message, category, *place, **more)
         else:
-            _RUNNING.shelter.warned.append(f"{category.__name__}: {message}")
+            _RUNNING.isolation.warned.append(f"{category.__name__}: {message}")
 
-    if _RUNNING.shelter is not None:  # A study within an estimator finds the hooks in place.
+    if _RUNNING.isolation is not None:  # A study within an estimator finds the hooks in place.
         yield
         return
     sys.stdout = output = _OutputByThread(stdout)
     warnings.showwarning = record
-    warnings.simplefilter("always", _ShelteredWarning)
+    warnings.simplefilter("always", _IsolatedWarning)
     own_filter = warnings.filters[0]
     try:
         yield

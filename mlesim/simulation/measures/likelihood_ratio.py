@@ -12,10 +12,10 @@ from scipy import special
 from mlesim.arrays import Floats
 from mlesim.errors import InputError, whole_number
 from mlesim.fitting import Status
-from mlesim.simulation.averages import share_mcse
+from mlesim.simulation.cell_results import CellResults
 from mlesim.simulation.estimates import Estimates
-from mlesim.simulation.frames import cell_columns
-from mlesim.simulation.outcome import Outcome
+from mlesim.simulation.measures.group_means import share_mcse
+from mlesim.simulation.measures.long_tables import cell_columns
 
 if TYPE_CHECKING:
     from mlesim.simulation.study import Study
@@ -53,7 +53,7 @@ def _maxima(estimates: Estimates) -> Floats:
 
 def _statistics(
     study: Study, alternative: str, null: str | None
-) -> Iterator[tuple[Outcome, Floats]]:
+) -> Iterator[tuple[CellResults, Floats]]:
     for outcome in study.outcomes:
         estimates = outcome.chunk.estimates
         if alternative in estimates and (null is None or null in estimates):

@@ -19,8 +19,8 @@ from mlesim.arrays import Floats
 from mlesim.simulation import rounding
 from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.estimators import Estimator, Place
-from mlesim.simulation.reach import Reach
+from mlesim.simulation.estimators import BatchPosition, Estimator
+from mlesim.simulation.object_graph import ObjectGraph
 
 _SMALL_BATCH = 32
 
@@ -67,7 +67,7 @@ class Job:
             if self.score_units is not None:
                 units = np.repeat(self.score_units[..., None], samples.count, axis=-1)
                 score = likelihood.score(theta, units)
-        place = Place(cell.key, start, self.batch)
+        place = BatchPosition(cell.key, start, self.batch)
         estimates = {
             name: estimator.apply(cell.model, samples, self.level, place)
             for name, estimator in self.estimators.items()
@@ -88,7 +88,7 @@ def packed(code: object) -> bytes:
     import cloudpickle
 
     already = cloudpickle.list_registry_pickle_by_value()
-    own = [sys.modules[name] for name in Reach(code).modules - already if name in sys.modules]
+    own = [sys.modules[name] for name in ObjectGraph(code).modules - already if name in sys.modules]
     # An own module that holds what cannot be pickled may still be importable over there.
     with ExitStack() as registered, suppress(TypeError, pickle.PicklingError):
         for module in own:
@@ -115,7 +115,7 @@ def timed_elsewhere(
 class _OneThread:
     """Keeps BLAS and OpenMP to one thread while any task runs.
 
-    The runner shares out the cores itself, and a sum split among threads has other last digits.
+    The scheduler shares out the cores itself, and a sum split among threads has other last digits.
     """
 
     def __init__(self) -> None:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from mlesim.arrays import Floats
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.jobs import Job, one_thread
-from mlesim.simulation.runner import Runner, Span
-from mlesim.simulation.theory import Prediction, prediction_for
+from mlesim.simulation.execution.jobs import Job, one_thread
+from mlesim.simulation.execution.scheduler import ReplicateRange, Scheduler
+from mlesim.simulation.predictions import Prediction, prediction_for
 
 
 @dataclass(eq=False)
-class Outcome:
+class CellResults:
     #: The scenario's position in the study.
     scenario: int
     n: int
@@ -37,7 +37,7 @@ class Outcome:
         return self.chunk.true_loglik is None or (wanted and self.chunk.score is None)
 
 
-def add_scores(outcomes: Sequence[Outcome], workers: int | None) -> None:
+def add_scores(outcomes: Sequence[CellResults], workers: int | None) -> None:
     """Draw the samples again for their scores and log-likelihoods at the true theta.
 
     Most of a fast study's time would go on these, so they wait until they are asked for.
@@ -48,10 +48,10 @@ def add_scores(outcomes: Sequence[Outcome], workers: int | None) -> None:
             units = None if outcome.theory is None else outcome.theory.score_units
             job = Job(outcome.cell, {}, 0.0, True, units)
             owners[job] = outcome
-            spans += [Span(job, *run) for run in outcome.chunk.runs()]
+            spans += [ReplicateRange(job, *run) for run in outcome.chunk.runs()]
     pieces: dict[Job, list[Chunk]] = {job: [] for job in owners}
-    with Runner(workers) as runner:
-        for job, piece in runner.stream(spans):
+    with Scheduler(workers) as scheduler:
+        for job, piece in scheduler.stream(spans):
             pieces[job].append(piece)
     for job, outcome in owners.items():
         scored = Chunk.join(pieces.pop(job))

@@ -15,26 +15,26 @@ from mlesim.errors import InputError
 from mlesim.models import FAMILIES
 from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell, same_witness
+from mlesim.simulation.cell_results import CellResults
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import BUILT_IN_LABELS, UserFunction
-from mlesim.simulation.fingerprint import fingerprint
-from mlesim.simulation.jobs import one_thread
-from mlesim.simulation.manifest import Manifest, StoredCell
-from mlesim.simulation.outcome import Outcome
-from mlesim.simulation.parts import Part
-from mlesim.simulation.plan import Plan, Setting
+from mlesim.simulation.execution.jobs import one_thread
+from mlesim.simulation.execution.scheduler import Scheduler
+from mlesim.simulation.plan import PreparedScenario, StudyPlan
+from mlesim.simulation.predictions import Prediction, prediction_for
 from mlesim.simulation.relabelling import Relabeller
-from mlesim.simulation.replay import Replay, allowance, same_data
-from mlesim.simulation.runner import Runner
-from mlesim.simulation.store import CellKey, Store
+from mlesim.simulation.store.fingerprint import fingerprint
+from mlesim.simulation.store.folder import CellKey, Store
+from mlesim.simulation.store.manifest import Manifest, StoredCell
+from mlesim.simulation.store.parts import Part
+from mlesim.simulation.store.replay import Replay, allowance, same_data
 from mlesim.simulation.study import Study
-from mlesim.simulation.theory import Prediction, prediction_for
 
 _SAVE_SECONDS = 1.0
 
 
-class Keeper:
-    def __init__(self, store: Store, plan: Plan, replayer: Runner) -> None:
+class Checkpoint:
+    def __init__(self, store: Store, plan: StudyPlan, replayer: Scheduler) -> None:
         self._store, self._plan = store, plan
         self._asked = _manifest_of(plan)
         self._manifest = store.manifest() or _manifest_of(plan)
@@ -74,7 +74,7 @@ class Keeper:
             if was != now and any(label.startswith(BUILT_IN_LABELS) for label in (was, now))
         ]
 
-    def _stored_key(self, setting: Setting) -> str:
+    def _stored_key(self, setting: PreparedScenario) -> str:
         """0.1.0 keyed a scenario by the code of its functions. Such a one is found by its data."""
         key, variant = setting.scenario.key, setting.cell.variant
         if variant and key not in self._manifest.witnesses:
@@ -85,7 +85,7 @@ class Keeper:
                     return stored
         return key
 
-    def _draws(self, setting: Setting, key: str) -> bool:
+    def _draws(self, setting: PreparedScenario, key: str) -> bool:
         """Whether `setting` gives the data that are stored under `key`, by a block of each size."""
         first_n, witness = self._manifest.witnesses[key]
         if not same_witness(witness, replace(setting.cell, n=first_n).witness()):
@@ -96,7 +96,7 @@ class Keeper:
                 return False
         return True
 
-    def _replayed_differences(self, runner: Runner) -> list[str]:
+    def _replayed_differences(self, scheduler: Scheduler) -> list[str]:
         settings = {self._keys[s.scenario.key]: s for s in self._plan.settings}
         # A scenario that this call leaves out can be set up again, unless it held a function.
         others = {s.key: s.values for s in self._manifest.scenarios if s.key.isalnum()}
@@ -112,7 +112,7 @@ class Keeper:
                 return ["the model gives other data or densities from the same seed"]
         for key, n in chosen:
             cell, estimators = replace(settings[key].cell, n=n), settings[key].estimators
-            replay = Replay(cell, estimators, self._plan.level, self._parts[key, n], runner)
+            replay = Replay(cell, estimators, self._plan.level, self._parts[key, n], scheduler)
             if found := list(replay.differences(count)):
                 return found
         return []
@@ -187,19 +187,19 @@ class Keeper:
 
 
 @contextmanager
-def keeping(store: Store, plan: Plan, executor: Any) -> Iterator[Keeper]:
+def checkpointing(store: Store, plan: StudyPlan, executor: Any) -> Iterator[Checkpoint]:
     """Whatever has finished is saved however the run ends, Ctrl-C included."""
     store.manifest()  # A folder that belongs to something else is refused untouched.
     with store.writing():
-        with Runner(1, executor) as replayer:  # An estimator may need the executor's machines.
-            keeper = Keeper(store, plan, replayer)
+        with Scheduler(1, executor) as replayer:  # An estimator may need the executor's machines.
+            checkpoint = Checkpoint(store, plan, replayer)
         try:
-            yield keeper
+            yield checkpoint
         finally:
-            keeper.save(last=True)
+            checkpoint.save(last=True)
 
 
-def _manifest_of(plan: Plan) -> Manifest:
+def _manifest_of(plan: StudyPlan) -> Manifest:
     model = plan.model
     return Manifest(
         model.name,
@@ -249,7 +249,7 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
                 chunk = relabeller.relabelled(
                     cell, manifest.scenarios[index].truth, chunk, of_model
                 )
-            outcomes.append(Outcome(index, stored.n, chunk, cell, stored.theory))
+            outcomes.append(CellResults(index, stored.n, chunk, cell, stored.theory))
     return Study(
         model,
         manifest.model_name,

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import mlesim
-from mlesim.simulation.fingerprint import difference, fingerprint
-from mlesim.simulation.loading import load_object
+from mlesim.simulation.store.fingerprint import difference, fingerprint
+from mlesim.simulation.user_imports import load_object
 
 SOURCE = """
 import functools, logging, threading, time
@@ -96,7 +96,7 @@ def test_what_cannot_change_a_result_is_ignored(edited, old, new):
 MODELS = """
 import json, pandas as pd, mlesim
 from scipy import stats
-from mlesim.simulation.fingerprint import fingerprint
+from mlesim.simulation.store.fingerprint import fingerprint
 
 def models():
     rows = pd.DataFrame({"arm": list("abab"), "dose": [1.0, 2, 4, 3]})

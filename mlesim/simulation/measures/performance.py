@@ -12,8 +12,8 @@ from mlesim.arrays import Floats, Ints
 from mlesim.errors import InputError, probability, suggest
 from mlesim.fitting.intervals import wald_multiplier
 from mlesim.models.reading import find_column, is_table
-from mlesim.simulation.averages import Groups
-from mlesim.simulation.measures import FROM_THEORY, Pairing, Replicates, read_measures
+from mlesim.simulation.measures.definitions import FROM_THEORY, Pairing, Replicates, read_measures
+from mlesim.simulation.measures.group_means import Groups
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ def performance(
     """
     import pandas as pd
 
-    from mlesim.simulation.frames import measure_columns
+    from mlesim.simulation.measures.long_tables import measure_columns
 
     if not is_table(frame):
         raise InputError(f"The results must be a DataFrame, not {type(frame).__name__}.")

@@ -1,0 +1,1 @@
+"""Running replicates on threads, processes or a cluster."""

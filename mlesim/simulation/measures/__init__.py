@@ -1,0 +1,1 @@
+"""Performance measures, and the tables that show them."""

@@ -1,0 +1,1 @@
+"""Saving a study to a folder, and resuming it from there."""
