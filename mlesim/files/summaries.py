@@ -1,6 +1,7 @@
 """Refuse a total or a mean below the data, which its arithmetic gives away."""
 
 import re
+from decimal import Decimal
 
 import numpy as np
 
@@ -27,10 +28,12 @@ def refuse_summaries(table: Table, column: int) -> None:
     with np.errstate(all="ignore"):
         total, mean, sd = above.sum(), above.mean(), above.std()
     for row in first + np.flatnonzero(np.isfinite(values[first:]) & (values[first:] != 0)):
-        step = max(_last_place(values[row : row + 1]), 1e-12 * abs(values[row]))
-        # A formula's result has more decimals than the data do.
-        finer = step < _last_place(above[-_COMPARED:]) / 50
-        rare = step < max(limit, _BELOW_A_GAP * finer) * sd
+        place = max(_last_place(values[row : row + 1]), 1e-12 * abs(values[row]))
+        step = min(place, 1.0)  # Zeros at the end make a match likelier, but are not rounding.
+        # A formula's result has more decimals than the data do, and is seldom one of them.
+        finer = place < _last_place(above[-_COMPARED:]) / 50
+        rare = place < max(limit, _BELOW_A_GAP * finer) * sd
+        rare &= limit == _NEW_LABELS or values[row] not in above
         # Few values reach the sum of four positive ones, unless they are all small counts.
         far_out = np.count_nonzero(above) > 3 and above.min() >= 0 and above.max() >= 10 * step
         for what, value, telling in (("sum", total, rare or far_out), ("mean", mean, rare)):
@@ -68,6 +71,6 @@ def _form(cell: str) -> str:
 
 
 def _last_place(values: Floats) -> float:
-    """The unit of the last decimal that any of the values has."""
-    written = (np.format_float_positional(value, trim="-") for value in values)
-    return float(10.0 ** -max(len(text.partition(".")[2]) for text in written))
+    """The unit of the last digit other than 0 that any of the values has."""
+    written = (Decimal(repr(value)).normalize() for value in values.tolist())
+    return float(10.0 ** min(int(number.as_tuple().exponent) for number in written))

@@ -144,6 +144,13 @@ def test_counts_that_add_up_by_chance_are_observations(read):
     assert values(read("cases\n1\n0\n1\n1\n1\n4\n")) == [1, 0, 1, 1, 1, 4]
 
 
+@pytest.mark.parametrize(
+    "numbers", [[0.0625, 0.03125, 0, 0.03125, 0.03125], [10000, 30000, 15000, 25000, 20000]]
+)
+def test_a_repeated_or_round_value_may_equal_the_mean(read, numbers):
+    assert values(read("\n".join(["x", *map(str, numbers)]))) == numbers
+
+
 def test_whatever_is_left_out_is_named(read):
     observations = read("My rig\nhours\n1.5\n\nNA\n2\n", column="hours", skip_missing=True)
     assert values(observations) == [1.5, 2]

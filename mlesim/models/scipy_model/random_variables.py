@@ -23,7 +23,7 @@ def is_random_variable_class(distribution: Any) -> bool:
 
 def classic_source(family: Any) -> Any:
     """The `rv_continuous` or `rv_discrete` that `make_distribution` was given, if it was one."""
-    formulas = (getattr(family, f"_{name}_formula") for name in ("pdf", "logpdf", "pmf", "logpmf"))
+    formulas = (getattr(family, f"_{k}_formula", None) for k in ("pdf", "logpdf", "pmf", "logpmf"))
     owners = (getattr(formula, "__self__", None) for formula in formulas)
     return next((owner for owner in owners if hasattr(owner, "rvs")), None)
 
