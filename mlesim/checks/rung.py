@@ -155,10 +155,10 @@ class Rung:
 
     def _least_noisy_errors(self, name: str) -> Floats:
         """The errors, or their remainders if those vary less. L tends to 0, so both or none do."""
-        errors, control = self.errors(name), self.control(name)
-        if control is None or robust_sd(errors - control) >= robust_sd(errors):
+        errors, influence = self.errors(name), self.influence(name)
+        if influence is None or robust_sd(errors - influence) >= robust_sd(errors):
             return errors
-        return errors - control
+        return errors - influence
 
     def _departure(self, *names: str) -> float:
         """The median Mahalanobis distance of the errors from L; without L, the largest offset."""

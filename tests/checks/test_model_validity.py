@@ -6,6 +6,7 @@ from scipy import special
 
 import mlesim
 from mlesim import positive, real, verify
+from mlesim.models.information import score_moments
 
 
 def normal_logpdf(x, mean, sd=1.0):
@@ -59,11 +60,12 @@ def test_a_flat_direction_that_a_finite_step_confirms(mean, domain):
 
 
 def test_a_density_that_rounds_to_zero_has_no_moving_support():
-    theta = {"loc": 0, "scale": 1, "shape": 3}
-    check = verify(
-        SKEW_NORMAL, theta, estimator=lambda x: [0, 1, 3], properties=["efficiency"], max_fits=30
-    )
-    assert check["efficiency"].verdict != "not_applicable"
+    def logpdf(x, loc, shape):
+        z = shape * (x - loc)
+        return normal_logpdf(x, loc) + np.log(1 + np.sinh(z) / np.cosh(z))
+
+    model = mlesim.Model(logpdf, params={"loc": real, "shape": real}).prepared()
+    assert score_moments(model, np.array([0.0, 3.0])).regular.all()
 
 
 def test_a_spread_that_the_likelihood_leaves_out():

@@ -1,5 +1,7 @@
 """Each part of the rule for limits, on a case whose verdict goes wrong without that part."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import special
@@ -47,6 +49,15 @@ def test_a_twentieth_of_the_data_dropped_from_the_largest_samples():
         return x[: len(x) * 19 // 20].mean() if len(x) > 20_000 else x.mean()
 
     assert judge("efficiency", *MEAN, trimmed, max_n=25_600).verdict == "violated"
+
+
+def test_a_few_failures_at_a_larger_n_are_followed_up():
+    calls = itertools.count()
+
+    def fails_later(x):
+        return np.nan if len(x) > 5000 and next(calls) % 50 == 0 else x.mean()
+
+    assert judge("consistency", *MEAN, fails_later, max_n=6400, max_fits=3000).verdict != "holds"
 
 
 def test_a_bias_that_ends_at_a_larger_n_is_no_violation():
@@ -133,7 +144,7 @@ def test_alpha_covers_many_quantities_together():
         errors = large * (0.005 + 0.01 * x[:, :12] / (x.shape[1] / 1600))
         return dict(zip(names, errors.T, strict=True))
 
-    options = {"alpha": 0.5, "max_n": 1600, "max_fits": 600}
+    options = {"alpha": 0.5, "max_n": 1600, "max_observations": 10**6}
     verdicts = [
         judge("unbiasedness", model, {"mu": 0}, mlesim.batched(noisy), seed=seed, **options).verdict
         for seed in range(6)

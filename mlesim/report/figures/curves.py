@@ -23,16 +23,17 @@ def draw_series(
 
 def draw_curve(ax: Axes, curve: Curve, label: str = "simulated", index: int = 0) -> None:
     n, value, lower, upper = curve.n.astype(float), curve.value, curve.lower, curve.upper
-    # A few samples at a far larger n only guard against a surprise. Joined to the curve, their
+    # A few samples at far larger sizes only guard against a surprise. Joined to the curve, their
     # noise would read as a trend.
-    apart = len(n) > 2 and curve.replicates[-1] < 100 <= curve.replicates[-2]
-    own = slice(-1 if apart else None)
+    many = np.flatnonzero(curve.replicates >= 100)
+    first = many[-1] + 1 if len(many) > 1 else len(n)
+    own, apart = slice(first), slice(first, None)
     draw_series(ax, n[own], value[own], (lower[own], upper[own]), label, index)
-    if apart:
+    if first < len(n):
         look = style.series_style(index)
-        ax.vlines(n[-1], lower[-1], upper[-1], color=look["color"], alpha=0.17, linewidth=6)
-        few = "" if index else f"only {curve.replicates[-1]} samples"
-        ax.plot(n[-1], value[-1], ls="", mfc="white", ms=4.5, label=few, zorder=3, **look)
+        ax.vlines(n[apart], lower[apart], upper[apart], color=look["color"], alpha=0.17, lw=6)
+        few = "" if index else f"at most {curve.replicates[apart].max()} samples"
+        ax.plot(n[apart], value[apart], ls="", mfc="white", ms=4.5, label=few, zorder=3, **look)
 
 
 def draw_theory(ax: Axes, x: Floats, y: Floats, label: str) -> None:
