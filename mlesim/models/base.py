@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from mlesim.models.symmetry import Symmetry
 
 if TYPE_CHECKING:
     from mlesim.models.law import Quadrature
+    from mlesim.models.model import Model
 
 #: A known value: a number, the name of a column of the data, or one number for each row.
 Known = float | str | Floats
@@ -76,6 +77,18 @@ class BaseModel(ABC):
 
     #: Whether the likelihood is a sum over independent rows, which can then be weighted.
     has_rows = False
+    #: The most data sets to draw from one generator. A change to it changes every study's data.
+    max_block = 1024
+
+    @property
+    def response_model(self) -> Model | None:
+        """The plain model of one row's value, before any censoring; None if there are no rows."""
+        row = getattr(self, "row", self)
+        return cast("Model", getattr(row, "family", row)) if self.has_rows else None
+
+    def adapt(self, estimator: Callable[..., Any]) -> Callable[..., Any]:
+        """A user's estimator, told of the fixed parameters if the model knows how to tell it."""
+        return estimator
 
     @property
     def named_columns(self) -> list[str]:

@@ -26,6 +26,9 @@ class JointModel(BaseModel):
     `size(data)` gives the n of a user's data set, where `len` would not.
     """
 
+    # Each data set costs a call of Python, so few should be drawn and then left unused.
+    max_block = 8
+
     def __init__(
         self,
         loglik: Callable[..., Any],
