@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -32,6 +32,8 @@ class Case:
     #: Whether limits will be judged too, for which the exact checks must leave most of the budget.
     has_limits: bool
     runner: Scheduler
+    #: What an exact check keeps for its second look, by its name.
+    memo: dict[str, Any] = field(default_factory=dict)
 
     @property
     def alpha_each(self) -> float:
@@ -70,5 +72,5 @@ class ExactCheck(Check):
     def judge(self, case: Case, tolerance: float) -> Finding: ...
 
     def second_look(self, case: Case, tolerance: float) -> Finding | None:
-        """A violation among the fits that the limits have added since `judge`."""
+        """The finding anew, in the light of the fits that the limits have added since `judge`."""
         return None

@@ -10,18 +10,19 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.checks.case import Case, ExactCheck
 from mlesim.checks.evidence import Refits
-from mlesim.checks.heights import (
-    GAIN_TOLERANCE,
-    Rivals,
-    gains,
-    height_of,
-    is_member,
-    profile_height,
+from mlesim.checks.higher_maxima import find_higher
+from mlesim.checks.loglik_gap import GAIN_TOLERANCE, Gaps, gains, is_member, loglik_at
+from mlesim.checks.maximum import (
+    OUR_SHORTFALL,
+    batches,
+    is_our_search,
+    reported,
+    shortfall,
+    too_few,
 )
-from mlesim.checks.maximum import batches, shortfall, too_few
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import sample_sentence, witness_source
-from mlesim.fitting import Fits, climb_from, fit_samples
+from mlesim.fitting import Fits, Kind, climb_from
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.models import BaseModel, Samples
 from mlesim.models.domains import Domain, choice, positive, real
@@ -62,7 +63,10 @@ class Chart(ABC):
         return theta
 
     def refit(self) -> tuple[Floats, Floats]:
-        """Climb from the anchor: the maxima as thetas, and their heights (NaN if none is found)."""
+        """Climb from the anchor: the maxima as thetas, and their log-likelihoods.
+
+        Those are NaN unless the sample has an MLE, and the climb ends no higher than that.
+        ."""
         whole = self.fits.likelihood
         domains = [
             choice(*np.negative(d.values)) if d.values else self.domain for d in whole.domains
@@ -73,9 +77,12 @@ class Chart(ABC):
             whole.count,
             whole.n,
         )
-        peaks = climb_from(likelihood, np.where(self.smooth[:, None], self.origin, -self.anchor))
-        theta = self.theta(peaks.theta, whole.rows(None))
-        return theta, np.where(peaks.found & self.fits.success, peaks.value, np.nan)
+        likelihood.rough, likelihood.weights, each = whole.rough, whole.weights, whole.rows(None)
+        highest = np.where(self.fits.peaks.kind == Kind.ATTAINED, self.fits.loglik, np.inf)
+        start = np.where(self.smooth[:, None], self.origin, -self.anchor)
+        peaks = climb_from(likelihood, start, rivals=each, to_beat=highest)
+        usable = peaks.found & (peaks.value < highest + GAIN_TOLERANCE) & (highest < np.inf)
+        return self.theta(peaks.point, each), np.where(usable, peaks.value, np.nan)
 
     def free(self, theta: Floats) -> dict[str, Floats]:
         """Each parameter's free coordinate, by label."""
@@ -145,7 +152,7 @@ class Refitted:
     """The fresh fits in one system of coordinates."""
 
     title: str
-    rivals: Rivals
+    gaps: Gaps
     pairs: tuple[Refits, ...]
 
 
@@ -154,29 +161,41 @@ def refit_afresh(
 ) -> list[Refitted]:
     """Fit each sample in other coordinates, and compare likelihoods, since maxima can tie.
 
-    `estimates` is as for `height_of`. The fits start from `truth`, or else a little off the
+    `estimates` is as for `loglik_at`. The fits start from `truth`, or else a little off the
     built-in fit, and never from the estimate. A derived quantity is judged by its profile.
     """
     with np.errstate(all="ignore"):
-        fits = fit_samples(model, samples)
+        fits = find_higher(model, samples, estimates, truth).fits
         anchor, size = _anchor(fits, truth), len(fits.theta)
-        claimed = height_of(fits, estimates, [fits.theta, anchor])
+        judged = (fits.peaks.kind == Kind.ATTAINED) & ~np.isnan(estimates).all(axis=0)
+        has_params = ~np.isnan(estimates[:size]).all()
+        claimed = loglik_at(fits, estimates[:size] if has_params else estimates, judged)
         own = np.where(np.isnan(estimates[:size]), fits.theta, estimates[:size])
         continuous = sum(not domain.discrete for domain in model.params.values())
         found = []
         charts = [Logarithms(fits, anchor), Reciprocals(fits, anchor), Mixtures(fits, anchor)]
         for chart in charts[: continuous + 1]:
-            theta, height = chart.refit()
-            gain, fresh = gains(height, claimed), chart.shown(theta)
+            theta, loglik = chart.refit()
+            gain, fresh = gains(loglik, claimed), chart.shown(theta)
             pairs = (Refits(k, values, fresh[k], gain) for k, values in chart.shown(own).items())
-            found.append(Refitted(chart.title, Rivals(theta, gain), tuple(pairs)))
+            found.append(Refitted(chart.title, Gaps(theta, gain), tuple(pairs)))
         for j in range(size, len(estimates)):
             if not np.isnan(estimates[j]).all():
-                profiles = [profile_height(fits, j, estimates[j], at) for at in (fits.theta, own)]
-                gain = gains(height, np.fmax(*profiles))
+                alone = np.where(np.arange(len(estimates))[:, None] == j, estimates, np.nan)
+                gain = gains(loglik, loglik_at(fits, alone, judged))
                 pair = Refits(model.names[j], estimates[j], model.quantities(theta)[j], gain)
-                found.append(Refitted(model.names[j], Rivals(theta, gain), (pair,)))
+                found.append(Refitted(model.names[j], Gaps(theta, gain), (pair,)))
     return found
+
+
+def why_not_invariant(model: BaseModel, fresh: Refitted, found: list[Refitted]) -> str:
+    """The cause, for the first of `found` in which the estimate is beaten."""
+    if fresh.title in model.derived and not np.isnan(found[0].gaps.gain).all():
+        return f"The parameters are at the maximum, but {fresh.title} is not their function."
+    return (
+        "That only follows from `maximum`: the estimate is not the MLE in any coordinates. The "
+        "estimator may still follow a change of parameters in its own way."
+    )
 
 
 def _anchor(fits: Fits, truth: Floats | None) -> Floats:
@@ -202,29 +221,31 @@ class Invariance(ExactCheck):
         n = 100 if len(case.theta) <= 10 else 400
         batch = next(batches(case, {n: _SAMPLES}), None)
         if batch is None:
-            return self.finding(Verdict.inconclusive, f"{too_few(case, 0, 0)}")
-        samples, estimates = batch
+            return self.finding(Verdict.inconclusive, f"{too_few(0, 0)}")
+        samples, estimates = batch[0], reported(case.model, batch[1])
         found = refit_afresh(case.model, samples, estimates, case.theta)
         refits = tuple(pair for one in found for pair in one.pairs)
         for one in found:
-            if (row := one.rivals.worst(tolerance)) is not None:
-                witness = one.rivals.witness(case.model, samples, estimates, row)
+            if (row := one.gaps.worst(tolerance)) is not None:
+                ours = is_our_search(case.model, case.estimator, samples)
+                witness = one.gaps.witness(case.model, samples, estimates, row)
+                cause = OUR_SHORTFALL if ours else why_not_invariant(case.model, one, found)
                 reason = (
-                    f"On {np.sum(one.rivals.gain > tolerance)} of {samples.count} samples of size "
+                    f"On {np.sum(one.gaps.gain > tolerance)} of {samples.count} samples of size "
                     f"{n}, a fresh fit in {one.title} coordinates is more likely than the "
                     f"transformed estimate (tolerance {tolerance:g}). On the worst, "
-                    f"{shortfall(witness)}. Only a maximum of the likelihood is invariant: look "
-                    "for a bias correction, a penalty, or a derived quantity that is estimated on "
-                    f"its own. {sample_sentence(witness.sample)}"
+                    f"{shortfall(witness)}. {cause} {sample_sentence(witness.sample)}"
                 )
                 source = witness_source(case.ladder.theory.cell(n), row, witness)
                 evidence = {"witness": witness, "reproduce": source, "refits": refits}
-                return self.finding(Verdict.violated, reason, **evidence)
+                verdict = Verdict.inconclusive if ours else Verdict.violated
+                return self.finding(verdict, reason, **evidence)
         # A fresh fit that ends lower has missed the maximum, and says nothing of the estimate.
-        agreed = np.abs([one.rivals.gain for one in found]) <= tolerance
+        agreed = np.abs([one.gaps.gain for one in found]) <= tolerance
         judged = int(agreed.sum(axis=1).max())
-        if why := too_few(case, judged, samples.count):
-            return self.finding(Verdict.inconclusive, why, refits=refits)
+        if why := too_few(judged, samples.count):
+            failures = case.ladder[n].failure_report() + "." if not batch[1].success.all() else ""
+            return self.finding(Verdict.inconclusive, f"{why} {failures}".strip(), refits=refits)
         titles = ", ".join(one.title for one, row in zip(found, agreed, strict=True) if row.any())
         reason = (
             f"On {judged} samples of size {n}, fresh fits in other coordinates ({titles}) reach "

@@ -3,111 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.checks.case import Case, ExactCheck
 from mlesim.checks.evidence import Witness
-from mlesim.checks.heights import GAIN_TOLERANCE, Rivals, gains, height_of, is_member
+from mlesim.checks.higher_maxima import Comparison, find_higher, screen
+from mlesim.checks.loglik_gap import GAIN_TOLERANCE
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import listed, sample_sentence, witness_source
-from mlesim.fitting import Fits, Status, climb_from, fit_samples
+from mlesim.fitting import Status
 from mlesim.models import BaseModel, Samples
-from mlesim.simulation.estimators import Estimator
+from mlesim.simulation.estimates import Estimates
+from mlesim.simulation.estimators import Estimator, MaximumLikelihood
 
-#: Random points tried on each sample, and how many of the best are climbed from.
-_SCATTERED, _CLIMBED = 48, 2
+OUR_SHORTFALL = (
+    "That is a shortfall of mlesim's own search, and no fault of the model. Please report it, with "
+    "the model and this sample."
+)
 FEWEST_JUDGED = 8
-#: A fault on one sample in a hundred then escapes with a chance of 0.99**640 = 0.002.
-_SMALLEST_SAMPLES = 640
+#: Observations for each parameter in the smallest samples, which have the most rival maxima.
+_SMALLEST_SAMPLE = 5
+#: The samples that are searched in full: the smallest, and by n the larger ones, in which a loose
+#: stopping rule shows. A likelihood that is not compiled gets a quarter of them.
+_SEARCHED_SMALLEST, _SEARCHED_LARGER = 128, {25: 32, 100: 16, 1600: 4}
+#: A fault on 1 sample in 1,000 shows in this many with a chance of 1 - exp(-3.5) = 97%.
+_SCREENED = 3500
+#: Where few of the smallest samples have an MLE, at most this many times as many are drawn.
+_MOST_OVERDRAW = 3
+#: Samples that the screen suspects are searched in parts of this many, up to the second number.
+_SUSPECTS_AT_ONCE, _MOST_SUSPECTS = 32, 256
+#: Observations that are screened at once.
+_SCREENED_AT_ONCE = 1 << 20
 
 
-def find_higher(
-    model: BaseModel, samples: Samples, estimates: Floats, truth: Floats | None = None
-) -> Rivals:
-    """Search each sample for a maximum that is higher than its estimate.
-
-    `estimates` is as for `height_of`. The climbs start from the estimate, the true theta if it is
-    known, the built-in fit, and random points around them, so no closed form or start value of the
-    model is taken on trust. Only a maximum that is attained counts: no estimator is blamed for an
-    unbounded spike, or for a supremum at infinity.
-    """
-    with np.errstate(all="ignore"):
-        fits = fit_samples(model, samples)
-        size, count = fits.theta.shape
-        own = np.where(np.isnan(estimates[:size]), fits.theta, estimates[:size])
-        known = [] if truth is None else [np.repeat(truth[:, None], count, axis=1)]
-        anchors = [own, np.where(fits.theta == own, np.nan, fits.theta), *known]
-        anchors[1] = np.where(np.isnan(anchors[1]).all(axis=0), np.nan, fits.theta)
-        theta, height = _highest(fits, anchors, _scattered(fits, [fits.theta, own, *known]))
-        return Rivals(theta, gains(height, height_of(fits, estimates, [theta, *known])))
+def reported(model: BaseModel, found: Estimates) -> Floats:
+    """A row for each of the model's names, with NaN for what is not reported or has failed."""
+    return np.where(found.success, found.rows_for("estimate", model.names), np.nan)
 
 
-def _scattered(fits: Fits, centres: list[Floats]) -> list[Floats]:
-    """The likeliest of many random points, from a third of a natural step away to three."""
-    rng, (size, count) = np.random.default_rng(0), fits.theta.shape
-    tries = max(_SCATTERED * 25 // max(fits.likelihood.n, 25), 2 * _CLIMBED)
-    steps = rng.normal(size=(size, tries, 1)) * 3.0 ** rng.uniform(-1, 1, size=(tries, 1))
-    points = np.stack([centres[k % len(centres)] for k in range(tries)], axis=1)
-    for j, domain in enumerate(fits.model.params.values()):
-        if not domain.discrete:
-            points[j] = domain.move(
-                points[j], steps[j] * (0.5 if domain.bounded else fits.lengths[j])
-            )
-    flat, rows = points.reshape(size, -1), np.tile(np.arange(count), tries)
-    values, valid = np.full(len(rows), -np.inf), is_member(fits.model, flat)
-    if valid.any():
-        values[valid] = fits.likelihood.value(np.ascontiguousarray(flat[:, valid]), rows[valid])
-    order = np.argsort(-values.reshape(tries, count), axis=0)[:_CLIMBED]
-    return [points[:, chosen, np.arange(count)] for chosen in order]
-
-
-def _highest(fits: Fits, anchors: list[Floats], scattered: list[Floats]) -> tuple[Floats, Floats]:
-    """The best attained maximum of each sample, and its height; NaN where there is none."""
-    count, starts = fits.theta.shape[1], np.hstack([*anchors, *scattered])
-    theta, height = np.full(fits.theta.shape, np.nan), np.full(count, np.nan)
-    tried = np.flatnonzero(is_member(fits.model, starts))
-    if not len(tried):
-        return theta, height
-    rows: Ints = tried % count
-    peaks = climb_from(fits.likelihood, starts[:, tried], rows, lengths=fits.lengths[:, rows])
-    attained = peaks.found & is_member(fits.model, peaks.theta)
-    if (peaks.status == Status.NO_MLE).any():
-        # Beside the spikes of an unbounded likelihood lie spurious maxima that nobody is after.
-        attained &= tried < count * len(anchors)
-    for k in np.flatnonzero(attained)[np.argsort(peaks.value[attained])]:
-        theta[:, rows[k]], height[rows[k]] = peaks.theta[:, k], peaks.value[k]
-    return theta, height
-
-
-def batches(case: Case, counts: dict[int, int]) -> Iterator[tuple[Samples, Floats]]:
-    """The ladder's first samples at each n, with the estimates (NaN where a fit failed)."""
+def batches(case: Case, counts: dict[int, int]) -> Iterator[tuple[Samples, Estimates]]:
+    """The ladder's first samples at each n, with the estimator's results."""
     for n, wanted in counts.items():
         if batch := case.ladder.first(n, wanted, share=1 / 16 if case.has_limits else 1 / 4):
-            samples, found = batch
-            yield (
-                samples,
-                np.where(found.success, found.rows_for("estimate", case.model.names), np.nan),
-            )
+            yield batch
 
 
-def too_few(case: Case, judged: int, tried: int) -> str | None:
+def too_few(judged: int, tried: int) -> str | None:
     if tried < FEWEST_JUDGED:
         return f"The budget left room for only {tried} samples. Raise max_fits."
-    if judged < max(FEWEST_JUDGED, tried / 8):
-        worst = max(case.ladder.rungs, key=lambda rung: rung.failure_share * rung.count)
-        why = worst.failure_report() if worst.failure_share > 0.5 else "Few samples have an MLE"
-        return (
-            f"Only {judged} of {tried} samples had both an estimate and a maximum to compare it "
-            f"with. {why}."
-        )
+    if judged < FEWEST_JUDGED:
+        return f"Only {judged} of {tried} samples have both an MLE and an estimate to compare."
     return None
+
+
+def is_our_search(model: BaseModel, estimator: Estimator, samples: Samples) -> bool:
+    """Whether the estimates are mlesim's own work, with no formula of the user's."""
+    ours = isinstance(estimator, MaximumLikelihood) and estimator.model is None
+    return ours and model.closed_form(samples.take(slice(1))) is None
 
 
 def shortfall(witness: Witness) -> str:
     """A clause on how far an estimate is from the higher point."""
     better = listed(witness.better or {})
+    if not witness.estimate:
+        return f"there is no estimate, though the likelihood has its maximum at {better}"
     if witness.gain == np.inf:
         return (
             f"the estimate {listed(witness.estimate)} is impossible for the data, unlike {better}"
@@ -118,83 +80,131 @@ def shortfall(witness: Witness) -> str:
     )
 
 
+def why_lower(
+    model: BaseModel, estimator: Estimator, samples: Samples, found: Comparison, tolerance: float
+) -> str:
+    """What the beaten estimates have in common. A cause is named only as far as that shows it."""
+    if is_our_search(model, estimator, samples):
+        return OUR_SHORTFALL
+    if not estimator.opaque and estimator.fitted(model) is model:
+        return "The model's closed-form `mle` does not maximise its log-density; mend or remove it."
+    beaten = found.gain > tolerance
+    if found.is_local[beaten].all():
+        return "The estimate is a local maximum, but not the highest; try several starts."
+    return (
+        "The likelihood still rises from the estimate, so either a search stops short or is "
+        "clipped, or this is another estimator than the MLE."
+    )
+
+
+@dataclass
+class _Tally:
+    """What has been compared with a maximum so far."""
+
+    #: By n, the replicates that have been looked at.
+    seen: dict[int, int] = field(default_factory=dict)
+    searched: int = 0
+    screened: int = 0
+    largest_gain: float = 0.0
+
+    @property
+    def judged(self) -> int:
+        return self.searched + self.screened
+
+
 class Maximum(ExactCheck):
     name = "maximum"
-    claim = "On every sample, no other theta is more likely than the estimate."
+    claim = "On every sample that has an MLE, no other theta is more likely than the estimate."
     tolerance = GAIN_TOLERANCE
 
     def judge(self, case: Case, tolerance: float) -> Finding:
-        # Rival maxima are commonest in the smallest samples; loose stopping shows in the largest.
-        least, cheap = 5 * len(case.theta), case.model.path.compiled
-        larger = {n: count for n, count in ((25, 64), (100, 24), (1600, 4)) if n > least}
-        counts = {least: _SMALLEST_SAMPLES if cheap else _SMALLEST_SAMPLES // 5} | larger
-        found, sizes = [np.empty(0)], []
-        for samples, estimates in batches(case, counts):
-            rivals = find_higher(case.model, samples, estimates, case.theta)
-            if (row := rivals.worst(tolerance)) is not None:
-                beaten = int(np.sum(rivals.gain > tolerance))
-                opening = (
-                    f"On {beaten} of {samples.count} samples of size {samples.n:,}, the estimate "
-                    f"is not the maximum (tolerance {tolerance:g}). On the worst"
-                )
-                witness = rivals.witness(case.model, samples, estimates, row)
-                worst = samples.take(np.array([row]))
-                return self._violated(case, opening, worst, row, witness, beaten / samples.count)
-            found.append(rivals.gain)
-            sizes.append(samples.n)
-        gain = np.concatenate(found)
-        judged = int(np.sum(~np.isnan(gain)))
-        if why := too_few(case, judged, len(gain)):
-            return self.finding(Verdict.inconclusive, why)
-        skipped = f" Another {len(gain) - judged} had no estimate or no MLE." * (judged < len(gain))
-        return self.finding(
-            Verdict.holds,
-            f"On {judged} samples of size {sizes[0]:,} to {sizes[-1]:,}, an independent search "
-            f"gained at most {max(np.nanmax(gain), 0):.1g} in log-likelihood, against a tolerance "
-            f"of {tolerance:g}.{skipped}",
-        )
+        tally = case.memo[self.name] = _Tally()
+        least, share = _SMALLEST_SAMPLE * len(case.theta), 1 if case.model.path.compiled else 4
+        counts = {least: _SEARCHED_SMALLEST} | {
+            n: count for n, count in _SEARCHED_LARGER.items() if n > least
+        }
+        for samples, found in batches(case, {n: max(c // share, 2) for n, c in counts.items()}):
+            tally.seen[samples.n] = samples.count
+            rows = np.arange(samples.count)
+            if finding := self._search(case, tolerance, samples, found, rows, samples.count):
+                return finding
+        # The limits add replicates that can be screened at no further call, so wait for them.
+        return self._summary(tally, tolerance) if case.has_limits else self._rest(case, tolerance)
 
     def second_look(self, case: Case, tolerance: float) -> Finding | None:
-        """The first wild estimate at each n."""
-        for rung in case.ladder.rungs:
-            wild = np.any([rung.outliers(name) for name in case.model.names], axis=0)
-            for row in np.flatnonzero(wild)[:1].tolist():
-                sample = case.ladder.theory.cell(rung.n).samples(row, row + 1)
-                estimate = rung.estimates.rows_for("estimate", case.model.names)[:, [row]]
-                rivals = find_higher(case.model, sample, estimate, case.theta)
-                if rivals.worst(tolerance) is not None:
-                    opening = (
-                        f"Of {rung.count:,} samples of size {rung.n:,}, {wild.sum():,} gave a wild "
-                        "estimate. On the first"
-                    )
-                    witness = rivals.witness(case.model, sample, estimate, 0)
-                    return self._violated(case, opening, sample, row, witness, wild.mean())
+        return self._rest(case, tolerance) if self.name in case.memo else None
+
+    def _rest(self, case: Case, tolerance: float) -> Finding:
+        """Screen every replicate so far, then more of the smallest samples."""
+        ladder, tally, least = case.ladder, case.memo[self.name], _SMALLEST_SAMPLE * len(case.theta)
+        if is_our_search(case.model, case.estimator, ladder.theory.cell(least).samples(0, 1)):
+            return self._summary(tally, tolerance)
+        while True:
+            for rung in ladder.rungs:
+                if finding := self._screen(case, tolerance, rung.n):
+                    return finding
+            had = ladder.count(least)
+            ladder.extend(least, min(had + _SCREENED - tally.judged, _MOST_OVERDRAW * _SCREENED))
+            if ladder.count(least) == had:
+                return self._summary(tally, tolerance)
+
+    def _screen(self, case: Case, tolerance: float, n: int) -> Finding | None:
+        rung, tally, cell = case.ladder[n], case.memo[self.name], case.ladder.theory.cell(n)
+        first, step = tally.seen.get(n, 0), max(_SCREENED_AT_ONCE // n, 1)
+        tally.seen[n] = rung.count
+        for start in range(first, rung.count, step):
+            rows = np.arange(start, min(start + step, rung.count))
+            samples, found = cell.samples(start, start + len(rows)), rung.estimates.take(rows)
+            gain, clear = screen(case.model, samples, reported(case.model, found), case.theta)
+            tally.screened += int((clear & (gain <= tolerance)).sum())
+            suspects = np.flatnonzero(gain > tolerance)
+            suspects = suspects[np.lexsort((-gain[suspects], ~clear[suspects]))][:_MOST_SUSPECTS]
+            for k in range(0, len(suspects), _SUSPECTS_AT_ONCE):
+                part = suspects[k : k + _SUSPECTS_AT_ONCE]
+                chosen = samples.take(part), found.take(part), rows[part]
+                if finding := self._search(case, tolerance, *chosen, rung.count):
+                    return finding
         return None
 
-    def _violated(
-        self, case: Case, opening: str, sample: Samples, row: int, witness: Witness, share: float
-    ) -> Finding:
-        """`sample` is the replicate `row`, and one of the `share` that show the fault."""
-        cause = why_lower(case.model, case.estimator, sample, witness, share)
-        reason = f"{opening}, {shortfall(witness)}. {cause} {sample_sentence(witness.sample)}"
-        source = witness_source(case.ladder.theory.cell(sample.n), row, witness)
-        return self.finding(Verdict.violated, reason, witness=witness, reproduce=source)
+    def _search(
+        self, case: Case, tolerance: float, samples: Samples, found: Estimates, rows: Ints, of: int
+    ) -> Finding | None:
+        """Search `samples` in full. They are the replicates `rows`, out of `of` at their n."""
+        model, tally, estimates = case.model, case.memo[self.name], reported(case.model, found)
+        compared = find_higher(model, samples, estimates, case.theta)
+        if (row := compared.worst(tolerance)) is None:
+            tally.searched += int((~np.isnan(compared.gain)).sum())
+            tally.largest_gain = np.nanmax(compared.gain, initial=tally.largest_gain)
+            return None
+        witness = compared.witness(model, samples, estimates, row)
+        ours = is_our_search(model, case.estimator, samples)
+        cause = why_lower(model, case.estimator, samples, compared, tolerance)
+        if not (found.success[row] or ours):
+            message = found.messages.get(row) or f"the status {Status(found.status[row]).label}"
+            cause = f'The estimator failed there, with "{message}".'
+        reason = (
+            f"On {'at least ' * (samples.count < of)}{int(np.sum(compared.gain > tolerance))} of "
+            f"{of:,} samples of size {samples.n:,}, the estimate is not the maximum (tolerance "
+            f"{tolerance:g}). On the worst, {shortfall(witness)}. {cause} "
+            f"{sample_sentence(witness.sample)}"
+        )
+        source = witness_source(case.ladder.theory.cell(samples.n), int(rows[row]), witness)
+        del case.memo[self.name]
+        verdict = Verdict.inconclusive if ours else Verdict.violated
+        return self.finding(verdict, reason, witness=witness, reproduce=source)
 
-
-def why_lower(
-    model: BaseModel, estimator: Estimator, sample: Samples, witness: Witness, share: float = 1.0
-) -> str:
-    """The likely cause, for an estimate that is beaten on this `share` of samples."""
-    if not estimator.opaque and estimator.fitted(model).closed_form(sample) is not None:
-        return "The model's closed-form `mle` does not maximise its log-density; mend or remove it."
-    theta = np.array([[witness.estimate.get(name, np.nan)] for name in model.params])
-    if witness.gain != np.inf and is_member(model, theta)[0]:
-        fits = fit_samples(model, sample)
-        climbed = climb_from(fits.likelihood, theta, lengths=fits.lengths)
-        if climbed.value[0] - fits.likelihood.value(theta)[0] < GAIN_TOLERANCE:
-            return "The estimate is only a local maximum; try several starts."
-    if share < 0.5:
-        return "Most samples are fine, so the optimiser probably stops short, or is clipped."
-    return (
-        "Either the optimiser stops short or is clipped, or this is another estimator than the MLE."
-    )
+    def _summary(self, tally: _Tally, tolerance: float) -> Finding:
+        tried = sum(tally.seen.values())
+        if why := too_few(tally.judged, tried):
+            return self.finding(Verdict.inconclusive, why)
+        screened = f", and Newton's method gained no more than that on {tally.screened:,} others"
+        return self.finding(
+            Verdict.holds,
+            f"A full search gained at most {tally.largest_gain:.1g} in log-likelihood on "
+            f"{tally.searched:,} samples, against a tolerance of {tolerance:g}"
+            f"{screened * bool(tally.screened)}. Their sizes run from {min(tally.seen):,} to "
+            f"{max(tally.seen):,}. With 95% confidence, fewer than 1 in {tally.judged // 3:,} of "
+            "such samples would show a fault."
+            + f" Another {tried - tally.judged:,} have no clear MLE."
+            * (tally.judged < tried),
+        )

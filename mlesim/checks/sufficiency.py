@@ -10,7 +10,7 @@ import numpy as np
 from mlesim.arrays import Floats
 from mlesim.checks.case import Case, ExactCheck
 from mlesim.checks.evidence import Twins, Witness
-from mlesim.checks.heights import is_member
+from mlesim.checks.loglik_gap import is_member
 from mlesim.checks.matched_samples import Pair, Pool, movable, numbers_of
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import listed, literal, runnable, source

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlesim.arrays import Bools, Floats, Ints
-from mlesim.fitting.coordinates import Coordinates
-from mlesim.models import Likelihood
+from mlesim.arrays import Bools, Floats
 
 #: A pivot this small beside its diagonal entry has lost more than half of its digits.
 ILL_CONDITIONED = 1e-8
@@ -79,22 +77,16 @@ def sandwich(outer: Floats, inner: Floats) -> Floats:
     return np.moveaxis(left @ middle @ left.transpose(0, 2, 1), 0, -1)
 
 
-def along_axes(
-    likelihood: Likelihood, theta: Floats, space: Coordinates, information: Floats, rows: Ints
-) -> tuple[Floats, Floats, Floats]:
-    """The eigenvectors of `information`, and the score and information taken afresh along them.
+def eigenvectors(matrices: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues, (p, B), largest first, and their vectors as [entry, vector, member]."""
+    finite = np.nan_to_num(np.moveaxis(matrices, -1, 0), posinf=0, neginf=0)
+    values, vectors = np.linalg.eigh(finite)
+    return values.T[::-1], np.moveaxis(vectors, 0, -1)[:, ::-1]
 
-    Along a narrow ridge the curvature is a tiny difference of huge entries, and is lost in their
-    rounding. Differentiating along the ridge itself, in the free coordinates, recovers it.
-    """
-    axes = np.moveaxis(np.linalg.eigh(np.nan_to_num(np.moveaxis(information, -1, 0)))[1], 0, -1)
-    axes = axes[:, ::-1]  # Steepest first, the stable order for elimination.
-    _, score, hessian = likelihood.derivatives(theta, axes * space.units(theta)[:, None], rows)
-    bends = space.bends(theta, turned_back(axes, score))
-    hessian = hessian + sandwich(axes.transpose(1, 0, 2), np.eye(len(theta))[..., None] * bends)
-    # Rounding leaves about 1e-16 for each observation along a direction that is exactly flat.
-    flat = np.maximum(np.abs(score), np.abs(np.diagonal(hessian).T)) < 1e-13 * likelihood.n
-    return axes, np.where(flat, 0, score), np.where(flat | flat[:, None], 0, -hessian)
+
+def diagonal_matrices(entries: Floats | Bools) -> Floats:
+    """From (p, B) to (p, p, B)."""
+    return np.where(np.eye(len(entries), dtype=bool)[..., None], entries, 0.0)
 
 
 def turned_back(axes: Floats, vector: Floats) -> Floats:

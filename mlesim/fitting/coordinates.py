@@ -12,6 +12,13 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.models import Domain
 
+#: Floats end at 1e308 and 1e-308, which leaves room for one more long step.
+_LARGEST = 1e300
+#: Beside an edge other than 0, a parameter with coarser steps than this has three digits left.
+_COARSEST = 1e-3
+#: A start on an edge is moved in by this share of the way, which is 7 steps in its logarithm.
+_INSET = 1e-3
+
 
 @dataclass(frozen=True)
 class Coordinates:
@@ -39,11 +46,21 @@ class Coordinates:
             moved[j] = domain.move(theta[j], moved[j])
         return moved
 
-    def along(self, j: int, theta: Floats, step: Floats | float) -> Floats:
-        """`theta` with one parameter moved."""
-        moved = theta.copy()
-        moved[j] = self.domains[j].move(theta[j], step * self.lengths[j])
-        return moved
+    def moves(self, theta: Floats, steps: Floats) -> Floats:
+        """`theta` after each of K steps, (p, K, B)."""
+        return Coordinates(self.domains, self.lengths[:, None]).move(theta[:, None], steps)
+
+    @property
+    def bounded(self) -> Bools:
+        """Which parameters step in a logarithm or a logit, (p, 1)."""
+        return np.array([[domain.bounded] for domain in self.domains])
+
+    def is_in_range(self, theta: Floats) -> Bools:
+        """Whether floating point has room for every parameter to move on, (B,)."""
+        sizes = np.where(self.bounded, self.units(theta), np.abs(theta) + 1)
+        room = (sizes > 1 / _LARGEST) & (sizes < _LARGEST)
+        coarse = self.bounded & (self.resolution(theta) > _COARSEST)
+        return np.asarray((room & ~coarse).all(axis=0))
 
     def bends(self, theta: Floats, score: Floats) -> Floats:
         """What the curving of the coordinates adds to the Hessian's diagonal."""
@@ -62,6 +79,8 @@ class Coordinates:
         for j, domain in enumerate(self.domains):
             if domain.bounded:
                 travel[j] = 0
+            if domain.circular:
+                travel[j] = domain.difference(theta[j], start[j]) / self.lengths[j]
             if domain.low > -np.inf:
                 travel[j] += np.log(theta[j] - domain.low) - np.log(start[j] - domain.low)
             if domain.high < np.inf:
@@ -78,8 +97,8 @@ class Coordinates:
                 overshoot = np.nan_to_num(np.abs(theta[j] - nearest), nan=0, posinf=0)
                 gap = np.minimum(np.where(overshoot > 0, overshoot, 1), domain.high - domain.low)
                 sign = np.where(below, -1, 1)
-                far = domain.move(domain.centre, 7 * sign * self.lengths[j])
-                near = np.clip(nearest - sign * gap / 1000, *domain.interior)
+                far = domain.move(domain.centre, -np.log(_INSET) * sign * self.lengths[j])
+                near = np.clip(nearest - sign * gap * _INSET, *domain.interior)
                 theta[j] = np.where(below | above, np.where(np.isinf(nearest), far, near), theta[j])
         return theta
 

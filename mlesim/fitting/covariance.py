@@ -1,64 +1,54 @@
 """The covariance of an estimate, from the observed information."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from mlesim.arrays import Floats, Ints
-from mlesim.fitting.algebra import along_axes, inverse, sandwich
-from mlesim.fitting.climbs import Climbs
-from mlesim.fitting.coordinates import Coordinates
-from mlesim.fitting.status import Status
-from mlesim.fitting.surroundings import Surroundings
-from mlesim.models import Likelihood
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.fitting.algebra import diagonal_matrices, inverse, sandwich
+from mlesim.fitting.objective import Objective
+from mlesim.fitting.singularities import is_quadratic, sides_beyond_support
 
-#: Per-observation scores are held for at most this many observations at a time.
+#: Derivatives of single observations are held for at most this many observations at a time.
 _MOST_TERMS = 1 << 16
 
 
-def covariance(likelihood: Likelihood, climbs: Climbs, rows: Ints, space: Coordinates) -> Floats:
-    """Of theta / units, (p, p, B), with NaN for whatever has none."""
-    result, ill = inverse(climbs.information)
+def in_parts(columns: Ints, n: int) -> Iterator[Ints]:
+    """`columns`, in parts whose terms fit in memory."""
+    size = max(1, _MOST_TERMS // n)
+    return (columns[k : k + size] for k in range(0, len(columns), size))
+
+
+def inverse_information(objective: Objective, theta: Floats, information: Floats) -> Floats:
+    """NaN unless it is positive definite. A held parameter has a variance of 1."""
+    result, ill = inverse(information)
     if ill.any():
-        axes, _, information = along_axes(
-            likelihood,
-            climbs.theta[:, ill],
-            space.take(ill),
-            climbs.information[..., ill],
-            rows[ill],
-        )
-        result[..., ill] = sandwich(axes, inverse(information)[0])
-    irregular = (climbs.status <= Status.BOUNDARY) & np.isnan(climbs.information[0, 0])
-    irregular &= (climbs.edge == 0).any(axis=0)
-    if irregular.any():
-        chosen = climbs.take(irregular)
-        around = Surroundings(
-            likelihood, chosen.theta, chosen.value, rows[irregular], space.take(irregular)
-        )
-        result[..., irregular] = _irregular(around, chosen.edge)
+        axes, _, turned = objective.take(ill).along_axes(theta[:, ill], information[..., ill])
+        result[..., ill] = sandwich(axes, inverse(turned)[0])
     return result
 
 
-def _irregular(around: Surroundings, edge: Floats) -> Floats:
-    """At an edge, a kink or the end of a support.
+def irregular_covariance(objective: Objective, theta: Floats, at_limit: Bools) -> Floats:
+    """Of theta / units, at an edge, a kink or an end of the support. NaN for whatever has none.
 
-    A parameter on an edge or a wall has no normal approximation, and is taken as known for the
-    others. At a kink the Hessian says nothing, but the squares of the scores still estimate the
-    information.
+    A parameter that is held, or on an end of the support, converges faster than the others, and is
+    taken as known for them. At a kink the Hessian says nothing, but the squares of the scores still
+    estimate the information. In a limit, a kink is an end of the limiting model's support.
     """
-    likelihood, theta, rows = around.likelihood, around.theta, around.rows
-    units = around.space.units(theta)
-    information = -likelihood.derivatives(theta, units, rows).hessian
-    lost = edge != 0
-    unsure = ~around.smooth(information) & ~lost
+    likelihood = objective.likelihood
+    information = -objective.derivatives(theta).hessian
+    unsure = ~is_quadratic(objective, theta, np.diagonal(information).T)
+    known = ~objective.free
     if unsure.any():
-        lost |= unsure & around.walls()
-    kinked = unsure & ~lost
-    columns = np.flatnonzero(kinked.any(axis=0))
-    size = max(1, _MOST_TERMS // likelihood.n)
-    for part in (columns[k : k + size] for k in range(0, len(columns), size)):
-        scores = likelihood.term_scores(theta[:, part], units[:, part], rows[part])
-        products = np.nan if scores is None else (scores[:, None] * scores).sum(axis=-1)
+        known |= unsure & (at_limit | (sides_beyond_support(objective, theta) != 0))
+    kinked, units = unsure & ~known, objective.space.units(theta)
+    weights = 1.0 if likelihood.weights is None else likelihood.weights
+    for part in in_parts(np.flatnonzero(kinked.any(axis=0)), likelihood.n):
+        scores = likelihood.term_scores(theta[:, part], units[:, part], objective.rows[part])
+        products = np.nan if scores is None else (scores[:, None] * scores / weights).sum(axis=-1)
         both = kinked[:, None, part] & kinked[:, part]
         information[..., part] = np.where(both, products, information[..., part])
-    either = lost[:, None] | lost
-    result, ill = inverse(np.where(either, np.eye(len(theta))[..., None], information))
-    return np.where(either | ill, np.nan, result)
+    either = known[:, None] | known
+    information = np.where(either, diagonal_matrices(known), information)
+    result = inverse_information(objective.holding(known), theta, information)
+    return np.where(either, np.nan, result)

@@ -7,10 +7,13 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats
 from mlesim.fitting.algebra import sandwich
-from mlesim.fitting.climbs import Peaks, Statuses
+from mlesim.fitting.climbs import Codes, Peaks
 from mlesim.fitting.search import Search
 from mlesim.fitting.status import Status
 from mlesim.models import BaseModel, Likelihood, Samples
+
+#: In differences for a parameter without a standard error, whose own unit vanishes at an edge.
+_LEAST_UNIT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,17 @@ class Fits:
     """Arrays with one column for each sample. A failed fit has NaN for its estimates."""
 
     model: BaseModel
-    likelihood: Likelihood
+    search: Search
     peaks: Peaks
-    #: What `climb_from` needs to search these samples again.
-    lengths: Floats
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.search.likelihood
+
+    @property
+    def lengths(self) -> Floats:
+        """What `climb_from` needs to search these samples again."""
+        return self.search.starts.lengths
 
     @property
     def theta(self) -> Floats:
@@ -31,9 +41,13 @@ class Fits:
     def loglik(self) -> Floats:
         return self.peaks.value
 
-    @property
-    def status(self) -> Statuses:
-        return self.peaks.status
+    @cached_property
+    def status(self) -> Codes:
+        status, raised = self.peaks.status, list(self.likelihood.errors)
+        status[raised] = np.where(
+            status[raised] == Status.NOT_CONVERGED, Status.ERROR, status[raised]
+        )
+        return status
 
     @cached_property
     def success(self) -> Bools:
@@ -53,8 +67,7 @@ class Fits:
         with np.errstate(all="ignore"):
             spread = np.sqrt(np.diagonal(inner).T)
             shorter = np.fmin(spread, 1)  # Differences should stay within a standard error.
-            # On an edge the unit is 0, which would hide what depends on that parameter.
-            steps = np.where(np.isnan(spread), np.fmax(units, 1e-3), units)
+            steps = np.where(np.isnan(spread), np.fmax(units, _LEAST_UNIT), units)
             jacobian = self.model.jacobian(self.theta, steps * shorter) / shorter
             jacobian[: len(units)] = np.eye(len(units))[..., None] * np.where(units > 0, units, 1)
             scale = np.abs(jacobian).max(axis=1)
@@ -81,10 +94,8 @@ def fit_samples(model: BaseModel, samples: Samples) -> Fits:
     model = model.prepared()
     with np.errstate(all="ignore"):
         search = Search(model, samples)
-        peaks, lengths = search.run(), search.starts.lengths
+        peaks = search.run()
     failed = ~peaks.found
     if failed.any():
-        raised = np.isin(np.arange(samples.count), list(search.likelihood.errors))
-        peaks.status[raised & (peaks.status == Status.NOT_CONVERGED)] = Status.ERROR
         peaks.theta[:, failed] = peaks.value[failed] = peaks.covariance[..., failed] = np.nan
-    return Fits(model, search.likelihood, peaks, lengths)
+    return Fits(model, search, peaks)

@@ -13,7 +13,7 @@ class Held(Likelihood):
     def __init__(self, whole: Likelihood, theta: Floats, rows: Ints, free: list[int]) -> None:
         super().__init__([whole.domains[j] for j in free], len(rows), whole.n)
         self._whole, self._theta, self._rows, self._free = whole, theta, rows, free
-        self.rough = whole.rough
+        self.rough, self.analytic, self.weights = whole.rough, whole.analytic, whole.weights
 
     def _filled(self, theta: Floats, rows: Ints | None) -> tuple[Floats, Ints]:
         chosen = self.rows(rows)
@@ -34,10 +34,17 @@ class Held(Likelihood):
         if not self._whole.analytic:  # Differences must not disturb a value such as a choice.
             return super().derivatives(theta, units, rows)
         full, chosen = self._filled(theta, rows)
-        value, score, hessian = self._whole.derivatives(full, self._padded(units), chosen)
-        return Derivatives(value, score[self._free], hessian[np.ix_(self._free, self._free)])
+        return self._of_free(self._whole.derivatives(full, self._padded(units), chosen))
 
-    def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats | None:
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
         full, chosen = self._filled(theta, rows)
-        scores = self._whole.term_scores(full, self._padded(units), chosen)
-        return None if scores is None else scores[self._free]
+        return self._whole.rounding(full, self._padded(units), chosen)
+
+    def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives | None:
+        full, chosen = self._filled(theta, rows)
+        terms = self._whole.terms(full, self._padded(units), chosen) if self.analytic else None
+        return terms and self._of_free(terms)
+
+    def _of_free(self, whole: Derivatives) -> Derivatives:
+        value, score, hessian = whole
+        return Derivatives(value, score[self._free], hessian[np.ix_(self._free, self._free)])

@@ -1,18 +1,46 @@
 """Confidence intervals for a batch of fits: Wald's, and the profile likelihood's."""
 
+from collections import defaultdict
+
 import numpy as np
 from scipy import special
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.fitting.climbs import Kind, Peaks
+from mlesim.fitting.continuation import Path
 from mlesim.fitting.fits import Fits
-from mlesim.fitting.profile import Profile
+from mlesim.fitting.profile import (
+    LONGEST_STRIDE,
+    DerivedProfile,
+    Profile,
+    profile_of,
+    profile_values,
+)
 from mlesim.fitting.status import Status
 
 METHODS = ("wald", "profile")
+#: The entries of all the Hessians that are held at once: 32 MB.
+_MOST_ENTRIES = 1 << 22
 #: A likelihood that has not fallen this many standard errors, or factors of e, away never will.
 _FARTHEST_LINEAR, _FARTHEST_LOG = 1e9, 60.0
 #: A tail probability can span hundreds of factors of e while its parameters move little.
 _FARTHEST_DERIVED = 600.0
+#: A derived quantity that has moved this many factors of e is at the edge of its range.
+_DERIVED_EDGE = 20.0
+#: A profile whose falls shrink, to under this over a factor of e, has reached its limit.
+_LEVEL = 1e-4
+#: In factors of e. After a longer step toward an edge, floating point may lose the ridge.
+_LONGEST_LOG_STEP = 3.0
+#: An end is found to within this many standard errors, or, at a jump, this share of its distance.
+_ROOT_ERROR, _JUMP_ERROR = 1e-8, 1e-11
+#: Where the likelihood becomes unbounded, the place matters little.
+_SINGULARITY_ERROR = 1e-3
+#: A maximum on another branch must be higher by this much to move an end.
+_HIGHER_BRANCH = 1e-6
+#: Enough to halve a bracket down to _JUMP_ERROR, with secants and second tries between.
+_MOST_ITERATIONS = 150
+#: Secants that have not converged after this many are mixed with bisections.
+_PURE_SECANTS = 8
 
 
 def wald_multiplier(level: float) -> float:
@@ -23,113 +51,184 @@ def interval(fits: Fits, method: str, level: float) -> tuple[Floats, Floats]:
     """The lower and the upper limits, each (q, B), by one of METHODS."""
     z = wald_multiplier(level)
     with np.errstate(all="ignore"):
-        if method == "wald":
-            # On an edge it shrinks to the point, as p +- z sqrt(p (1 - p) / n) does at p = 0, so
-            # that a study counts it as the miss that it is.
-            on_edge = np.isnan(fits.se) & (fits.status == Status.BOUNDARY)
-            half = np.where(on_edge, 0, z * fits.se)
-            return fits.estimate - half, fits.estimate + half
-        limits = np.array([_profile_limits(Profile(fits, name), z) for name in fits.model.names])
-    return limits[:, 0], limits[:, 1]
+        if method == "profile":
+            lower, upper = _profile_limits(fits, z)
+            return lower, upper
+        # On an edge it shrinks to the point, as p +- z sqrt(p (1 - p) / n) does at p = 0, so that a
+        # study counts it as the miss that it is.
+        half = np.where(np.isnan(fits.se) & (fits.status == Status.BOUNDARY), 0, z * fits.se)
+        return fits.estimate - half, fits.estimate + half
 
 
-def _profile_limits(profile: Profile, z: float) -> Floats:
-    """Where the profile log-likelihood is z**2 / 2 below its maximum, (2, B)."""
-    fits = profile.fits
-    domain = fits.model.domain(fits.model.names[profile.index])
-    limits = np.full((2, len(fits.loglik)), np.nan)
-    rows = np.flatnonzero(fits.peaks.found & ~np.isnan(fits.estimate[profile.index]))
-    if not len(rows):
-        return limits
-    if domain.values is not None:
-        each, values = np.repeat(rows, len(domain.values)), np.tile(domain.values, len(rows))
-        drop = fits.loglik[each] - profile.at(values, each, fits.theta[:, each]).value
-        kept = np.where(drop <= z**2 / 2, values, np.nan).reshape(len(rows), -1)
-        limits[:, rows] = np.fmin.reduce(kept, axis=1), np.fmax.reduce(kept, axis=1)
-    else:
-        sides = np.repeat([-1.0, 1.0], len(rows))
-        limits[:, rows] = _Walk(profile, np.tile(rows, 2), sides).to_height(z).reshape(2, -1)
+def _profile_limits(fits: Fits, z: float) -> Floats:
+    """Where each profile log-likelihood is z**2 / 2 below its maximum, (2, q, B)."""
+    limits, found = np.full((2, *fits.estimate.shape), np.nan), np.flatnonzero(fits.peaks.found)
+    alike = defaultdict(list)  # Parameters with one domain are walked in one batch.
+    for j, name in enumerate(fits.model.names if len(found) else ()):
+        domain = fits.model.domain(name)
+        if domain.values is None:
+            alike[domain if name in fits.model.params else name].append(j)
+            continue
+        rows, values = np.repeat(found, len(domain.values)), np.tile(domain.values, len(found))
+        drop = fits.loglik[rows] - profile_values(fits, j, values, rows)
+        kept = np.where(drop <= z**2 / 2, values, np.nan).reshape(len(found), -1)
+        limits[:, j, found] = np.fmin.reduce(kept, axis=1), np.fmax.reduce(kept, axis=1)
+    at_once = max(1, _MOST_ENTRIES // len(fits.theta) ** 2)
+    for indices in alike.values():
+        members = np.array(np.meshgrid([0, 1], indices, found)).reshape(3, -1)
+        for first in range(0, members.shape[1], at_once):
+            end, index, rows = members[:, first : first + at_once]
+            limits[end, index, rows] = _Ends(profile_of(fits, index, rows), 2.0 * end - 1, z).find()
     return limits
 
 
-class _Walk:
-    """Walks out from each estimate, to the low side or the high, in the free coordinate."""
+class _Ends:
+    """Walks out from each estimate until sqrt(2 drop), which is nearly linear, reaches z.
 
-    def __init__(self, profile: Profile, rows: Ints, sides: Floats) -> None:
-        fits = profile.fits
-        self.profile, self.rows, self.sides = profile, rows, sides
-        self.domain, self.stride = profile.domain, profile.scale[rows]
-        self.estimate = fits.estimate[profile.index, rows]
-        self.edge = np.where(sides < 0, self.domain.low, self.domain.high)
-        if self.domain.bounded:
-            # From an edge or a limit, begin as far out as is of no account.
-            far = np.clip(self.domain.move(self.domain.centre, [-30, 30]), *self.domain.interior)
-            self.origin = np.where(self.estimate <= self.domain.low, far[0], self.estimate)
-            self.origin = np.where(self.estimate >= self.domain.high, far[1], self.origin)
-            self.farthest = (_FARTHEST_DERIVED if profile.derived else _FARTHEST_LOG) / self.stride
-        else:
-            # A coefficient that has run off to infinity is approached from 40 lengths out.
-            self.origin = np.where(
-                np.isinf(self.estimate), 40 * np.sign(self.estimate) * self.stride, self.estimate
-            )
-            self.farthest = np.full(len(rows), _FARTHEST_LINEAR)
-            if self.domain.circular:
-                self.farthest, self.edge = np.pi / self.stride, self.estimate + sides * np.pi
+    Distances are in strides of the quantity's free coordinate. `inner` is the furthest known to be
+    inside the interval, and `outer` the nearest known to be outside.
+    """
 
-    def target(self, distance: Floats, index: Ints) -> Floats:
-        step = self.sides[index] * distance * self.stride[index]
-        origin = self.origin[index]
-        return self.domain.move(origin, step) if self.domain.bounded else origin + step
+    def __init__(self, profile: Profile, sides: Floats, z: float) -> None:
+        self._profile, self._sides, self._z = profile, sides, z
+        self._derived, count = isinstance(profile, DerivedProfile), len(sides)
+        domain, self._top = profile.domain, profile.fits.loglik[profile.rows]
+        self._ends = np.where(sides < 0, domain.low, domain.high)
+        #: An ordinary value of the quantity, from which a limit may lie any distance away.
+        ordinary = profile.fits.search.starts.ordinary[:, profile.rows]
+        self._centre = profile.quantity(ordinary, np.arange(count))
+        self._estimate = profile.fits.estimate[profile.index, profile.rows]
+        #: From an infinite estimate, the whole line too is walked in factors of e.
+        self._from_infinity = np.isinf(self._estimate) & (not domain.bounded) & (not self._derived)
+        self._in_logs = self._from_infinity | domain.bounded
+        self._far_out = np.arcsinh((profile.origin - self._centre) / profile.stride)
+        #: The factors of e in a stride, and from the estimate back to the centre.
+        self._stride = np.where(self._from_infinity, LONGEST_STRIDE, profile.stride)
+        back = profile.travel(profile.origin, self._centre) if domain.bounded else -self._far_out
+        self._way_back = np.fmax(sides * back, 0)
+        farthest = _FARTHEST_DERIVED if self._derived else _FARTHEST_LOG + self._way_back
+        self._farthest = np.where(self._in_logs, farthest / self._stride, _FARTHEST_LINEAR)
+        if domain.circular:
+            self._farthest, self._ends = np.pi / profile.stride, profile.origin + sides * np.pi
+        self._path = Path.beginning(profile.origin, profile.point, self._top, profile.tangent)
+        self._inner, self._outer = np.zeros(count), np.full(count, np.inf)
+        self._last, self._last_root = np.zeros((2, count))
+        #: What the search at `outer` found.
+        self._outer_kind = np.full(count, Kind.ATTAINED)
 
-    def to_height(self, z: float) -> Floats:
-        """Solve sqrt(2 drop) = z, which is nearly linear in the distance, by guarded secants."""
-        fits, count = self.profile.fits, len(self.rows)
-        limit, walled = self.edge.copy(), np.zeros(count, dtype=bool)
-        inner, outer, near = np.zeros(count), np.full(count, np.inf), fits.theta[:, self.rows]
-        last, last_root, distance = np.zeros(count), np.zeros(count), np.minimum(z, self.farthest)
-        active = np.flatnonzero((self.estimate != self.edge) & np.isfinite(self.stride))
-        for iteration in range(120):
+    def find(self) -> Floats:
+        profile, ends = self._profile, self._ends.copy()
+        ends[np.isnan(profile.origin)] = np.nan
+        active = np.flatnonzero((self._estimate != ends) & ~np.isnan(ends))
+        distance = np.minimum(self._z, self._farthest)
+        for iteration in range(_MOST_ITERATIONS):
             if not len(active):
                 break
-            rows, here = self.rows[active], distance[active]
-            target = self.target(here, active)
-            peaks = self.profile.at(target, rows, near[:, active])
-            drop = np.nan_to_num(fits.loglik[rows] - peaks.value, nan=np.inf, posinf=np.inf)
-            root = np.sqrt(2 * np.maximum(drop, 0))
-            # A step may pass the limit and land where the likelihood is unbounded.
-            spike = peaks.status == Status.NO_MLE
-            root[spike] = np.inf
-            within = root < z
-            walled[active[~within]] = spike[~within]
-            inner[active[within]], outer[active[~within]] = here[within], here[~within]
-            follow = within & peaks.found
-            near[:, active[follow]] = peaks.theta[:, follow]
-
-            low, high = inner[active], outer[active]
-            secant = here + (z - root) * (here - last[active]) / (root - last_root[active])
-            last[active], last_root[active] = here, root
-            # Every third late step halves the bracket, whatever the secant does.
-            usable = (secant > low) & (secant < high) & (iteration < 8 or bool(iteration % 3))
-            reach = np.minimum(4 * here, self.farthest[active])
-            fallback = np.where(np.isinf(high), reach, (low + high) / 2)
-            distance[active] = np.where(usable, np.minimum(secant, reach), fallback)
-
-            solved = (np.abs(root - z) < 1e-8) | (high - low < 1e-11 * np.maximum(low, 1))
-            endless = within & (here >= self.farthest[active])
+            here = distance[active]
+            target = self._target(here, active)
+            space = profile.objective.space.take(active)
+            peaks = profile.at(
+                target, active, self._path.take(active).predictions(space, here, target)
+            )
+            root = self._root(peaks, active)
+            solved = self._is_end(here, root, active)
+            if solved.any():  # Another branch of the profile may be higher here.
+                wider = profile.highest(peaks.take(solved), active[solved])
+                higher = wider.found & (wider.value > peaks.value[solved] + _HIGHER_BRANCH)
+                peaks.put(np.flatnonzero(solved)[higher], wider.take(higher))
+                root[solved] = np.where(higher, self._root(wider, active[solved]), root[solved])
+                solved[solved] = ~(higher & (root[solved] < self._z))
+            levelled = self._record(here, target, root, peaks, active)
+            endless = (root < self._z) & ((here >= self._farthest[active]) | levelled)
+            if self._derived:
+                target, at_range_end = self._reached(peaks, target, active)
+                solved |= endless & at_range_end
+            ends[active[solved]] = target[solved]
             # If it becomes unbounded before it has fallen far enough, nothing is ruled out.
-            unbounded = walled[active] & (high - low < 1e-3 * np.maximum(low, 1))
-            if self.profile.derived:
-                reached = fits.model.quantities(peaks.theta)[self.profile.index]
-                # A quantity that lags far behind its target has met the end of its own range.
-                gone, short = (
-                    self.profile.travel(self.origin[active], reached),
-                    self.profile.travel(reached, target),
-                )
-                lagging = np.abs(gone) < np.fmin(
-                    np.abs(short), 20 if self.domain.bounded else np.inf
-                )
-                target, solved = reached, solved | (endless & lagging)
-            limit[active[solved]] = target[solved]
+            unbounded = self._outer_kind[active] == Kind.UNBOUNDED
+            unbounded &= self._is_narrow(
+                self._inner[active], self._outer[active], _SINGULARITY_ERROR
+            )
+            distance[active] = self._next(here, root, active, iteration)
             active = active[~(solved | endless | unbounded)]
-        limit[active] = np.nan
-        return limit
+        ends[active] = np.nan
+        return ends
+
+    def _target(self, distance: Floats, members: Ints) -> Floats:
+        profile = self._profile
+        step = self._sides[members] * distance * self._stride[members]
+        origin = profile.origin[members]
+        if profile.domain.bounded:
+            return profile.domain.move(origin, step)
+        inward = profile.stride[members] * np.sinh(self._far_out[members] + step)
+        return np.where(self._from_infinity[members], self._centre[members] + inward, origin + step)
+
+    def _root(self, peaks: Peaks, members: Ints) -> Floats:
+        drop = np.nan_to_num(self._top[members] - peaks.value, nan=np.inf, posinf=np.inf)
+        # A step may pass the end and land where the likelihood is unbounded.
+        return np.where(peaks.kind == Kind.UNBOUNDED, np.inf, np.sqrt(2 * np.maximum(drop, 0)))
+
+    @staticmethod
+    def _is_narrow(low: Floats, high: Floats, error: float) -> Bools:
+        return high - low < error * np.maximum(low, 1)
+
+    def _is_end(self, here: Floats, root: Floats, members: Ints) -> Bools:
+        """Whether the profile is at its cut-off here, or jumps across it."""
+        inside = root < self._z
+        low = np.where(inside, here, self._inner[members])
+        high = np.where(inside, self._outer[members], here)
+        jumps = self._is_narrow(low, high, _JUMP_ERROR) & (high > low)
+        found: Bools = (np.abs(root - self._z) < _ROOT_ERROR) | jumps
+        return found
+
+    def _record(
+        self, here: Floats, target: Floats, root: Floats, peaks: Peaks, members: Ints
+    ) -> Bools:
+        """Narrow the brackets. Returns which profiles have levelled off short of the cut-off."""
+        inside, path = root < self._z, self._path
+        falls = -np.diff(np.vstack([path.value[:, members], peaks.value]), axis=0)
+        inner = self._inner[members]
+        logs = (here - inner) * self._stride[members]
+        span = np.where(self._in_logs[members], logs, np.log(here / inner))
+        levelled = (np.abs(falls[-1]) < _LEVEL) & (falls[-1] < falls[-2] / 2) & (span >= 1)
+        levelled &= self._top[members] - peaks.value > _LEVEL
+        self._inner[members[inside]], self._outer[members[~inside]] = here[inside], here[~inside]
+        self._outer_kind[members[~inside]] = peaks.kind[~inside]
+        # What seemed outside may be inside from a nearer start, or on a higher branch.
+        reopened = members[inside & (here >= self._outer[members] * (1 - _JUMP_ERROR))]
+        self._outer[reopened], self._outer_kind[reopened] = np.inf, Kind.ATTAINED
+        kept = inside & peaks.found
+        path.append(
+            members[kept], here[kept], target[kept], peaks.point[:, kept], peaks.value[kept]
+        )
+        contradicted = np.isfinite(self._outer) & (self._outer_kind <= Kind.SPURIOUS)
+        at_limit: Bools = levelled & ~contradicted[members]
+        return at_limit
+
+    def _next(self, here: Floats, root: Floats, members: Ints, iteration: int) -> Floats:
+        """A secant step if it stays in the bracket, and else a bisection or a longer step."""
+        low, high = self._inner[members], self._outer[members]
+        slope = (root - self._last_root[members]) / (here - self._last[members])
+        secant = here + (self._z - root) / slope
+        self._last[members], self._last_root[members] = here, root
+        late, reach = iteration >= _PURE_SECANTS, np.minimum(4 * here, self._farthest[members])
+        if not self._derived:
+            stride = self._stride[members]
+            longest = np.maximum(_LONGEST_LOG_STEP, (self._way_back[members] - here * stride) / 2)
+            reach = np.where(
+                self._in_logs[members], np.minimum(reach, here + longest / stride), reach
+            )
+        usable = (secant > low) & (secant < high) & (not late or iteration % 3 != 0)
+        fallback = np.where(np.isinf(high), reach, (low + high) / 2)
+        distance = np.where(usable, np.minimum(secant, reach), fallback)
+        # A search from a far start can fail, or end too low, so try again from the nearer one.
+        again = late and iteration % 4 == 0
+        return np.where(again & np.isfinite(high) & (here != high), high, distance)
+
+    def _reached(self, peaks: Peaks, target: Floats, members: Ints) -> tuple[Floats, Bools]:
+        """A derived quantity's values, and which lag so far that their own range has ended."""
+        profile = self._profile
+        reached = profile.quantity(peaks.point, members)
+        gone = np.abs(profile.travel(profile.origin[members], reached))
+        short = np.abs(profile.travel(reached, target))
+        return reached, gone < np.fmin(short, _DERIVED_EDGE if profile.domain.bounded else np.inf)

@@ -1,4 +1,4 @@
-"""One local search from each start: Newton, then a simplex where that fails, then a diagnosis."""
+"""One classified local search from each start, over every value of any `choice`."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -7,17 +7,23 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.errors import InputError
-from mlesim.fitting.climbs import Climbs, Peaks
-from mlesim.fitting.coordinates import Coordinates
-from mlesim.fitting.finishing import around_climbs, finished
+from mlesim.fitting.ascent import ascend_smoothly
+from mlesim.fitting.classification import classify, on_edges
+from mlesim.fitting.climbs import Climbs, Peaks, Stop
+from mlesim.fitting.covariance import inverse_information
 from mlesim.fitting.held import Held
-from mlesim.fitting.newton import newton
-from mlesim.fitting.simplex import simplex
-from mlesim.fitting.status import Status
+from mlesim.fitting.objective import Objective
 from mlesim.models import Likelihood
 
 MOST_COMBINATIONS = 100_000
 _MOST_SEARCHES = 1 << 16
+#: Of a sample's undecided searches, this many of the highest are finished. A model with three
+#: parameters seldom has more than two limits.
+_CONTENDERS = 2
+#: A search that stopped further than this below a known maximum will not overtake it.
+_MOST_LAG = 1.0
+#: In standard errors. An estimate with a score over this is at a kink or an end of the support.
+_STATIONARY = 0.01
 
 
 def climb_from(
@@ -26,126 +32,73 @@ def climb_from(
     rows: Ints | None = None,
     *,
     lengths: Floats | None = None,
-    held: Sequence[int] = (),
-    rivals: bool = False,
+    held: Bools | None = None,
+    rivals: Ints | None = None,
+    to_beat: Floats | None = None,
 ) -> Peaks:
-    """The local maximum above each column of `start`, over every value of any `choice`.
+    """The local maximum above each column of `start`.
 
     `lengths`, (p, B), is a sizeable step for the parameters on the whole line (by default 1). Those
-    in `held` keep their start values. With `rivals`, only the best search for each sample matters,
-    and the hopeless are dropped.
+    marked in `held`, (p, B), keep their start values. Searches with the same number in `rivals`
+    compete, with one another and with `to_beat`, and the hopeless ones are left unknown.
     """
     rows = likelihood.rows(rows)
     lengths = np.ones_like(start) if lengths is None else lengths
-    choices = [j for j, d in enumerate(likelihood.domains) if d.discrete and j not in held]
+    choices = [j for j, domain in enumerate(likelihood.domains) if domain.discrete]
     with np.errstate(all="ignore"):
         if choices:
             return _over_choices(likelihood, start, rows, lengths, held, choices)
-        if held:
-            return _with_held(likelihood, start, rows, lengths, held)
-        space = Coordinates.of(likelihood.domains, lengths)
-        start = space.inside(start)
-        climbs = newton(likelihood, start, rows, space)
-        if likelihood.rough:
-            _doubt_hessians(likelihood, climbs, start, rows, space)
-        if climbs.unsettled.any():
-            _settle(likelihood, climbs, start, rows, space, rivals)
-        return finished(likelihood, climbs, rows, space)
+        objective = Objective.of(likelihood, rows, lengths)
+        inside = objective.space.inside(start)
+        if held is not None:
+            objective, inside = objective.holding(held), np.where(held, start, inside)
+            if held.all():
+                return _as_they_are(likelihood, start, rows)
+        climbs = ascend_smoothly(objective, inside)
+        wanted = None if rivals is None else _contenders(climbs, rivals, to_beat)
+        return classify(objective, climbs, wanted)
 
 
-def _doubt_hessians(
-    likelihood: Likelihood, climbs: Climbs, start: Floats, rows: Ints, space: Coordinates
-) -> None:
-    """Reopen the searches that Newton ended on a kink, where it sees a false curvature."""
-    # A flat top between two kinks looks like a level run to infinity, but is near the start.
-    near = np.abs(space.travel(start, climbs.theta)) < 3
-    stayed = (near & (climbs.edge != 0) & [[not d.bounded] for d in space.domains]).any(axis=0)
-    climbs.status[stayed], climbs.edge[:, stayed] = Status.NOT_CONVERGED, 0
-    ok = np.flatnonzero(climbs.status == Status.OK)
-    if len(ok):
-        smooth = around_climbs(likelihood, climbs, rows, space, ok).smooth(
-            climbs.information[..., ok]
-        )
-        kinked = ok[~smooth.all(axis=0)]
-        climbs.status[kinked], climbs.information[..., kinked] = Status.NOT_CONVERGED, np.nan
-        # Newton's last step was taken on trust.
-        climbs.value[kinked] = likelihood.value(climbs.theta[:, kinked], rows[kinked])
+def _contenders(climbs: Climbs, group: Ints, to_beat: Floats | None) -> Bools:
+    """The few undecided searches of each group that could still give its best maximum."""
+    known = np.full(group.max(initial=0) + 1, -np.inf)
+    np.maximum.at(known, group, np.where(climbs.stop == Stop.CONVERGED, climbs.value, -np.inf))
+    known = known[group] if to_beat is None else np.fmax(known[group], to_beat)
+    open_ = np.flatnonzero(climbs.undecided & (climbs.value > known - _MOST_LAG))
+    ranked = open_[np.lexsort((-climbs.value[open_], group[open_]))]
+    rank = np.arange(len(ranked)) - np.searchsorted(group[ranked], group[ranked])
+    return np.isin(np.arange(len(group)), ranked[rank < _CONTENDERS])
 
 
-def _settle(
-    likelihood: Likelihood,
-    climbs: Climbs,
-    start: Floats,
-    rows: Ints,
-    space: Coordinates,
-    rivals: bool,
-) -> None:
-    def diagnose(which: Ints, level: Bools) -> None:
-        """Mark spikes, and edges among the searches that have `level` ground around them."""
-        if len(which):
-            around = around_climbs(likelihood, climbs, rows, space, which)
-            spike = around.spike()
-            edge = around.edges(start[:, which]) * (level & ~spike)
-            climbs.edge[:, which] = edge
-            climbs.status[which[edge.any(axis=0)]] = Status.BOUNDARY
-            climbs.status[which[spike]] = Status.NO_MLE
-
-    unsettled = np.flatnonzero(climbs.unsettled)
-    diagnose(unsettled, climbs.decrement[unsettled] < 1e-4)
-    left = (
-        _contenders(climbs, rows, likelihood.rough) if rivals else np.flatnonzero(climbs.unsettled)
-    )
-    if not len(left):
-        return
-    theta, value, at_rest = simplex(
-        likelihood, climbs.theta[:, left], climbs.value[left], rows[left], space.take(left)
-    )
-    climbs.theta[:, left], climbs.value[left] = theta, value
-    if not likelihood.rough:
-        # Short of a wall, a smooth likelihood is at a maximum only where its score is zero.
-        polished = newton(likelihood, theta, rows[left], space.take(left))
-        polished.concave[:] = False
-        climbs.put(left, polished)
-        around = around_climbs(likelihood, climbs, rows, space, left)
-        at_rest = (at_rest & around.cut_off()) | ((polished.decrement < 1e-4) & ~around.razor())
-    still = climbs.status[left] == Status.NOT_CONVERGED
-    climbs.status[left[still & at_rest]] = Status.OK
-    diagnose(left[still], at_rest[still])
-    # A search that is still rising when its ridge has all but closed is following it to a spike.
-    rising = left[climbs.unsettled[left]]
-    if len(rising):
-        climbs.status[rising[around_climbs(likelihood, climbs, rows, space, rising).razor()]] = (
-            Status.NO_MLE
-        )
+def at_known_maxima(likelihood: Likelihood, theta: Floats, lengths: Floats) -> Peaks:
+    """The results for estimates that came from a formula, which are left as they are."""
+    objective = Objective.of(likelihood, likelihood.rows(None), lengths)
+    space, climbs = objective.space, Climbs.beginning(theta)
+    climbs.value, score, hessian = objective.derivatives(theta)
+    low, high = (space.on_edges(theta, np.full(theta.shape, side)) for side in (-1, 1))
+    edge = 1.0 * (theta >= high) - (theta <= low)
+    # A formula that breaks down, as a zero scale does, is the mark of an unbounded likelihood.
+    climbs.stop[:] = np.where(np.isfinite(climbs.value), Stop.CONVERGED, Stop.UNBOUNDED)
+    climbs.covariance = inverse_information(objective, theta, -hessian)
+    distance = np.abs(score) * np.sqrt(np.diagonal(climbs.covariance).T)
+    regular = (distance < _STATIONARY).all(axis=0) & ~edge.any(axis=0) & (not likelihood.rough)
+    peaks = Peaks.at(climbs, space.units(theta))
+    if (irregular := ~regular & climbs.at_rest).any():
+        edge, remainder = edge[:, irregular], np.zeros(irregular.sum())
+        part = objective.take(irregular).holding(edge != 0)
+        found = on_edges(part, climbs.take(irregular), edge, remainder)
+        found.point = part.space.inside(found.point)
+        peaks.put(irregular, found)
+    return peaks
 
 
-def _contenders(climbs: Climbs, rows: Ints, rough: bool) -> Ints:
-    """The few unsettled searches of each sample that could still give its best maximum."""
-    unsettled = np.flatnonzero(climbs.unsettled)
-    if not rough:  # A smooth search that fails beside an interior maximum is chasing a spike.
-        unsettled = unsettled[~np.isin(rows[unsettled], rows[climbs.status == Status.OK])]
-    ranked = unsettled[np.lexsort((-climbs.value[unsettled], rows[unsettled]))]
-    rank = np.arange(len(ranked)) - np.searchsorted(rows[ranked], rows[ranked])
-    return ranked[rank < (4 if rough else 2)]
-
-
-def _with_held(
-    likelihood: Likelihood, start: Floats, rows: Ints, lengths: Floats, held: Sequence[int]
-) -> Peaks:
-    size, count = start.shape
-    free = [j for j in range(size) if j not in held]
-    theta, units, spread = start.copy(), np.ones_like(start), np.full((size, size, count), np.nan)
-    if not free:
-        value = likelihood.value(start, rows)
-        status = np.select(
-            [value == np.inf, value > -np.inf], [Status.NO_MLE, Status.OK], Status.NOT_CONVERGED
-        )
-        return Peaks(
-            theta, value, status.astype(np.int8), units, spread, np.ones(count, dtype=bool)
-        )
-    rest = climb_from(Held(likelihood, start, rows, free), start[free], lengths=lengths[free])
-    theta[free], units[free], spread[np.ix_(free, free)] = rest.theta, rest.units, rest.covariance
-    return Peaks(theta, rest.value, rest.status, units, spread, rest.concave)
+def _as_they_are(likelihood: Likelihood, theta: Floats, rows: Ints) -> Peaks:
+    climbs = Climbs.beginning(theta)
+    climbs.value = likelihood.value(theta, rows)
+    climbs.stop[climbs.value > -np.inf] = Stop.CONVERGED
+    climbs.stop[climbs.value == np.inf] = Stop.UNBOUNDED
+    climbs.concave[:] = True
+    return Peaks.at(climbs, np.ones_like(theta))
 
 
 def _over_choices(
@@ -153,10 +106,12 @@ def _over_choices(
     start: Floats,
     rows: Ints,
     lengths: Floats,
-    held: Sequence[int],
+    held: Bools | None,
     choices: list[int],
 ) -> Peaks:
-    options = [likelihood.domains[j].values or () for j in choices]
+    held = np.zeros(start.shape, dtype=bool) if held is None else held
+    varied = [j for j in choices if not held[j].all()]
+    options = [likelihood.domains[j].values or () for j in varied]
     total = int(np.prod([float(len(values)) for values in options]))
     if total > MOST_COMBINATIONS:
         raise InputError(
@@ -167,8 +122,28 @@ def _over_choices(
     size = max(1, _MOST_SEARCHES // total)
     for first in range(0, len(rows), size):
         group = np.repeat(np.arange(first, min(first + size, len(rows))), total)
-        starts = start[:, group]
-        starts[choices] = np.tile(combinations, len(group) // total)
-        peaks = _with_held(likelihood, starts, rows[group], lengths[:, group], [*held, *choices])
+        starts, kept = start[:, group], held[:, group]
+        tried = np.tile(combinations, len(group) // total)
+        starts[varied] = np.where(kept[varied], starts[varied], tried)
+        peaks = _at_choices(likelihood, starts, rows[group], lengths[:, group], kept, choices)
         parts.append(peaks.best_of_each(group - first))
     return Peaks.join(parts)
+
+
+def _at_choices(
+    likelihood: Likelihood,
+    start: Floats,
+    rows: Ints,
+    lengths: Floats,
+    held: Bools,
+    choices: Sequence[int],
+) -> Peaks:
+    peaks = _as_they_are(likelihood, start, rows)
+    if free := [j for j in range(len(start)) if j not in choices]:
+        smooth = Held(likelihood, start, rows, free)
+        rest = climb_from(smooth, start[free], lengths=lengths[free], held=held[free])
+        peaks.value, peaks.kind, peaks.concave = rest.value, rest.kind, rest.concave
+        peaks.on_boundary, peaks.covariance[np.ix_(free, free)] = rest.on_boundary, rest.covariance
+        peaks.theta[free], peaks.point[free] = rest.theta, rest.point
+        peaks.units[free], peaks.nonsmooth[free] = rest.units, rest.nonsmooth
+    return peaks

@@ -1,4 +1,4 @@
-"""A safeguarded Newton climb for a whole batch, which retires each member as it finishes."""
+"""A safeguarded Newton climb for a whole batch, which retires each member as it stops."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -6,29 +6,45 @@ from typing import cast
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.fitting.algebra import Step, along_axes, newton_step, turned_back
-from mlesim.fitting.climbs import Batch, Climbs
-from mlesim.fitting.coordinates import Coordinates
-from mlesim.fitting.status import Status
-from mlesim.models import Likelihood
+from mlesim.fitting.algebra import Step, newton_step, turned_back
+from mlesim.fitting.climbs import Batch, Climbs, Codes, Stop
+from mlesim.fitting.covariance import inverse_information
+from mlesim.fitting.objective import MOST_ROUNDING, Objective
+from mlesim.fitting.singularities import is_collapsed, rises_to_end_of_floats
 
 # The decrement for each observation is the squared relative distance to the maximum. At this one
 # the Hessian is taken within 1e-7 of it, and the last step, which costs no pass, leaves 1e-14.
 _CONVERGED = 1e-14
 # On the way to an edge, the decrement is the log-likelihood still to be gained. This much for each
 # observation is of no statistical account, and still 1e4 times the rounding in a score.
-_AT_EDGE = 1e-11
+_LEVEL = 1e-11
+#: A decrement under this that no longer halves is rounding. It is 0.001 standard errors, squared.
+_ROUNDING_FLOOR = 1e-6
+#: Toward a maximum Newton's steps collapse, and toward an edge they stay near 1.
+COLLAPSED_STEP = 0.01
+#: A maximum is clear if no standard error is over 10 free units, which is a factor of 20,000.
+_LARGEST_CLEAR_VARIANCE = 10.0**2
+
 _FIRST_RADIUS = 1.5
-_LONGEST_LOG_STEP = 16.0
-_MOST_ITERATIONS = 200
-_MOST_REJECTIONS = 14
+#: A factor of 9e6 in one step. Finite differences, which rounding misleads sooner, get one of 20.
+_LONGEST_LOG_STEP, _LONGEST_DIFFERENCED_STEP = 16.0, 3.0
+#: A step this long that repeats this share of the last one is on an exponential tail.
+_LONG_STEP, _REPEATED_SHARE = 0.1, 0.7
+#: Each rejection quarters the step, so these leave 4e-9 of it. A real gain resets the count.
+_MOST_REJECTIONS, _REAL_GAIN = 14, 0.1
+#: A climb that needs more is crawling along a curved ridge, which a profile follows better.
+MOST_ITERATIONS = 60
+#: From a point predicted along a profile, a climb that needs more than this is lost.
+MOST_CORRECTIONS = 16
+#: With its radius doubling, a climb needs this many to narrow a peak to the last digit.
+_FIRST_COLLAPSE = 6
+#: And it needs more than this many to reach the end of floating point.
+_FIRST_END_OF_FLOATS = 12
 
 
 @dataclass
 class _Active(Batch):
     place: Ints
-    rows: Ints
-    lengths: Floats
     theta: Floats
     value: Floats
     #: The step to try next, and Newton's own, before it was shortened or lengthened.
@@ -41,94 +57,92 @@ class _Active(Batch):
     concave: Bools
 
 
-def newton(likelihood: Likelihood, start: Floats, rows: Ints, space: Coordinates) -> Climbs:
-    """Climb from `start`. What is not plainly a maximum, an edge or a spike is left unsettled."""
-    done, count = Climbs.beginning(start), len(rows)
-    zeros = np.zeros_like(start)
+def newton(objective: Objective, start: Floats, iterations: int = MOST_ITERATIONS) -> Climbs:
+    """Climb from `start`. The searches stop as CONVERGED, LEVEL, UNFINISHED or UNBOUNDED."""
+    done, count, whole = Climbs.beginning(start), start.shape[1], objective
+    information, zeros = done.covariance, np.zeros_like(start)
     active = _Active(
-        np.arange(count), rows, space.lengths, start, done.value.copy(), zeros, zeros, zeros + 1,
-        np.full(count, _FIRST_RADIUS), done.decrement.copy(), np.zeros_like(rows), ~done.concave,
+        np.arange(count), start, done.value.copy(), zeros, zeros, zeros + 1,
+        np.full(count, _FIRST_RADIUS), done.shortfall.copy(), np.zeros(count, dtype=np.int64),
+        ~done.concave,
     )  # fmt: skip
-    for iteration in range(_MOST_ITERATIONS):
-        finished = _iterate(likelihood, active, done, iteration)
-        if finished.all():
+    for iteration in range(iterations if count else 0):
+        stop, new, curvature = _iterate(objective, active, iteration)
+        finished = stop != Stop.UNFINISHED
+        finished |= active.rejections > (_MOST_REJECTIONS if iteration else 0)
+        finished |= iteration == iterations - 1
+        if not finished.any():
+            continue
+        converged, which = stop == Stop.CONVERGED, np.flatnonzero(finished)
+        theta = np.where(converged, objective.space.move(active.theta, new.step), active.theta)
+        place = active.place[which]
+        done.theta[:, place], information[..., place] = theta[:, which], curvature[..., which]
+        done.value[place], done.stop[place] = active.value[which], stop[which]
+        done.shortfall[place], done.concave[place] = active.decrement[which], active.concave[which]
+        level = (stop == Stop.LEVEL) & new.concave
+        if level.any():
+            done.heading[:, active.place[level]] = new.step[:, level]
+        if len(which) == len(finished):
             break
-        if finished.any():
-            active = active.take(~finished)
+        going = np.flatnonzero(~finished)
+        active, objective = active.take(going), objective.take(going)
+
+    converged = done.stop == Stop.CONVERGED
+    information[..., ~converged] = np.nan
+    done.covariance = inverse_information(whole, done.theta, information)
+    clear = np.diagonal(done.covariance).max(axis=1) < _LARGEST_CLEAR_VARIANCE
+    done.stop[converged & ~clear], done.covariance[..., ~clear] = Stop.LEVEL, np.nan
     return done
 
 
-def _iterate(likelihood: Likelihood, active: _Active, done: Climbs, iteration: int) -> Bools:
-    """Try one step, record in `done` those that finish, and return which they are."""
-    space, n = Coordinates(likelihood.domains, active.lengths), likelihood.n
+def _iterate(objective: Objective, active: _Active, iteration: int) -> tuple[Codes, Step, Floats]:
+    """Try one step. Returns why each search stops, and the trial's next step and information."""
+    space, n = objective.space, objective.likelihood.total
     trial = space.move(active.theta, active.step) if iteration else active.theta
-    value, score, hessian = likelihood.derivatives(trial, space.units(trial), active.rows)
+    value, score, hessian = objective.derivatives(trial)
     information = -hessian
     radius = np.maximum(active.radius, 2 * np.abs(active.step).max(axis=0))
-    new = _solve(likelihood, space, trial, score, information, radius, active.rows)
+    new = _solve(objective, trial, score, information, radius)
     accepted = _is_progress(active, value, new)
     length = np.abs(new.step).max(axis=0)
+    collapsed = length <= COLLAPSED_STEP
 
-    # Rounding can hold the decrement above its goal; then it stops falling.
-    floored = (new.decrement < 1e-6) & (new.decrement > active.decrement / 2) & (length < 1e-3)
-    settled = accepted & ((new.decrement < _AT_EDGE * n) | floored)
-    status, edge = np.full(len(value), Status.NOT_CONVERGED, dtype=np.int8), None
-    finished = value == np.inf
-    status[finished] = Status.NO_MLE
-    if settled.any():
-        converged = settled & new.concave & (floored | (new.decrement < _CONVERGED * n))
-        status[converged & (length <= 0.01)] = Status.OK
-        if (length[settled] > 0.01).any():
-            # Toward a maximum Newton's steps collapse; toward an edge they keep their size.
-            running = np.abs(new.step) > np.maximum(0.01, 0.3 * np.abs(active.newton))
-            edge = np.where(running & settled & new.concave, np.sign(new.step), 0)
-            status[edge.any(axis=0)] = Status.BOUNDARY
-        stuck = settled & ~new.concave & (new.decrement <= active.decrement)
-        finished |= stuck | (status <= Status.BOUNDARY)
-    if iteration >= 8 or finished.any():
-        spike = accepted & _is_needle(space, trial, value, information, n)
-        status[spike] = Status.NO_MLE
-        finished |= spike
-
-    _advance(active, space, accepted, trial, value, score, new, radius, n)
-    finished |= active.rejections > (_MOST_REJECTIONS if iteration else 0)
-    if iteration == _MOST_ITERATIONS - 1:
-        finished[:] = True
-    if finished.any():
-        ok = status == Status.OK
-        outcome = Climbs(
-            np.where(ok, space.move(active.theta, new.step), active.theta),
-            active.value if iteration else np.fmax(value, -np.inf),
-            status,
-            np.zeros_like(trial) if edge is None else edge,
-            information if ok.all() else np.where(ok, information, np.nan),
-            active.decrement,
-            active.concave,
+    stop = np.full(len(value), Stop.UNFINISHED, dtype=np.int8)
+    floored = (new.decrement < _ROUNDING_FLOOR) & (new.decrement > active.decrement / 2) & collapsed
+    level = accepted & ((new.decrement < _LEVEL * n) | floored)
+    if level.any():
+        # Where it is convex, a decrement that grows shows a way off the level ground.
+        running = length > np.maximum(COLLAPSED_STEP, np.abs(active.newton).max(axis=0) / 3)
+        stays = np.where(new.concave, running & (iteration > 0), new.decrement <= active.decrement)
+        stop[level & stays] = Stop.LEVEL
+        converged = new.concave & collapsed & (floored | (new.decrement < _CONVERGED * n))
+        stop[level & converged] = Stop.CONVERGED
+    if iteration >= _FIRST_COLLAPSE or level.any():
+        stop[accepted & is_collapsed(objective, trial, value, information)] = Stop.UNBOUNDED
+    if iteration >= _FIRST_END_OF_FLOATS:
+        stop[accepted & rises_to_end_of_floats(objective, trial, score, information)] = (
+            Stop.UNBOUNDED
         )
-        done.put(active.place[finished], outcome if finished.all() else outcome.take(finished))
-    return cast(Bools, finished)
+
+    _advance(objective, active, accepted, trial, value, score, new, radius)
+    if not iteration:  # A start without derivatives still has a value.
+        active.value = np.fmax(value, -np.inf)
+    return stop, new, information
 
 
 def _solve(
-    likelihood: Likelihood,
-    space: Coordinates,
-    theta: Floats,
-    score: Floats,
-    information: Floats,
-    radius: Floats,
-    rows: Ints,
+    objective: Objective, theta: Floats, score: Floats, information: Floats, radius: Floats
 ) -> Step:
     size = len(theta)
     curved = information.copy()
-    curved.reshape(size * size, -1)[:: size + 1] -= space.bends(theta, score)
+    curved.reshape(size * size, -1)[:: size + 1] -= objective.space.bends(theta, score)
     new = newton_step(score, curved, radius)
     if new.ill_conditioned.any():
         ill = np.flatnonzero(new.ill_conditioned & np.isfinite(new.decrement))
-        axes, score, information = along_axes(
-            likelihood, theta[:, ill], space.take(ill), curved[..., ill], rows[ill]
-        )
+        part = objective.take(ill)
+        axes, score, information = part.along_axes(theta[:, ill], curved[..., ill])
         turned = newton_step(score, information, radius[ill])
-        new.step[:, ill] = turned_back(axes, turned.step)
+        new.step[:, ill] = turned_back(axes, turned.step) * part.free
         new.decrement[ill], new.concave[ill] = turned.decrement, turned.concave
     return new
 
@@ -136,46 +150,36 @@ def _solve(
 def _is_progress(active: _Active, value: Floats, new: Step) -> Bools:
     gain = value - active.value
     # Near the top a gain can drown in the value's rounding while the score still shows the way.
-    nearer = new.concave & (4 * new.decrement < active.decrement) & (active.decrement < 1e-4)
-    progress: Bools = (gain >= -1e-14 * np.abs(value)) | (nearer & (gain > -1e-4))
+    nearer = new.concave & (4 * new.decrement < active.decrement)
+    drowned = nearer & (active.decrement < MOST_ROUNDING) & (gain > -MOST_ROUNDING)
+    progress: Bools = (gain >= -64 * np.spacing(np.abs(value))) | drowned
     return cast(Bools, progress & np.isfinite(value + new.decrement + new.step.sum(axis=0)))
 
 
-def _is_needle(
-    space: Coordinates, theta: Floats, value: Floats, information: Floats, n: int
-) -> Bools:
-    """Whether a peak is too narrow for floating point, as when a scale collapses onto ties."""
-    # A shape or a scale meets rounding in the model's arithmetic before it meets its own.
-    digits = [[64 if domain.bounded else 1] for domain in space.domains]
-    narrowest = np.maximum(space.resolution(theta) * digits, 1e-60)
-    needle = (np.abs(np.diagonal(information).T) * narrowest**2 > n).any(axis=0)
-    # No density is below exp(-1000) at its maximum; such a point is on a cliff, not on a peak.
-    return cast(Bools, np.logical_and(needle, value > -1000 * n))
-
-
 def _advance(
+    objective: Objective,
     active: _Active,
-    space: Coordinates,
     accepted: Bools,
     trial: Floats,
     value: Floats,
     score: Floats,
     new: Step,
     radius: Floats,
-    n: int,
 ) -> None:
     """Move to the accepted points and plan their next steps; shorten the rejected steps."""
     step, boost, size = new.step, np.ones_like(new.step), np.abs(new.step)
-    long = (size > np.minimum(radius, 0.1)).any(axis=0)
+    long = (size > np.minimum(radius, _LONG_STEP)).any(axis=0)
     if long.any():
-        longest = [[_LONGEST_LOG_STEP if d.bounded else np.inf] for d in space.domains]
-        limit = np.minimum(radius, longest)
+        likelihood = objective.likelihood
+        longest = _LONGEST_LOG_STEP if likelihood.analytic else _LONGEST_DIFFERENCED_STEP
+        limit = np.minimum(radius, np.where(objective.space.bounded, longest, np.inf))
         step = step / np.maximum(1, (size / limit).max(axis=0))
         # On an exponential tail each Newton step gains a factor e, so take more and more of them
         # at once, but not so many that the score sinks into its rounding.
-        repeated = (size > 0.1) & (new.step * active.newton > 0.7 * active.newton**2)
+        repeated = size > _LONG_STEP
+        repeated &= new.step * active.newton > _REPEATED_SHARE * active.newton**2
         if repeated.any():
-            needed = 1 + np.log(np.maximum(score * step / (_AT_EDGE * n), 1))
+            needed = 1 + np.log(np.maximum(score * step / (_LEVEL * likelihood.total), 1))
             boost = np.where(repeated, np.minimum(2 * active.boost, needed), 1)
         step = np.where(long, np.clip(step * boost, -limit, limit), new.step)
     updates = {
@@ -188,9 +192,8 @@ def _advance(
         "decrement": new.decrement,
     }
     active.concave = active.concave & new.concave
-    # Only rejections since the last real gain count toward giving up.
     active.rejections = np.where(
-        accepted & (value > active.value + 0.1), 0, active.rejections + ~accepted
+        accepted & (value > active.value + _REAL_GAIN), 0, active.rejections + ~accepted
     )
     if not accepted.all():
         active.step, active.boost = active.step / 4, np.ones_like(boost)

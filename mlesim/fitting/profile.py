@@ -1,35 +1,53 @@
-"""The profile likelihood of a parameter or a derived quantity."""
+"""The profile likelihood of parameters, or of a derived quantity."""
+
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.calculus import Derivatives, differentiate
 from mlesim.errors import InputError
 from mlesim.fitting.climbs import Peaks
+from mlesim.fitting.continuation import likeliest
 from mlesim.fitting.coordinates import Coordinates
+from mlesim.fitting.direct_search import made_possible
 from mlesim.fitting.fits import Fits
 from mlesim.fitting.local import climb_from
+from mlesim.fitting.objective import Objective
 from mlesim.models import BaseModel, Domain, Likelihood
 from mlesim.models.domains import positive, real, unit
 
+#: In a logarithm or a logit, a longer first step could pass over the end of an interval.
+LONGEST_STRIDE = 0.5
+#: The stride of a quantity with no standard error and no length: a tenth of its size.
+_BLIND_STRIDE = 0.1
+#: A penalty this many standard errors wide finds the way to a target, and one this narrow hits it.
+LOOSE, TIGHT = 0.3, 1e-3
+#: The thetas on which a derived quantity's range is tried, and their furthest free coordinate.
+_RANGE_TRIALS, _RANGE_REACH = 400, 30
 
-class Profile:
-    """Maximises over everything else, with the quantity at or near given targets."""
 
-    def __init__(self, fits: Fits, name: str, slack: float = 0.3) -> None:
-        self.fits, self.index = fits, fits.model.names.index(name)
-        self.derived = name in fits.model.derived
-        self.domain = _range_of(fits.model, name) if self.derived else fits.model.domain(name)
-        self._slack = slack
-        estimate, se = fits.estimate[self.index], fits.se[self.index]
+class Profile(ABC):
+    """Member k profiles the quantity `index[k]` on the sample `rows[k]`. All share one domain."""
+
+    def __init__(self, fits: Fits, index: Ints, rows: Ints, domain: Domain) -> None:
+        self.fits, self.index, self.rows, self.domain = fits, index, rows, domain
+        self.objective = Objective.of(fits.likelihood, rows, fits.lengths[:, rows])
+        #: The last point that the fit visited, and the quantity's value there.
+        self.point = fits.peaks.point[:, rows]
+        self.origin = self.quantity(self.point, np.arange(len(rows)))
+
+    def quantity(self, theta: Floats, members: Ints) -> Floats:
+        return self.fits.model.quantities(theta)[self.index[members], np.arange(len(members))]
+
+    def _stride(self, otherwise: Floats) -> Floats:
+        """A sizeable change in the quantity's free coordinate: a standard error, if it has one."""
+        se = self.fits.se[self.index, self.rows]
         if self.domain.bounded:
-            scale = np.fmin(se / self.domain.unit(estimate), 0.5)
-        elif self.derived:
-            scale = np.where(se > 0, se, np.abs(estimate) / 10)
+            stride = np.fmin(se / self.domain.unit(self.origin), LONGEST_STRIDE)
         else:
-            scale = np.where(se > 0, se, fits.lengths[self.index])
-        #: A sizeable change in the quantity's free coordinate, for each sample.
-        self.scale = np.where((scale > 0) & (scale < np.inf), scale, 0.1)
+            stride = np.where(se > 0, se, otherwise)
+        return np.where((stride > 0) & (stride < np.inf), stride, _BLIND_STRIDE)
 
     def travel(self, start: Floats, end: Floats) -> Floats:
         """The step between two values of the quantity, in its free coordinate."""
@@ -37,39 +55,81 @@ class Profile:
         step: Floats = space.travel(start[None], end[None])[0]
         return step
 
-    def at(self, target: Floats, rows: Ints, near: Floats) -> Peaks:
-        """The constrained maxima, searched from the thetas `near`."""
-        fits, lengths = self.fits, self.fits.lengths[:, rows]
-        if self.derived:
-            # Far out, a spring as stiff as the one beside the estimate would leave no way to climb.
-            away = np.abs(self.travel(fits.estimate[self.index, rows], target))
-            scale = np.fmax(self.scale[rows], np.where(away < np.inf, away / 4, 0))
-            target = np.clip(target, *self.domain.interior)
-            tethered = _Tethered(self, target, rows, self._slack * scale)
-            peaks = climb_from(tethered, near, lengths=lengths)
-            peaks.value += tethered.stretch(peaks.theta, np.arange(len(rows))) ** 2 / 2
-            return peaks
-        space = Coordinates.of(fits.likelihood.domains, lengths)
-        start = space.inside(near)
-        start[self.index] = target
-        self._make_possible(start, rows, space)
-        return climb_from(fits.likelihood, start, rows, lengths=lengths, held=[self.index])
+    stride: Floats
+    #: d theta / d quantity along the profile at the fit, (p, members); 0 where it is not known.
+    tangent: Floats
 
-    def _make_possible(self, start: Floats, rows: Ints, space: Coordinates) -> None:
-        """Where the target has moved the support off the data, move another parameter to follow."""
-        likelihood = self.fits.likelihood
-        others = [j for j, d in enumerate(space.domains) if j != self.index and not d.discrete]
-        if not others:
-            return
-        lost = np.flatnonzero(likelihood.value(start, rows) == -np.inf)
-        for step in (0.1, -0.1, 0.5, -0.5, 2, -2, 8, -8):
-            for j in others:
-                if not len(lost):
-                    return
-                moved = space.take(lost).along(j, start[:, lost], step)
-                possible = np.isfinite(likelihood.value(moved, rows[lost]))
-                start[:, lost[possible]] = moved[:, possible]
-                lost = lost[~possible]
+    @abstractmethod
+    def at(self, target: Floats, members: Ints, guesses: Floats) -> Peaks:
+        """The maxima with the quantity at its targets, from the best of `guesses`, (p, K, B)."""
+
+    def highest(self, peaks: Peaks, members: Ints) -> Peaks:
+        """Those maxima, or higher ones that a wider search finds for the same targets."""
+        return peaks
+
+
+class ParameterProfile(Profile):
+    def __init__(self, fits: Fits, index: Ints, rows: Ints) -> None:
+        super().__init__(fits, index, rows, fits.likelihood.domains[index[0]])
+        self._held: Bools = np.arange(len(self.point))[:, None] == index
+        self.stride = self._stride(fits.lengths[index, rows])
+        column = fits.peaks.covariance[:, index, rows] * fits.peaks.units[:, rows]
+        self.tangent = np.nan_to_num(column / column[index, np.arange(len(rows))])
+
+    def at(self, target: Floats, members: Ints, guesses: Floats) -> Peaks:
+        held, rows = self._held[:, members], self.rows[members]
+        objective = self.objective.take(members).holding(held)
+        # From far along a ridge to a limit, an ordinary theta may be the nearer.
+        guesses = np.concatenate([guesses, self.fits.search.starts.ordinary[:, None, rows]], axis=1)
+        start, value = likeliest(objective, np.where(held[:, None], target, guesses))
+        if (value == -np.inf).any():
+            start = made_possible(objective, start)
+        lengths = self.fits.lengths[:, rows]
+        return climb_from(self.fits.likelihood, start, rows, lengths=lengths, held=held)
+
+    def highest(self, peaks: Peaks, members: Ints) -> Peaks:
+        if len(self.point) == 1:
+            return peaks
+        return self.fits.search.highest(peaks, self.rows[members], self._held[:, members])
+
+
+class DerivedProfile(Profile):
+    """It reaches a target only as nearly as its penalty's width, in standard errors, allows."""
+
+    def __init__(self, fits: Fits, index: Ints, rows: Ints, width: float = LOOSE) -> None:
+        super().__init__(fits, index, rows, _range_of(fits.model, fits.model.names[index[0]]))
+        self.stride, self._width = self._stride(_BLIND_STRIDE * np.abs(self.origin)), width
+        self.tangent = np.zeros_like(self.point)
+
+    def at(self, target: Floats, members: Ints, guesses: Floats) -> Peaks:
+        # Far out, a penalty as narrow as the one beside the estimate would leave no way to climb.
+        away = np.abs(self.travel(self.origin[members], target))
+        scale = np.fmax(self.stride[members], np.where(away < np.inf, away / 4, 0))
+        target, each = np.clip(target, *self.domain.interior), np.arange(len(members))
+        penalised = _Penalised(self, target, members, self._width * scale)
+        lengths = self.fits.lengths[:, self.rows[members]]
+        start, _ = likeliest(Objective.of(penalised, each, lengths), guesses)
+        peaks = climb_from(penalised, start, lengths=lengths)
+        peaks.value += penalised.miss(peaks.point, each) ** 2 / 2
+        return peaks
+
+
+def profile_of(fits: Fits, index: Ints, rows: Ints) -> Profile:
+    derived = index[0] >= len(fits.theta)
+    return DerivedProfile(fits, index, rows) if derived else ParameterProfile(fits, index, rows)
+
+
+def profile_values(fits: Fits, index: int, targets: Floats, rows: Ints) -> Floats:
+    """The profile log-likelihood of one quantity, at a target for each of `rows`."""
+    indices, members = np.full(len(rows), index), np.arange(len(rows))
+    profile = profile_of(fits, indices, rows)
+    ahead = profile.point + profile.tangent * (targets - profile.origin)
+    guesses = np.stack([profile.point, profile.objective.space.inside(ahead)], axis=1)
+    peaks = profile.highest(profile.at(targets, members, guesses), members)
+    if isinstance(profile, DerivedProfile):
+        tight = DerivedProfile(fits, indices, rows, TIGHT)
+        peaks = tight.at(targets, members, peaks.point[:, None])
+    return peaks.value
 
 
 def _range_of(model: BaseModel, name: str) -> Domain:
@@ -79,10 +139,10 @@ def _range_of(model: BaseModel, name: str) -> Domain:
     """
 
     def probe() -> Domain:
-        rng, count = np.random.default_rng(0), 400
+        rng, count = np.random.default_rng(0), _RANGE_TRIALS
         theta = np.empty((len(model.params), count))
         for j, domain in enumerate(model.params.values()):
-            sizes = rng.uniform(0, 30, count) * rng.random(count) ** 2
+            sizes = rng.uniform(0, _RANGE_REACH, count) * rng.random(count) ** 2
             steps = rng.choice([-1, 1], count) * (sizes if domain.bounded else np.expm1(sizes))
             theta[j] = (
                 rng.choice(domain.values, count)
@@ -101,37 +161,41 @@ def _range_of(model: BaseModel, name: str) -> Domain:
     return found
 
 
-class _Tethered(Likelihood):
-    """The log-likelihood less a spring that pulls a derived quantity toward a target.
+class _Penalised(Likelihood):
+    """The log-likelihood less a quadratic penalty on a derived quantity's distance from a target.
 
-    However slack the spring, its maximum is the likeliest theta among all with that value of the
+    However wide the penalty, its maximum is the likeliest theta among all with that value of the
     quantity, so it lies exactly on the profile. No function needs to be inverted.
     """
 
-    def __init__(self, profile: Profile, target: Floats, rows: Ints, slack: Floats) -> None:
-        self._whole = profile.fits.likelihood
-        super().__init__(self._whole.domains, len(rows), self._whole.n)
-        self._profile = profile
-        self._target, self._rows, self._slack = target, rows, slack
-        self.rough = self._whole.rough
+    def __init__(self, profile: Profile, target: Floats, members: Ints, width: Floats) -> None:
+        self._whole = whole = profile.fits.likelihood
+        super().__init__(whole.domains, len(members), whole.n)
+        self._profile, self._rows = profile, profile.rows[members]
+        self._target, self._members, self._width = target, members, width
+        self.rough, self.weights = whole.rough, whole.weights
 
-    def stretch(self, theta: Floats, rows: Ints) -> Floats:
-        quantity = self._profile.fits.model.quantities(theta)[self._profile.index]
-        return self._profile.travel(self._target[rows], quantity) / self._slack[rows]
+    def miss(self, theta: Floats, rows: Ints) -> Floats:
+        """How far the quantity is from its target, in widths of the penalty."""
+        quantity = self._profile.quantity(theta, self._members[rows])
+        return self._profile.travel(self._target[rows], quantity) / self._width[rows]
 
     def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
         chosen = self.rows(rows)
-        value = self._whole.value(theta, self._rows[chosen]) - self.stretch(theta, chosen) ** 2 / 2
+        value = self._whole.value(theta, self._rows[chosen]) - self.miss(theta, chosen) ** 2 / 2
         return np.fmax(value, -np.inf)
+
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
+        return self._whole.rounding(theta, units, self._rows[rows])
 
     def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
         chosen = self.rows(rows)
         value, score, hessian = self._whole.derivatives(theta, units, self._rows[chosen])
-        stretch, slope, bend = differentiate(
-            lambda at, index: self.stretch(at, chosen[index]), theta, units, self.n
+        miss, slope, bend = differentiate(
+            lambda at, index: self.miss(at, chosen[index]), theta, units, self.n
         )
         return Derivatives(
-            value - stretch**2 / 2,
-            score - stretch * slope,
-            hessian - slope[:, None] * slope - stretch * bend,
+            value - miss**2 / 2,
+            score - miss * slope,
+            hessian - slope[:, None] * slope - miss * bend,
         )

@@ -13,7 +13,7 @@ from mlesim.arrays import Floats
 from mlesim.errors import InputError, one_of, probability, suggest, whole_number
 from mlesim.fitting.fits import Fits, fit_samples
 from mlesim.fitting.intervals import METHODS, interval
-from mlesim.fitting.profile import Profile
+from mlesim.fitting.profile import profile_values
 from mlesim.fitting.status import Status
 from mlesim.fitting.varied_starts import VariedStarts
 from mlesim.models import BaseModel, ColumnSamples, Samples, resolve
@@ -147,11 +147,8 @@ class Fit(Result):
         targets = self._require_inside(name, values)
         rows = np.zeros(targets.size, dtype=np.int64)
         with np.errstate(all="ignore"):
-            profile, near = Profile(self._fits, name), self._fits.theta[:, rows]
-            if profile.derived:  # A slack spring finds the way, and a taut one the point.
-                near = profile.at(targets.ravel(), rows, near).theta
-                profile = Profile(self._fits, name, slack=1e-3)
-            return profile.at(targets.ravel(), rows, near).value.reshape(targets.shape)
+            index = self.model.names.index(name)
+            return profile_values(self._fits, index, targets.ravel(), rows).reshape(targets.shape)
 
     def confint(
         self, level: float = 0.95, method: str = "profile", *, replicates: int = 4000, seed: int = 0

@@ -1,18 +1,21 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import chain
 from typing import cast
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.fitting.climbs import Peaks
+from mlesim.fitting.climbs import Kind, Peaks
 from mlesim.fitting.coordinates import Coordinates
-from mlesim.fitting.finishing import at_known_maxima
-from mlesim.fitting.local import climb_from
-from mlesim.fitting.rivals import Rivals, rivals_of
-from mlesim.fitting.status import Status
+from mlesim.fitting.direct_search import made_possible
+from mlesim.fitting.local import at_known_maxima, climb_from
+from mlesim.fitting.multimodality import DISTINCT, Modality, Rivals, modality_of
+from mlesim.fitting.objective import Objective
+from mlesim.fitting.profile_starts import beyond_valleys, on_other_kinks
+from mlesim.fitting.spurious import best_genuine
 from mlesim.fitting.varied_starts import VariedStarts
 from mlesim.models import BaseModel, Likelihood, Samples
 
@@ -24,64 +27,154 @@ _TINY_SAMPLE = 25
 _SEARCHED = 1500
 #: Samples searched at once, which bounds the memory for their many starts.
 _SAMPLES_AT_ONCE = 1024
+#: With a smaller standard error, a profile falls by 4 within a factor of 2, so no limit is near.
+_WEAK_SHAPE = 0.25
+#: After a model's own start in a larger sample, only a shape this vague is worth following.
+_VAGUE_SHAPE = 2.0
+#: Further starts grow with the parameters up to this many, since most are then coefficients.
+_MOST_VARIED = 8
+#: For each parameter: the starts that are ranked by likelihood, and those that test for valleys.
+_RANKED_STARTS, _VALLEY_STARTS = 24, 12
+#: A first start is chosen from this many for each parameter, on this many observations.
+_FIRST_STARTS, _FIRST_OBSERVATIONS = 8, 32
+#: The distinct maxima of a thinned sample that are finished on the whole.
+_LEADERS = 3
 
 
 class Search:
     def __init__(self, model: BaseModel, samples: Samples) -> None:
-        self._model, self._samples = model, samples
+        self.model, self._samples = model, samples
         self.likelihood, self.starts = model.likelihood(samples), VariedStarts(model, samples)
 
-    def run(self) -> Peaks:
-        exact = self._model.closed_form(self._samples)
+    @cached_property
+    def modality(self) -> Modality:
+        def search(samples: Samples, thorough: bool) -> tuple[Peaks, Ints]:
+            trial, rows = Search(self.model, samples), np.arange(samples.count)
+            free = np.full((len(self.model.params), len(rows)), np.nan)
+            to_beat = np.full(len(rows), -np.inf if thorough else np.inf)
+            return trial._scattered_climbs(trial.likelihood, rows, rows, free, to_beat)
+
+        return modality_of(self.model, search)
+
+    def run(self, *, trusts_formula: bool = True) -> Peaks:
+        """Without `trusts_formula`, a model's closed form is at most a start."""
+        exact = self.model.closed_form(self._samples) if trusts_formula else None
         if exact is not None:
             return at_known_maxima(self.likelihood, exact, self.starts.lengths)
-        peaks = climb_from(self.likelihood, self._first_starts(), lengths=self.starts.lengths)
-        doubtful = np.flatnonzero(self._doubtful(peaks))
-        for first in range(0, len(doubtful), _SAMPLES_AT_ONCE):
-            rows = doubtful[first : first + _SAMPLES_AT_ONCE]
-            rivals, group = self.many_climbs(rows, peaks.status[rows] == Status.OK)
-            everyone = Peaks.join([peaks.take(rows), rivals])
-            peaks.put(rows, everyone.best_of_each(np.concatenate([np.arange(len(rows)), group])))
+        rows, lengths = self.likelihood.rows(None), self.starts.lengths
+        peaks = climb_from(self.likelihood, self._first_starts(), lengths=lengths)
+        if len(lost := np.flatnonzero(peaks.value == -np.inf)):  # The support missed the data.
+            objective = Objective.of(self.likelihood, lost, lengths[:, lost])
+            start = made_possible(objective, self.starts.ordinary[:, lost])
+            peaks.put(lost, climb_from(self.likelihood, start, lost, lengths=lengths[:, lost]))
+        peaks = self.highest(peaks, rows)
+        if len(lost := np.flatnonzero(peaks.kind == Kind.UNKNOWN)):
+            # No climb can begin where an observation lies on a pole of the density.
+            starts = self.starts.scattered(lost, _FIRST_STARTS * len(peaks.theta))
+            on_pole = (_values(self.likelihood, starts, lost) == np.inf).any(axis=1)
+            peaks.kind[lost[on_pole]] = Kind.UNBOUNDED
         return peaks
+
+    def highest(self, peaks: Peaks, rows: Ints, held: Bools | None = None) -> Peaks:
+        """`peaks`, or higher ones on the samples `rows`, with the `held` parameters as they are."""
+        doubtful = self._doubtful(peaks, rows)
+        weak = self._weak_shapes(peaks, held).any(axis=0)
+        chosen = np.flatnonzero(doubtful | weak | peaks.nonsmooth.any(axis=0))
+        for first in range(0, len(chosen), _SAMPLES_AT_ONCE):
+            part = chosen[first : first + _SAMPLES_AT_ONCE]
+            kept = None if held is None else held[:, part]
+            peaks.put(part, self._improved(peaks.take(part), rows[part], kept, doubtful[part]))
+        return peaks
+
+    def _improved(self, peaks: Peaks, rows: Ints, held: Bools | None, doubtful: Bools) -> Peaks:
+        """The best of `peaks`, of climbs from varied starts, and of those along their profiles."""
+        everyone, group = peaks, np.arange(len(rows))
+
+        def best_with(more: Peaks, places: Ints) -> Peaks:
+            nonlocal everyone, group
+            everyone, group = Peaks.join([everyone, more]), np.concatenate([group, places])
+            return self.best(everyone, group, rows)
+
+        if len(which := np.flatnonzero(doubtful)):
+            kept = None if held is None else held[:, which]
+            more, places = self.many_climbs(rows[which], peaks.take(which), kept)
+            peaks = best_with(more, which[places])
+        objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
+        objective = objective if held is None else objective.holding(held)
+        found = [beyond_valleys(objective, peaks, self._weak_shapes(peaks, held))]
+        if peaks.nonsmooth.any():
+            data = self._samples.take(rows).numbers(self._samples.n)
+            found.append(on_other_kinks(objective, peaks, data))
+        if not any(len(places) for _, places in found):
+            return peaks
+        start, places = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
+        more = climb_from(
+            self.likelihood,
+            start,
+            rows[places],
+            lengths=self.starts.lengths[:, rows[places]],
+            held=None if held is None else held[:, places],
+        )
+        return best_with(more, places)
+
+    def best(self, peaks: Peaks, group: Ints, rows: Ints) -> Peaks:
+        """The best of each group of searches, where group k is on the sample `rows[k]`."""
+        unbounded = np.full(len(rows), self.modality.unbounded)
+        unbounded[group[peaks.kind == Kind.UNBOUNDED]] = True
+        return best_genuine(self.likelihood, peaks, group, rows, unbounded)
 
     def _first_starts(self) -> Floats:
         if self.starts.own is not None or self.starts.informed:
             return self.starts.plain
-        first, rows = self.starts.ordinary, self.likelihood.rows(None)
-        far = rows[~(self.likelihood.value(first) > self.starts.plausible_height)]
+        first, rows = self.starts.ordinary.copy(), self.likelihood.rows(None)
+        far = rows[~(self.likelihood.value(first) > self.starts.plausible_loglik)]
         if len(far):
-            few = self._thinned(far, 32)
-            starts, each = self.starts.scattered(far, 8 * len(few.domains)), few.rows(None)
+            few = self._thinned(far, _FIRST_OBSERVATIONS)
+            starts = self.starts.scattered(far, _FIRST_STARTS * len(few.domains))
+            each = few.rows(None)
             first[:, far] = starts[:, each, _values(few, starts, each).argmax(axis=1)]
         return first
 
-    def _doubtful(self, peaks: Peaks) -> Bools:
-        model = self._model
-        enumerated = any(domain.discrete for domain in model.params.values())
-        rivals = (
-            Rivals.NOWHERE
-            if enumerated
-            else rivals_of(
-                model, lambda samples: Search(model, samples).many_climbs(np.arange(samples.count))
-            )
-        )
-        if rivals is not Rivals.ANYWHERE:
-            return peaks.status > (Status.OK if rivals is Rivals.AT_EDGES else Status.BOUNDARY)
-        # A model's own start was written for the model as declared, not with a parameter fixed.
-        trusted = self.starts.own is not None and model.params == model.declared
-        untested = model.single_peaked is None and model.structure is None
-        if self.likelihood.n <= _SMALL_SAMPLE or not (trusted or untested):
-            return np.ones(self.likelihood.count, dtype=bool)
-        doubtful: Bools = peaks.status != Status.OK
-        if trusted:
+    @property
+    def _is_small(self) -> bool:
+        return self.likelihood.total <= _SMALL_SAMPLE
+
+    @property
+    def _has_own_start(self) -> bool:
+        """A model's own start was written for the model as declared, not with a parameter fixed."""
+        return self.starts.own is not None and self.model.params == self.model.declared
+
+    def _weak_shapes(self, peaks: Peaks, held: Bools | None) -> Bools:
+        """The parameters, (p, B), whose profiles may lead to a higher limit."""
+        if self.modality.rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
+            return np.zeros_like(peaks.nonsmooth)
+        least = _VAGUE_SHAPE if self._has_own_start and not self._is_small else _WEAK_SHAPE
+        weak = ~(least**2 > np.diagonal(peaks.covariance).T) & self.starts.shapes[:, None]
+        weak &= peaks.found & ~peaks.nonsmooth.any(axis=0)
+        return weak if held is None else weak & ~held
+
+    def _doubtful(self, peaks: Peaks, rows: Ints) -> Bools:
+        """Which searches should be repeated from varied starts."""
+        model, rivals = self.model, self.modality.rivals
+        doubtful: Bools = ~peaks.found | (peaks.on_boundary & (rivals is not Rivals.NOWHERE))
+        if rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
+            return doubtful
+        if self._is_small:
+            return np.ones(len(rows), dtype=bool)
+        if rivals is Rivals.IN_SMALL_SAMPLES:
+            return doubtful
+        if self._has_own_start:
             return doubtful | ~peaks.concave
-        rows = np.flatnonzero(~doubtful)
-        doubtful[rows] = self._has_valleys(peaks.theta[:, rows], rows) if len(rows) else False
+        if model.single_peaked is not None or model.structure is not None:
+            return np.ones(len(rows), dtype=bool)
+        # Nothing is known of a model that is not compiled, and every climb is dear.
+        if len(clear := np.flatnonzero(~doubtful)):
+            doubtful[clear] = self._has_valleys(peaks.point[:, clear], rows[clear])
         return doubtful
 
     def _has_valleys(self, top: Floats, rows: Ints) -> Bools:
         """Whether the way from any of many starts to the top begins downhill, or ends so."""
-        size, count = len(top), 12 * min(len(top), 8)
+        size, count = len(top), _VALLEY_STARTS * min(len(top), _MOST_VARIED)
         space = Coordinates.of(
             self.likelihood.domains, self.starts.lengths[:, np.repeat(rows, count)]
         )
@@ -93,51 +186,81 @@ class Search:
         values = _values(self.likelihood, way.reshape(size, len(rows), -1), rows)
         summit = self.likelihood.value(top, rows)[:, None]
         here, halfway = values[:, ::2], values[:, 1::2]
-        return cast(Bools, ((halfway < here) | (halfway > summit + 1e-6)).any(axis=1))
+        return cast(Bools, ((halfway < here) | (halfway > summit + DISTINCT)).any(axis=1))
 
     def _thinned(self, rows: Ints, most: int) -> Likelihood:
-        return self._model.likelihood(self._model.thinned(self._samples.take(rows), most))
+        return self.model.likelihood(self.model.thinned(self._samples.take(rows), most))
 
-    def many_climbs(self, rows: Ints, has_maximum: Bools | None = None) -> tuple[Peaks, Ints]:
-        """Climbs from varied starts, and for each the place of its sample in `rows`."""
+    def many_climbs(
+        self, rows: Ints, known: Peaks | None = None, held: Bools | None = None
+    ) -> tuple[Peaks, Ints]:
+        """Climbs from varied starts, and for each the place of its sample in `rows`.
+
+        `known` has a search of each sample, whose `held` parameters all the climbs keep.
+        """
+        pinned = np.full((len(self.likelihood.domains), len(rows)), np.nan)
+        to_beat = np.full(len(rows), -np.inf)
+        if known is not None:
+            pinned = pinned if held is None else np.where(held, known.point, np.nan)
+            to_beat[known.found] = known.value[known.found]
         if self.likelihood.n <= 2 * _SEARCHED:
-            return self._scattered_climbs(self.likelihood, rows, rows)
-        peaks, group = self._scattered_climbs(
-            self._thinned(rows, _SEARCHED), np.arange(len(rows)), rows
-        )
+            return self._scattered_climbs(self.likelihood, rows, rows, pinned, to_beat)
+        thinned, each = self._thinned(rows, _SEARCHED), np.arange(len(rows))
+        peaks, group = self._scattered_climbs(thinned, each, rows, pinned, to_beat - np.inf)
         keep = _distinct_leaders(peaks, group)
-        start, group = peaks.theta[:, keep], group[keep]
-        lengths = self.starts.lengths[:, rows[group]]
-        peaks = climb_from(self.likelihood, start, rows[group], lengths=lengths, rivals=True)
+        start, group = peaks.point[:, keep], group[keep]
+        peaks = self._rival_climbs(self.likelihood, start, rows, rows, group, pinned, to_beat)
         # A support that just holds some of the observations shuts out others.
-        lost = np.setdiff1d(group, group[peaks.value > -np.inf])
-        lost = lost if has_maximum is None else lost[~has_maximum[lost]]
+        lost = np.setdiff1d(np.flatnonzero(to_beat == -np.inf), group[peaks.value > -np.inf])
         if not len(lost):
             return peaks, group
-        again, place = self._scattered_climbs(self.likelihood, rows[lost], rows[lost])
+        again, place = self._scattered_climbs(
+            self.likelihood, rows[lost], rows[lost], pinned[:, lost], to_beat[lost]
+        )
         return Peaks.join([peaks, again]), np.concatenate([group, lost[place]])
 
     def _scattered_climbs(
-        self, likelihood: Likelihood, searched: Ints, rows: Ints
+        self, likelihood: Likelihood, searched: Ints, rows: Ints, pinned: Floats, to_beat: Floats
     ) -> tuple[Peaks, Ints]:
         """`searched` are the rows of `likelihood` that stand for the samples `rows`."""
-        size = min(len(likelihood.domains), 8)
-        count = 2 + size * (2 if self.likelihood.n <= _SMALL_SAMPLE else 1)
-        is_tiny = self.likelihood.n <= _TINY_SAMPLE
-        # Each kind of start, with the rule that picks among them by their heights.
+        size = min(len(likelihood.domains), _MOST_VARIED)
+        count = 2 + size * (2 if self._is_small else 1)
+        is_tiny = self.likelihood.total <= _TINY_SAMPLE
+        scattered = self.starts.scattered(rows, _RANKED_STARTS * size)
+        # Each kind of start, with the rule that picks among them by their log-likelihoods.
         kinds: Iterable[tuple[Floats, Callable[[Floats], Bools]]] = chain(
-            [(self.starts.scattered(rows, 24 * size), lambda values: _promising(values, count))],
+            [(scattered, lambda values: _promising(values, count))],
             ((scan, _crests) for scan in self.starts.scans(rows)),
             [(self.starts.on_clusters(rows), _possible)] if is_tiny else [],
         )
         picked, groups = [], []
-        for starts, pick in kinds:
+        for varied, pick in kinds:
+            starts = np.where(np.isnan(pinned)[..., None], varied, pinned[..., None])
             group, chosen = np.nonzero(pick(_values(likelihood, starts, searched)))
             picked.append(starts[:, group, chosen])
             groups.append(group)
         start, group = np.hstack(picked), np.concatenate(groups)
-        lengths = self.starts.lengths[:, rows[group]]
-        return climb_from(likelihood, start, searched[group], lengths=lengths, rivals=True), group
+        return self._rival_climbs(likelihood, start, searched, rows, group, pinned, to_beat), group
+
+    def _rival_climbs(
+        self,
+        likelihood: Likelihood,
+        start: Floats,
+        searched: Ints,
+        rows: Ints,
+        group: Ints,
+        pinned: Floats,
+        to_beat: Floats,
+    ) -> Peaks:
+        return climb_from(
+            likelihood,
+            start,
+            searched[group],
+            lengths=self.starts.lengths[:, rows[group]],
+            held=~np.isnan(pinned[:, group]),
+            rivals=group,
+            to_beat=to_beat[group],
+        )
 
 
 def _values(likelihood: Likelihood, starts: Floats, rows: Ints) -> Floats:
@@ -173,11 +296,11 @@ def _crests(values: Floats) -> Bools:
 
 
 def _distinct_leaders(peaks: Peaks, group: Ints) -> Ints:
-    """The searches that ended on each sample's three highest different maxima."""
-    height = np.where(peaks.found, peaks.value, -np.inf)
-    order = np.lexsort((-height, group))
+    """The searches that ended on each sample's few highest different maxima."""
+    value = np.where(peaks.found, peaks.value, -np.inf)
+    order = np.lexsort((-value, group))
     new_group = np.diff(group[order], prepend=-1) != 0
-    order = order[new_group | ((np.diff(height[order], prepend=0) < -1e-5) & peaks.found[order])]
+    order = order[new_group | ((np.diff(value[order], prepend=0) < -DISTINCT) & peaks.found[order])]
     return cast(
-        Ints, order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) < 3]
+        Ints, order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) < _LEADERS]
     )

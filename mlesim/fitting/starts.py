@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.models import BaseModel, Domain, Samples
 
@@ -59,9 +59,26 @@ class Starts:
         return all(self._has_role(k) or d.discrete for k, d in self._model.params.items())
 
     @cached_property
+    def shapes(self) -> Bools:
+        """The parameters that may be more than a location, a scale or a coefficient."""
+        symmetry, has_coefficients = self._symmetry, self._own_lengths is not None
+        return np.array(
+            [
+                not (name in symmetry.locations or name in symmetry.offsets)
+                and not (symmetry.powers.get(name) or domain.discrete or domain.circular)
+                and (domain.bounded or not has_coefficients)
+                for name, domain in self._model.params.items()
+            ]
+        )
+
+    @cached_property
+    def _own_lengths(self) -> Floats | None:
+        return self._model.lengths(self._samples)
+
+    @cached_property
     def lengths(self) -> Floats:
         """A sizeable step for each parameter on the whole line, (p, B)."""
-        own = self._model.lengths(self._samples)
+        own = self._own_lengths
         lengths = np.ones((len(self._domains), self._samples.count))
         if own is not None:
             return lengths * own
@@ -87,15 +104,15 @@ class Starts:
         typical = self._typicals
         return typical if self.own is None else np.where(np.isfinite(self.own), self.own, typical)
 
-    @property
+    @cached_property
     def ordinary(self) -> Floats:
-        """A copy of `plain`, inside the domains."""
+        """`plain`, inside the domains."""
         return Coordinates.of(self._domains, self.lengths).inside(self.plain)
 
     @property
-    def plausible_height(self) -> Floats:
+    def plausible_loglik(self) -> Floats:
         """A start under this is far off: a normal fit has -log(spread) - 1.8 for each value."""
-        return -self._samples.n * (np.log(self._spread) + 3.5)
+        return -self._samples.total * (np.log(self._spread) + 3.5)
 
     @cached_property
     def _typicals(self) -> Floats:

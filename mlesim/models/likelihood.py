@@ -10,9 +10,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.calculus import BoundFormula, Derivatives, differentiate
 from mlesim.models.domains import Domain
+
+#: A relative step that changes the last five digits of a number, and so how it rounds.
+_JITTER = 1e-11
+#: The fourth difference, which is 0 for a smooth function, scaled to three sds of white noise.
+_FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1]) * 3 / 70**0.5
 
 
 class Likelihood(ABC):
@@ -28,6 +33,11 @@ class Likelihood(ABC):
         #: What the user's code raised, by sample.
         self.errors: dict[int, str] = {}
 
+    @property
+    def total(self) -> float:
+        """The number of observations in a sample."""
+        return self.n if self.weights is None else float(self.weights.sum())
+
     def rows(self, rows: Ints | None) -> Ints:
         return np.arange(self.count) if rows is None else rows
 
@@ -38,6 +48,15 @@ class Likelihood(ABC):
     def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
         chosen = self.rows(rows)
         return differentiate(lambda at, index: self.value(at, chosen[index]), theta, units, self.n)
+
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
+        """The rounding error of `value`. Without a formula, it is measured over tiny steps."""
+        steps = np.maximum(_JITTER * units, 4 * np.spacing(np.abs(theta)))
+        steps = np.where([[domain.discrete] for domain in self.domains], 0, steps)
+        values = [self.value(theta + k * steps, rows) for k in range(-2, 3)]
+        noise = np.abs(sum(w * v for w, v in zip(_FOURTH_DIFFERENCE, values, strict=True)))
+        # Beside an end of the support some of the values are impossible, which is no noise.
+        return np.where(np.isfinite(values[2]), np.where(np.isfinite(noise), noise, 0), np.inf)
 
     def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
         return self.derivatives(theta, units, rows).score
@@ -51,6 +70,13 @@ class Likelihood(ABC):
         (p, B), and the covariance of theta / units for the rest.
         """
         return None
+
+    def is_past_support(self, theta: Floats, rows: Ints) -> Bools:
+        """Where a sample is impossible: whether the support has left some observations outside.
+
+        Otherwise theta itself is impossible, as when probabilities add up to more than 1.
+        """
+        return np.zeros(len(rows), dtype=bool)
 
     def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats | None:
         terms = self.terms(theta, units, rows)
@@ -90,11 +116,19 @@ class SumLikelihood(Likelihood):
     def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
         return self._formula.sums(theta, units, self.rows(rows))
 
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
+        bound = self._formula.rounding(theta, rows)
+        return super().rounding(theta, units, rows) if bound is None else bound
+
     def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
         return self._formula.sums(theta, units, self.rows(rows), order=1).score
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
         return self._formula.terms(theta, units, self.rows(rows))
+
+    def is_past_support(self, theta: Floats, rows: Ints) -> Bools:
+        terms = self._formula.terms(theta, np.ones_like(theta), rows, order=0).value
+        return np.asarray((terms > -np.inf).any(axis=1))
 
     def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
         return self._formula.terms(theta, units, self.rows(rows), order=1).score

@@ -9,9 +9,10 @@ import numpy as np
 from hypothesis import currently_in_test_context, settings
 
 from mlesim.checks import Verdict, Verification, verify
-from mlesim.checks.heights import GAIN_TOLERANCE
-from mlesim.checks.invariance import refit_afresh
-from mlesim.checks.maximum import find_higher, shortfall, why_lower
+from mlesim.checks.higher_maxima import find_higher
+from mlesim.checks.invariance import refit_afresh, why_not_invariant
+from mlesim.checks.loglik_gap import GAIN_TOLERANCE
+from mlesim.checks.maximum import shortfall, why_lower
 from mlesim.checks.verification import ALPHA
 from mlesim.errors import InputError
 from mlesim.models import BaseModel
@@ -50,10 +51,10 @@ def assert_maximum(
     trial = Trial("maximum", model, data, estimator, tolerance)
     if (estimates := trial.estimates()) is None:
         return
-    rivals = find_higher(trial.model, trial.samples, estimates)
-    if rivals.worst(tolerance) is not None:
-        witness = rivals.witness(trial.model, trial.samples, estimates, 0)
-        cause = why_lower(trial.model, trial.estimator, trial.samples, witness)
+    found = find_higher(trial.model, trial.samples, estimates)
+    if found.worst(tolerance) is not None:
+        witness = found.witness(trial.model, trial.samples, estimates, 0)
+        cause = why_lower(trial.model, trial.estimator, trial.samples, found, tolerance)
         raise trial.violation(f"Here {shortfall(witness)}. {cause}")
 
 
@@ -69,13 +70,12 @@ def assert_invariant(
     trial = Trial("invariant", model, data, estimator, tolerance)
     if (estimates := trial.estimates()) is None:
         return
-    for fresh in refit_afresh(trial.model, trial.samples, estimates):
-        if fresh.rivals.worst(tolerance) is not None:
-            witness = fresh.rivals.witness(trial.model, trial.samples, estimates, 0)
-            raise trial.violation(
-                f"In {fresh.title} coordinates, {shortfall(witness)}. Look for a bias correction, "
-                "a penalty, or a derived quantity that is estimated on its own."
-            )
+    found = refit_afresh(trial.model, trial.samples, estimates)
+    for fresh in found:
+        if fresh.gaps.worst(tolerance) is not None:
+            witness = fresh.gaps.witness(trial.model, trial.samples, estimates, 0)
+            cause = why_not_invariant(trial.model, fresh, found)
+            raise trial.violation(f"In {fresh.title} coordinates, {shortfall(witness)}. {cause}")
 
 
 def assert_equivariant(

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.checks.heights import GAIN_TOLERANCE, height_of
+from mlesim.checks.loglik_gap import GAIN_TOLERANCE, loglik_at
 from mlesim.checks.theory import LEVEL
 from mlesim.checks.wording import MOST_PASTED, listed, literal
 from mlesim.errors import InputError
-from mlesim.fitting import Status, fit_samples
+from mlesim.fitting import Kind, Status, fit_samples
 from mlesim.models import BaseModel, ColumnSamples, Samples, resolve
 from mlesim.simulation.estimators import as_estimator
 from mlesim.testing.failures import Violated, message
@@ -53,7 +53,7 @@ class Trial:
         if found.success[0]:
             return found.rows_for("estimate", self.model.names)
         fits = fit_samples(self.model, samples)
-        if fits.status[0] != Status.OK:
+        if fits.peaks.kind[0] != Kind.ATTAINED:
             return None
         why = found.messages.get(0) or Status(found.status[0]).label
         raise self.violation(
@@ -85,8 +85,8 @@ class Trial:
             return
         with np.errstate(all="ignore"):
             fits = fit_samples(self.model, first)
-            gap = abs(np.subtract(*(height_of(fits, at, [fits.theta])[0] for at in (one, back))))
-        if fits.success[0] and not gap <= self._tolerance:
+            gap = abs(np.subtract(*(loglik_at(fits, at)[0] for at in (one, back))))
+        if fits.peaks.kind[0] == Kind.ATTAINED and not gap <= self._tolerance:
             moved = " when moved back" * (back is not other)
             raise self.violation(
                 f"The estimate is {self._shown(one)}, but on {words} it is {self._shown(back)}"

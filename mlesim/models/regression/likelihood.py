@@ -71,6 +71,13 @@ class RegressionLikelihood(Likelihood):
             values[part] = self._row.value(self._point(theta[:, part]), rows[part])
         return values
 
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
+        # The predictor's own rounding counts too, and only a measurement sees that.
+        errors = super().rounding(theta, units, rows)
+        for part in self._parts(len(rows)) if self.analytic else ():
+            errors[part] += self._row.rounding(self._point(theta[:, part]), units, rows[part])
+        return errors
+
     def _directions(self, units: Floats) -> tuple[Floats, Floats]:
         """The row model's units, (k, B), and each direction in them, (B, basis + others, p)."""
         size, length = self._size, len(self._basis)
