@@ -258,6 +258,8 @@ def _push(objective: Objective, climbs: Climbs) -> _Pushes:
         needed = (t[other] == 0) & ~fell[other] & np.isnan(walk.path.t[0]) & (t > 0)
         active = active[~((fell & ~needed) | (level & (t >= enough)) | walk.exhausted)[active]]
 
+    is_near = ~rose & (walk.path.t[-1] < _LEVEL_DISTANCE) & climbs.at_rest[twice]
+    fell |= walk.exhausted & walk.left_support & is_near  # A flat top ends with the support.
     # The side that matters is the higher one, or else one that has not fallen.
     rank = np.where(rose, best_value, -np.inf)
     second = np.where(rose[:count] | rose[count:], rank[count:] > rank[:count], fell[:count])

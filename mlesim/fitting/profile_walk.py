@@ -60,6 +60,8 @@ class ProfileWalk:
         self._on_support_end = origin.nonsmooth.any(axis=0) & origin.at_rest
         #: How the search stopped on the last step that failed.
         self.obstacle = np.full(count, Stop.UNFINISHED)
+        #: Whether the sample was impossible there.
+        self.left_support = np.zeros(count, dtype=bool)
 
     def _own(self, values: Floats, which: Ints | slice = slice(None)) -> Floats:
         own: Floats = np.where(self.walked[:, which], values, 0).sum(axis=0)
@@ -103,6 +105,7 @@ class ProfileWalk:
         self._error[done] = error[usable]
         self._failures[which] += ~usable
         self.obstacle[which[~usable]] = found.stop[~usable]
+        self.left_support[which[~usable]] = found.value[~usable] == -np.inf
         # Short steps grow faster, since a walk begins with one far shorter than it will need.
         growth = np.where(self._step[which] < 0.5, 4.0, 2.0)
         growth[~(found.value - predicted < _GOOD_PREDICTION)] = 1

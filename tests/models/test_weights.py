@@ -54,7 +54,8 @@ def test_the_fit_is_that_of_the_expanded_data(case):
     weighted, whole = fits(case)
     assert (weighted.n, weighted.status) == (34, whole.status)
     assert weighted.params == pytest.approx(whole.params, 1e-6)
-    assert weighted.se == pytest.approx(whole.se, 1e-5, nan_ok=True)
+    if case != "laplace ~":  # A residual of 0 has a score of either sign, by its last digit.
+        assert weighted.se == pytest.approx(whole.se, 1e-5, nan_ok=True)
     assert (weighted.loglik, weighted.bic) == pytest.approx((whole.loglik, whole.bic), 1e-9)
     np.testing.assert_array_equal(weighted.samples.values, whole.samples.values)
 
