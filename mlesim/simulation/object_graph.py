@@ -1,23 +1,23 @@
-"""Everything that a user's function or object can reach: its code, closures, globals and state.
+"""The code and values that a user's function or object refers to, directly or through others.
 
-One walk serves three needs: the store's fingerprint, the random generators to seed, and the
-modules that another process cannot be trusted to import.
+Three things come from one traversal: the store's fingerprint, the random generators to seed, and
+the user's modules, which a worker process may be unable to import.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import dis
 import importlib
 import importlib.util
 import os
+import pickle
 import random
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from functools import cache, cached_property, lru_cache
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,9 +32,9 @@ _DEEPEST = 80
 
 
 class ObjectGraph:
-    """What `root` can reach, by paths such as `fit > options > tol`. It stops at library code.
+    """What `root` refers to, by paths such as `fit > options > tol`. It stops at library code.
 
-    A generator's seed depends on its place in `generators`, so the order of the walk must stay.
+    A generator's seed depends on its index in `generators`, so the order of visits must stay.
     """
 
     def __init__(self, root: object) -> None:
@@ -114,7 +114,7 @@ class ObjectGraph:
         self.calls_fitter |= function is mlesim.fit
         if self._is_own(function.__globals__.get("__name__") or "__main__"):
             self.code[path] = code
-            attributes = {name for inner in _nested(code) for name in inner.co_names}
+            attributes = {name for inner in nested_code(code) for name in inner.co_names}
             members |= _globals_read(function)
             self.calls_fitter |= "fit" in attributes and any(m is mlesim for m in members.values())
             members |= self._module_attributes(members, attributes, set())
@@ -152,7 +152,7 @@ class ObjectGraph:
     def _instance(self, path: str, value: Any) -> None:
         self._visit(f"{path} > class", type(value))
         attributes = getattr(value, "__dict__", {})
-        if "__wrapped__" in attributes:  # Caches and compilers keep working state beside it.
+        if "__wrapped__" in attributes:  # Skip the state of a cache or a JIT compiler.
             self._visit(path, attributes["__wrapped__"])
         elif dataclasses.is_dataclass(value):
             fields = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
@@ -162,12 +162,12 @@ class ObjectGraph:
 
     def _pickled(self, path: str, value: Any) -> None:
         try:
-            recipe = value.__reduce_ex__(4)
-        except Exception:  # A lock, a file or a connection: it is no part of a design.
+            reduced = value.__reduce_ex__(4)
+        except Exception:  # A lock, a file or a connection: it does not define a study.
             return
-        if isinstance(recipe, str):
+        if isinstance(reduced, str):
             return
-        arguments, state, items, pairs = (*recipe[1:], None, None, None)[:4]
+        arguments, state, items, pairs = (*reduced[1:], None, None, None)[:4]
         if isinstance(state, dict):
             state = {key: item for key, item in state.items() if not _is_cache(value, key)}
         self._visit(f"{path} > arguments", arguments)
@@ -182,27 +182,46 @@ class ObjectGraph:
 
 
 def _globals_read(function: FunctionType) -> dict[str, object]:
-    """With the user's modules that it imports. `co_names` would take `x.shape` for a global."""
-    found: dict[str, object] = {}
-    for step in (
-        step for code in _nested(function.__code__) for step in dis.get_instructions(code)
-    ):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
-            found[step.argval] = function.__globals__[step.argval]
-        elif step.opname == "IMPORT_NAME":
-            found |= _own_import(step.argval)
+    """The globals that a function uses, and the user's modules that it imports."""
+    names, imports = _names_used(function.__code__)
+    found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    for name in imports:
+        found |= _own_import(name)
     return found
+
+
+@lru_cache(maxsize=1024)
+def _names_used(code: CodeType) -> tuple[set[str], set[str]]:
+    """The names of the globals that `code` uses, and of the modules that it imports.
+
+    `co_names` mixes both with attributes: `np.random` would count as a use of a global `random`,
+    and change every later generator's seed. So the globals are those that survive pickling, which
+    are also the ones that a worker process finds.
+    """
+    from modulefinder import ModuleFinder
+
+    import cloudpickle
+
+    blocks = list(nested_code(code))
+    names = dict.fromkeys(name for block in blocks for name in block.co_names)
+    closure = tuple(CellType() for _ in code.co_freevars)
+    stand_in = FunctionType(code, names | {"__name__": "__main__"}, closure=closure)
+    kept = pickle.loads(cloudpickle.dumps(stand_in)).__globals__
+    statements = (found for block in blocks for found in ModuleFinder().scan_opcodes(block))
+    imports = {details[-1] for kind, details in statements if kind.endswith("import")}
+    return names.keys() & kept.keys(), imports
 
 
 def _is_cache(owner: object, key: object) -> bool:
     return key == "_memo" or isinstance(getattr(type(owner), str(key), None), cached_property)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """`code`, then the functions, classes and comprehensions within it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 @cache
@@ -213,7 +232,7 @@ def _is_own_file(module: str, file: str | None) -> bool:
         return True
     if package == "mlesim" or (file is None and package in sys.stdlib_module_names):
         return False
-    if file is None:  # Code typed at a prompt, unless it is an unnamed corner of a library.
+    if file is None:  # Code typed at a prompt, unless it is a library's submodule without a file.
         outer = getattr(sys.modules.get(package), "__file__", None)
         return outer is None or _is_own_file(package, outer)
     installed = {"site-packages", "dist-packages"}.intersection(file.split(os.sep))

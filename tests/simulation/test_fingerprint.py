@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import mlesim
+from mlesim.simulation.object_graph import ObjectGraph
 from mlesim.simulation.store.fingerprint import difference, fingerprint
 from mlesim.simulation.user_imports import load_object
 
@@ -120,6 +121,39 @@ def test_every_kind_of_model_is_the_same_in_a_new_process_and_after_use(tmp_path
         theta = {name: domain.centre for name, domain in model.params.items()}
         mlesim.simulate(model, theta, n=8, replicates=2)
         assert difference(parts, fingerprint(model)) == ""
+
+
+def test_an_attribute_is_not_taken_for_the_global_of_that_name():
+    scope = {}
+    exec(
+        "import random, numpy as np; rng, shape = np.random.default_rng(), 2\n"
+        "def fit(x): return [rng.normal() + np.random.normal() for _ in x.shape]",
+        scope,
+    )
+    graph = ObjectGraph(scope["fit"])
+    assert graph.generators == [scope["rng"]] and not graph.values
+
+
+def test_a_module_imported_in_a_function_counts_and_no_other_is_run(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "imported_late.py").write_text("TRIM = 0.25")
+    (tmp_path / "cumprod.py").write_text("RAN = True")
+
+    def fit(x):
+        from imported_late import TRIM
+
+        return x.cumprod() * TRIM
+
+    assert ObjectGraph(fit).values == {" > imported_late.TRIM": 0.25}
+    assert "cumprod" not in sys.modules
+
+
+def test_a_file_edited_after_its_import_does_not_stand_for_the_running_code(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text("def fit(x):\n    return x + 1")
+    running = runpy.run_path(str(file))["fit"]
+    file.write_text("def fit(x):\n    return x - 10")
+    assert difference(fingerprint(running), fingerprint(runpy.run_path(str(file))["fit"]))
 
 
 def test_texts_are_not_written_out():
