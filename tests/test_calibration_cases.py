@@ -70,7 +70,7 @@ def test_estimator_runs(case):
     if case.estimator is None:  # The fault is in the model, and the fitter has its own tests.
         assert case.kind is Kind.MODEL
         return
-    assert as_estimator(case.estimator, model).apply(model, samples, 0.95).success.sum() >= 6
+    assert as_estimator(case.estimator, model).apply(samples, 0.95).success.sum() >= 6
 
 
 @each("defects")

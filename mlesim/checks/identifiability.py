@@ -14,7 +14,7 @@ from mlesim.fitting.search import Search
 from mlesim.models import Likelihood, Samples
 from mlesim.models.information import cramer_rao, score_moments
 from mlesim.models.likelihood import FunctionLikelihood
-from mlesim.simulation.cell import Cell
+from mlesim.simulation.cell import ModelCell
 
 _FITTED = 12
 #: A normal estimate lies further from theta than this with a chance of 2e-9.
@@ -28,7 +28,7 @@ _STEPS = (1.0, -1.0, 0.25, -0.25)
 _IMPOSSIBLE_GAP = 1e10
 
 
-def why_not_identified(cell: Cell, samples: Samples) -> str | None:
+def why_not_identified(cell: ModelCell, samples: Samples) -> str | None:
     """`samples` are many data sets of the cell."""
     likelihood = cell.model.likelihood(samples)
     if flat := _flat_direction(cell, likelihood):
@@ -62,7 +62,7 @@ def _same_law(likelihood: Likelihood, other: Floats, theta: Floats) -> bool:
     )
 
 
-def _flat_direction(cell: Cell, likelihood: Likelihood) -> str | None:
+def _flat_direction(cell: ModelCell, likelihood: Likelihood) -> str | None:
     """Singular information is not enough: the law may still change, at a higher order."""
     moments, names = score_moments(cell.model, cell.theta, FIRST_N), np.array([*cell.model.params])
     for direction in moments.null_directions.T:
@@ -107,7 +107,7 @@ def _along_ridge(
         yield theta + moves * units
 
 
-def _other_choices(cell: Cell) -> list[Floats]:
+def _other_choices(cell: ModelCell) -> list[Floats]:
     axes = np.eye(len(cell.theta), dtype=bool)
     return [
         np.where(axis, value, cell.theta)
@@ -117,7 +117,7 @@ def _other_choices(cell: Cell) -> list[Floats]:
     ]
 
 
-def _far_twins(cell: Cell, samples: Samples, likelihood: Likelihood) -> list[Floats]:
+def _far_twins(cell: ModelCell, samples: Samples, likelihood: Likelihood) -> list[Floats]:
     """From the estimate furthest from theta, the nearest point with theta's log-likelihoods."""
     model, theta, size = cell.model, cell.theta, len(cell.theta)
     few = samples.take(slice(0, _FITTED))

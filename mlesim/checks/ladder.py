@@ -74,4 +74,4 @@ class Ladder:
     def apply(self, samples: Samples) -> Estimates:
         """The estimator's results on other data, which the caller has made room for."""
         self.budget.spend(samples.n, samples.count)
-        return self.estimator.apply(self.model, samples, LEVEL)
+        return self.estimator.apply(samples, LEVEL)

@@ -23,7 +23,7 @@ from mlesim.models import BaseModel, Model
 from mlesim.models.information import score_moments
 from mlesim.models.joint import JointModel
 from mlesim.models.law import law_of
-from mlesim.simulation.cell import Cell
+from mlesim.simulation.cell import ModelCell
 
 COUNT, SIZE = 1024, 400
 _MASS_TOLERANCE = 1e-4
@@ -61,8 +61,8 @@ class ModelValidity:
 
 def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> ModelValidity:
     """Noise finds a fault with a chance of at most `alpha`, a third for each test of draws."""
-    cell = Cell(model, theta, SIZE, seed)
-    cell.witness()
+    cell = ModelCell(model, theta, SIZE, seed)
+    cell.sampler_checksum()
     with np.errstate(all="ignore"):
         exam = _Exam(cell, alpha / 3)
         scaled = exam.mass_fault(theta)
@@ -85,7 +85,7 @@ def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> ModelVa
 
 
 class _Exam:
-    def __init__(self, cell: Cell, alpha: float) -> None:
+    def __init__(self, cell: ModelCell, alpha: float) -> None:
         self.cell, self.model, self.theta, self.alpha = cell, cell.model, cell.theta, alpha
         self.samples = cell.samples(0, COUNT)
         self.likelihood = self.model.likelihood(self.samples)
@@ -257,7 +257,7 @@ class _Exam:
         return f" Its draws fit {listed(self.model.named(fitted), 4)}{hint}."
 
     def _slips(self, theta: Floats) -> tuple[Floats | None, list[str]]:
-        fits = fit_samples(self.model, Cell(self.model, theta, 16 * SIZE, 0).samples(0, 1))
+        fits = fit_samples(self.model, ModelCell(self.model, theta, 16 * SIZE, 0).samples(0, 1))
         fitted, se = fits.theta[:, 0], np.nan_to_num(fits.se[: len(theta), 0])
         reach = np.maximum(4 * se, 2e-3 * np.abs(fitted))
         if not fits.success[0] or (np.abs(fitted - theta) < reach).all():

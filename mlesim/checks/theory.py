@@ -11,7 +11,7 @@ from mlesim.checks.bands import NORMAL_IQR
 from mlesim.fitting.intervals import wald_multiplier
 from mlesim.models.base import BaseModel
 from mlesim.models.information import ScoreMoments, score_moments
-from mlesim.simulation.cell import Cell
+from mlesim.simulation.cell import ModelCell
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import MaximumLikelihood
 from mlesim.simulation.execution.scheduler import Scheduler
@@ -54,8 +54,8 @@ class Theory:
         self.unit, self._predicted = cache(self._unit), cache(self._prediction)
         self._mle: dict[int, Chunk] = {}
 
-    def cell(self, n: int) -> Cell:
-        return Cell(self.model, self.theta, n, self._seed)
+    def cell(self, n: int) -> ModelCell:
+        return ModelCell(self.model, self.theta, n, self._seed)
 
     def errors(self, name: str, estimates: Floats) -> Floats:
         return self.model.domain(name).difference(estimates, self.truth[name])
@@ -107,7 +107,7 @@ class Theory:
         return self.moments(FIRST_N).units if self.regular.any() else None
 
     def _prediction(self, n: int) -> Prediction:
-        return prediction_for(self.cell(n), self.score_units)
+        return prediction_for(self.cell(n).source, n, self.score_units)
 
     def bound(self, name: str, n: int) -> float:
         """The Cramér-Rao standard deviation, or NaN if there is none."""
@@ -147,7 +147,7 @@ class Theory:
         """Its fits to the first replicates at n. No sample is fitted twice."""
         start = self._mle[n].count if n in self._mle else 0
         if count > start:
-            moments, estimators = self.moments(FIRST_N), {"mle": MaximumLikelihood()}
+            moments, estimators = self.moments(FIRST_N), {"mle": MaximumLikelihood().at(self.model)}
             units = moments.units if moments.regular.any() else None
             chunk = self._runner.run(self.cell(n), estimators, start, count, LEVEL, units)
             self._mle[n] = Chunk.join([self._mle[n], chunk]) if start else chunk

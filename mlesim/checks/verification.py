@@ -24,9 +24,9 @@ from mlesim.errors import InputError, one_of, probability, whole_number
 from mlesim.models import BaseModel, resolve
 from mlesim.simulation import Study
 from mlesim.simulation.estimators import as_estimator
-from mlesim.simulation.execution.jobs import one_thread
 from mlesim.simulation.execution.progress import Progress, reporting
 from mlesim.simulation.execution.scheduler import Scheduler
+from mlesim.simulation.execution.thread_limits import one_thread
 
 ALPHA = 0.001
 

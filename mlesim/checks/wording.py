@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mlesim.checks.evidence import Witness
-from mlesim.simulation.cell import Cell
+from mlesim.simulation.cell import ModelCell
 
 _MOST_SHOWN, MOST_PASTED = 30, 200
 
@@ -54,7 +54,7 @@ def runnable(code: str) -> str:
     return f"import {', '.join([*used, 'mlesim'])}{note}\n{code}"
 
 
-def witness_source(cell: Cell, row: int, witness: Witness) -> str:
+def witness_source(cell: ModelCell, row: int, witness: Witness) -> str:
     """Lines that show the two log-likelihoods on the witness's sample."""
     model, text = cell.model.expression, literal(witness.sample, MOST_PASTED)
     if text is None:

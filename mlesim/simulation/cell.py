@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,41 +11,37 @@ import numpy as np
 from mlesim.arrays import Floats
 from mlesim.errors import InputError
 from mlesim.models.base import BaseModel
-from mlesim.models.joint import JointModel
 from mlesim.models.samples import Samples
+from mlesim.simulation.sources import DataSource, ModelSource
 
-# These three define the random streams, so a change to one changes every study's data.
-# Making a generator costs about 20 microseconds, and drawing 2**16 values 300 to 1,500.
+# One generator draws a block of replicates with about this many observations. Making a generator
+# costs about 20 microseconds, and drawing the block 300 to 1,500. A change to this number changes
+# every study's data.
 _BLOCK_OBSERVATIONS = 2**16
-_BLOCK_REPLICATES = 1024
-# A JointModel calls Python for each data set, so that unused ones would be dear.
-_JOINT_BLOCK_REPLICATES = 8
 
-_BLOCK_STREAM, _WITNESS_STREAM = 0, 1
-# The roots of primes have no whole multiples in common, so other counts give another sum.
+_BLOCK_STREAM, _CHECKSUM_STREAM = 0, 1
+# No whole-number combination of the roots of primes is 0, so different counts give different sums.
 _CHECKSUM_WEIGHTS = np.sqrt([2, 3, 5, 7]) / 16
 
 
-@dataclass(frozen=True, eq=False)
 class Cell:
     """A replicate's data depend only on the seed, the scenario's values, n and its index."""
 
-    model: BaseModel
-    theta: Floats
-    n: int
-    seed: int
-    #: Tells apart scenarios that differ in a function, such as a law of censoring times.
-    variant: str = ""
+    def __init__(self, source: DataSource, n: int, seed: int) -> None:
+        self.source, self.n, self.seed = source, n, seed
+
+    def at_size(self, n: int) -> Cell:
+        return Cell(self.source, n, self.seed)
 
     @property
     def scenario_key(self) -> str:
-        return self._values_key + self.variant
+        return self._values_key + self.source.variant
 
     @cached_property
     def _values_key(self) -> str:
         """A digest of the scenario's values, whatever their order and whether fixed or free."""
         digest = hashlib.sha256()
-        for name, value in sorted(self.model.arguments(self.theta).items()):
+        for name, value in sorted(self.source.values.items()):
             # Adding 0.0 turns -0.0 into 0.0.
             known = value if isinstance(value, str) else (np.asarray(value, "<f8") + 0.0).tobytes()
             digest.update(repr((name, known)).encode())
@@ -54,17 +49,17 @@ class Cell:
 
     @cached_property
     def key(self) -> int:
+        """The number from which all of the cell's random streams are seeded."""
         text = f"{self.seed} {self.n} {self._values_key}"
         return int(hashlib.sha256(text.encode()).hexdigest()[:32], 16)
 
     @property
     def block(self) -> int:
         """How many replicates one generator draws."""
-        most = _JOINT_BLOCK_REPLICATES if isinstance(self.model, JointModel) else _BLOCK_REPLICATES
-        return min(max(_BLOCK_OBSERVATIONS // self.n, 1), most)
+        return min(max(_BLOCK_OBSERVATIONS // self.n, 1), self.source.max_block)
 
     def samples(self, start: int, stop: int) -> Samples:
-        """The data of the replicates from `start` up to, but without, `stop`."""
+        """The data of the replicates in `range(start, stop)`."""
         parts = []
         for low, high in within_blocks(start, stop, self.block):
             index, first = divmod(low, self.block)
@@ -73,34 +68,45 @@ class Cell:
             parts.append(drawn if whole else drawn.take(slice(first, first + high - low)))
         return Samples.join(parts)
 
-    def witness(self) -> list[float]:
-        """A few numbers that change if the model's sampler or its density does."""
-        sample = self._draw(_WITNESS_STREAM, 0, 1)
-        numbers = sample.numbers(8)
-        if not np.array_equal(numbers, self._draw(_WITNESS_STREAM, 0, 1).numbers(8), True):
+    def sampler_checksum(self) -> list[float]:
+        """A few numbers that change if the sampler or the density does. Refuses a bad sampler."""
+        sample = self._draw(_CHECKSUM_STREAM, 0, 1)
+        numbers = sample.numbers(8)[0].tolist()
+        if not np.array_equal(numbers, self._draw(_CHECKSUM_STREAM, 0, 1).numbers(8)[0], True):
             raise InputError(
-                f"The sampler of {self.model.name} gave different data from the same seed, so no "
+                f"The sampler of {self.source.name} gave different data from the same seed, so no "
                 "result could be reproduced. Draw from its `rng` argument alone, as in "
                 "rng.normal(size=size) or scipy.stats.norm.rvs(size=size, random_state=rng)."
             )
-        loglik = self.model.likelihood(sample).value(self.theta[:, None])
-        other = self._draw(_WITNESS_STREAM, 1, 1)
-        if (
-            len(np.unique(numbers)) >= 6  # A few values can recur by chance.
-            and np.array_equal(numbers, other.numbers(8))
-            and loglik == self.model.likelihood(other).value(self.theta[:, None])
-        ):
+        loglik = self._loglik(sample)
+        varied = len(np.unique(numbers)) >= 6  # A few values can recur by chance.
+        other = self._draw(_CHECKSUM_STREAM, 1, 1)
+        if varied and numbers == other.numbers(8)[0].tolist() and loglik == self._loglik(other):
             raise InputError(
-                f"The sampler of {self.model.name} gave the same data from different seeds, so "
+                f"The sampler of {self.source.name} gave the same data from different seeds, so "
                 "replicates would repeat. Draw from its `rng` argument, not from a generator with "
                 "a seed of its own."
             )
-        return [*numbers[0].tolist(), float(loglik[0])]
+        return [*numbers, *loglik]
+
+    def _loglik(self, samples: Samples) -> list[float]:
+        true = self.source.with_likelihood()
+        return [] if true is None else list(true.loglik_and_score(samples)[0].tolist())
 
     def _draw(self, stream: int, index: int, count: int) -> Samples:
         seeds = np.random.SeedSequence(self.key, spawn_key=(stream, index))
         rng = np.random.Generator(np.random.SFC64(seeds))
-        return self.model.draw(rng, self.theta, count, self.n)
+        return self.source.draw(rng, count, self.n)
+
+
+class ModelCell(Cell):
+    """A cell whose data come from a model, for the checks that need its likelihood."""
+
+    source: ModelSource
+
+    def __init__(self, model: BaseModel, theta: Floats, n: int, seed: int) -> None:
+        super().__init__(ModelSource(model, theta), n, seed)
+        self.model, self.theta = model, theta
 
 
 def within_blocks(start: int, stop: int, block: int) -> Iterator[tuple[int, int]]:
@@ -116,6 +122,6 @@ def checksums(samples: Samples) -> Floats:
     return numbers @ _CHECKSUM_WEIGHTS[: numbers.shape[1]]
 
 
-def same_witness(one: list[float], other: list[float]) -> bool:
-    """Whether two witnesses agree, up to the last digits, in which processors differ."""
+def same_checksum(one: list[float], other: list[float]) -> bool:
+    """Whether two sampler checksums agree, up to the last digits, in which processors differ."""
     return len(one) == len(other) and np.allclose(one, other, rtol=1e-9, atol=0, equal_nan=True)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from mlesim.arrays import Floats
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.execution.jobs import Job, one_thread
-from mlesim.simulation.execution.scheduler import ReplicateRange, Scheduler
-from mlesim.simulation.predictions import Prediction, prediction_for
+from mlesim.simulation.execution.jobs import Job, Task
+from mlesim.simulation.execution.scheduler import Scheduler
+from mlesim.simulation.predictions import Prediction, prediction_if_any
 
 
 @dataclass(eq=False)
@@ -28,8 +28,7 @@ class CellResults:
 
     def add_theory(self) -> None:
         if self.theory is None and self.cell is not None:
-            with one_thread():
-                self.theory = prediction_for(self.cell, self.score_units)
+            self.theory = prediction_if_any(self.cell.source, self.n, self.score_units)
 
     @property
     def lacks_scores(self) -> bool:
@@ -42,16 +41,16 @@ def add_scores(outcomes: Sequence[CellResults], workers: int | None) -> None:
 
     Most of a fast study's time would go on these, so they wait until they are asked for.
     """
-    owners, spans = {}, []
+    owners, ranges = {}, []
     for outcome in outcomes:
         if outcome.cell is not None and outcome.lacks_scores:
             units = None if outcome.theory is None else outcome.theory.score_units
             job = Job(outcome.cell, {}, 0.0, True, units)
             owners[job] = outcome
-            spans += [ReplicateRange(job, *run) for run in outcome.chunk.runs()]
+            ranges += [Task(job, *run) for run in outcome.chunk.runs()]
     pieces: dict[Job, list[Chunk]] = {job: [] for job in owners}
     with Scheduler(workers) as scheduler:
-        for job, piece in scheduler.stream(spans):
+        for job, piece in scheduler.stream(ranges):
             pieces[job].append(piece)
     for job, outcome in owners.items():
         scored = Chunk.join(pieces.pop(job))

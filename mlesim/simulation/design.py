@@ -37,12 +37,8 @@ class Scenario:
 
     @staticmethod
     def of(cell: Cell, values: Mapping[str, Any]) -> Scenario:
-        model = cell.model
-        truth = {name: value for name, value in model.fixed.items() if isinstance(value, float)}
-        quantities = model.quantities(cell.theta[:, None])[:, 0].tolist()
-        truth |= zip(model.names, quantities, strict=True)
         given = {name: _shown(value) for name, value in values.items()}
-        return Scenario(given, truth, cell.scenario_key)
+        return Scenario(given, cell.source.truth, cell.scenario_key)
 
 
 def _shown(value: Any) -> Any:

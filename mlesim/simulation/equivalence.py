@@ -13,8 +13,6 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.models.base import BaseModel
-from mlesim.models.joint import JointModel
-from mlesim.models.model import Model
 
 # Single observations as probes: enough to hold some from a component with a weight of 1%.
 _OBSERVATIONS = 256
@@ -52,9 +50,10 @@ class Equivalence:
         self._domains = list(model.params.values())
         self._lengths = np.where([d.bounded for d in self._domains], 1.0, lengths)
         self._few = count = 2 * len(truth) + 16
-        if isinstance(model, Model) and not model.row_constants:
+        response = model.response_model
+        if response is model and not response.row_constants:  # Identically distributed rows.
             count, n = max(count, _OBSERVATIONS), 1
-        elif not isinstance(model, JointModel):
+        elif model.has_rows:
             n = min(n, _OBSERVATIONS)
         self._likelihood = model.likelihood(model.draw(np.random.default_rng(0), truth, count, n))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,20 @@ from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import EstimatorInfo, Scenario, require_distinct
 from mlesim.simulation.estimators import Estimator
+from mlesim.simulation.sources import ModelSource
 
 _LONGEST_CALL = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedScenario:
-    """One scenario, with its model and estimators prepared."""
+    """One scenario, with its data source and estimators ready to run."""
 
     scenario: Scenario
     #: At the study's smallest n.
     cell: Cell
     estimators: dict[str, Estimator]
-    witness: list[float]
+    sampler_checksum: list[float]
 
 
 @dataclass(eq=False)
@@ -50,22 +51,22 @@ class StudyPlan:
         model, theta = self.model.at(values)
         model.require_constants()
         functions = [value for _, value in sorted(values.items()) if callable(value)]
-        variant = _variant(Cell(model, theta, 1, self.seed), functions) if functions else ""
-        scenario = Scenario.of(Cell(model, theta, 1, self.seed, variant), values)
+        variant = _variant(ModelSource(model, theta), self.seed, functions) if functions else ""
+        scenario = Scenario.of(Cell(ModelSource(model, theta, variant), 1, self.seed), values)
         # Scenarios with the same constants share one traced model.
         constants = repr([(k, v) for k, v in scenario.values.items() if k in model.constants])
         constants += variant
         if constants not in self._prepared:
-            estimators = {name: e.at(model) for name, e in self.estimators.items()}
-            self._prepared[constants] = model.prepared(), estimators
+            model = model.prepared()
+            self._prepared[constants] = model, {k: e.at(model) for k, e in self.estimators.items()}
         model, estimators = self._prepared[constants]
-        cell = Cell(model, theta, min(self.sizes), self.seed, variant)
-        return PreparedScenario(scenario, cell, estimators, cell.witness())
+        cell = Cell(ModelSource(model, theta, variant), min(self.sizes), self.seed)
+        return PreparedScenario(scenario, cell, estimators, cell.sampler_checksum())
 
     def cells(self) -> Iterator[tuple[int, PreparedScenario, Cell]]:
         for index, setting in enumerate(self.settings):
             for n in self.sizes:
-                yield index, setting, replace(setting.cell, n=n)
+                yield index, setting, setting.cell.at_size(n)
 
     @property
     def call(self) -> str:
@@ -81,12 +82,12 @@ class StudyPlan:
         )
 
 
-def _variant(cell: Cell, functions: list[Callable[..., Any]]) -> str:
-    """Functions in a scenario, which draw censoring times, count by what they draw.
+def _variant(source: ModelSource, seed: int, functions: list[Callable[..., Any]]) -> str:
+    """A digest of what a scenario's functions draw; they are samplers of censoring times.
 
     Single precision drops the last digits, in which processors differ.
     """
-    cell.samples(0, 1)  # The model explains a function that does not work.
+    Cell(source, 1, seed).samples(0, 1)  # If a function is faulty, the model gives a clear error.
     drawn = np.array([function(np.random.default_rng(0), 1024) for function in functions])
     with np.errstate(over="ignore"):
         return "~" + hashlib.sha256(drawn.astype("<f4").tobytes()).hexdigest()[:16]

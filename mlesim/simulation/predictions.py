@@ -1,4 +1,4 @@
-"""What theory predicts in one cell, kept as plain numbers so that it outlives the model's code."""
+"""What theory predicts in one cell, as plain numbers that can be stored without the model."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.models.information import cox_snell, cramer_rao, score_moments
-from mlesim.simulation.cell import Cell
+from mlesim.simulation.execution.thread_limits import one_thread
+from mlesim.simulation.sources import DataSource, ModelSource
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Its arrays follow the model's names, with NaN where theory is silent."""
+    """Its arrays follow the model's names, with NaN where theory gives no value."""
 
     #: The Cramér-Rao bound, as a standard deviation.
     bound: Floats
@@ -26,11 +27,11 @@ class Prediction:
 
     @property
     def score_units(self) -> Floats | None:
-        """The units, or None where no use could be made of a score."""
+        """The units, or None if no bound exists, so that scores are of no use."""
         return self.units if np.isfinite(self.bound).any() else None
 
     def influence(self, row: int, score: Floats) -> Floats:
-        """I^-1 U for one name, whose mean is exactly 0."""
+        """One name's row of the inverse information times each score. Its mean is exactly 0."""
         total = np.full(score.shape[1], 0.0 if np.isfinite(self.bound[row]) else np.nan)
         for weight, values in zip(self.weights[row], score, strict=True):
             if weight != 0:  # An irregular parameter has no weight, and its score may be NaN.
@@ -38,12 +39,19 @@ class Prediction:
         return total
 
 
-def prediction_for(cell: Cell, units: Floats | None = None) -> Prediction:
+def prediction_for(source: ModelSource, n: int, units: Floats | None = None) -> Prediction:
     """`units` are those of scores that have been computed already."""
-    model, theta, n = cell.model, cell.theta, cell.n
+    model, theta = source.model, source.theta
     moments = score_moments(model, theta, n)
     units = moments.units if units is None else units
     slopes = model.jacobian(theta[:, None], moments.units[:, None])[:, :, 0]
     with np.errstate(all="ignore"):
         weights = slopes @ moments.inverse * (moments.units / units) / n
     return Prediction(cramer_rao(model, theta, n), cox_snell(model, theta, n), units, weights)
+
+
+def prediction_if_any(source: DataSource, n: int, units: Floats | None = None) -> Prediction | None:
+    """None for a source that has no likelihood."""
+    true = source.with_likelihood()
+    with one_thread():
+        return None if true is None else prediction_for(true, n, units)

@@ -18,7 +18,7 @@ from mlesim.simulation.cell import Cell
 from mlesim.simulation.equivalence import Equivalence, Equivalent
 from mlesim.simulation.estimates import Chunk, Estimates
 from mlesim.simulation.estimators import Estimator, MaximumLikelihood
-from mlesim.simulation.execution.jobs import one_thread
+from mlesim.simulation.execution.thread_limits import one_thread
 
 REMARK = "relabelled: the estimate was replaced by an equivalent one, labelled as the truth is"
 
@@ -38,12 +38,12 @@ class Relabeller:
         cell: Cell,
         truth: Mapping[str, float],
         chunk: Chunk,
-        estimators: Mapping[str, Estimator | None],
+        estimators: Mapping[str, Estimator | BaseModel],
     ) -> Chunk:
-        """`chunk` itself if nothing changes. None stands for an estimator of the cell's model."""
+        """`chunk` itself if nothing changes. A loaded study has only the fitted models."""
         changed: dict[str, Estimates] = {}
         for name, estimator in estimators.items():
-            model = cell.model if estimator is None else estimator.fitted(cell.model)
+            model = estimator.fitted_model if isinstance(estimator, Estimator) else estimator
             found = chunk.estimates[name]
             if not _can_relabel(model, truth, found):
                 continue
@@ -88,7 +88,7 @@ class Relabeller:
         for block in np.unique(blocks[lost]).tolist():
             rows, start = np.flatnonzero(lost & (blocks == block)), block * cell.block
             samples = cell.samples(start, start + cell.block).take(replicates[rows] - start)
-            again = mle.near(cell.model, samples, self._level, new.estimate[:, rows])
+            again = mle.near(samples, self._level, new.estimate[:, rows])
             same = np.isclose(again.loglik, new.loglik[rows], rtol=0, atol=1e-6)
             for key in ("se", "lower", "upper"):
                 getattr(new, key)[:, rows[same]] = getattr(again, key)[:, same]

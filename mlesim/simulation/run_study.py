@@ -14,11 +14,12 @@ from mlesim.simulation import rounding
 from mlesim.simulation.cell_results import CellResults
 from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_room
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.execution.jobs import Job, one_thread
+from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.progress import Progress, reporting
-from mlesim.simulation.execution.scheduler import ReplicateRange, Scheduler
+from mlesim.simulation.execution.scheduler import Scheduler
+from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.plan import StudyPlan
-from mlesim.simulation.predictions import Prediction, prediction_for
+from mlesim.simulation.predictions import Prediction, prediction_if_any
 from mlesim.simulation.relabelling import Relabeller
 from mlesim.simulation.study import Study
 
@@ -78,7 +79,9 @@ def simulate(
         planned=len(outcomes) * replicates,
         workers=scheduler.workers,
         call=plan.call,
-        witnesses={index: (s.cell.n, s.witness) for index, s in enumerate(settings)},
+        sampler_checksums={
+            index: (s.cell.n, s.sampler_checksum) for index, s in enumerate(settings)
+        },
     )
 
 
@@ -93,24 +96,23 @@ def load(store: str | os.PathLike[str], model: BaseModel | str | None = None) ->
 def _run(
     plan: StudyPlan, scheduler: Scheduler, checkpoint: Checkpoint | None, *, scored: bool
 ) -> list[CellResults]:
-    """Scores are computed now if they are to be stored, or if a cluster is there to do it."""
-    about: dict[Job, tuple[int, Prediction | None]] = {}
+    """Scores wait until asked for, unless there is a store or `scored` is set, as for a cluster."""
+    positions: dict[Job, tuple[int, Prediction | None]] = {}
     pieces: dict[Job, list[Chunk]] = {}
-    spans: list[ReplicateRange] = []
+    ranges: list[Task] = []
     for index, setting, cell in plan.cells():
-        with one_thread():
-            theory = (
-                checkpoint.theory(cell) if checkpoint else prediction_for(cell) if scored else None
-            )
+        theory = checkpoint.theory(cell) if checkpoint else None
+        if scored and not checkpoint:
+            theory = prediction_if_any(cell.source, cell.n)
         units = None if theory is None else theory.score_units
         job = Job(cell, setting.estimators, plan.level, theory is not None, units)
         finished = checkpoint.finished(cell) if checkpoint else None
-        about[job], pieces[job] = (index, theory), [finished] if finished else []
-        spans += [ReplicateRange(job, *gap) for gap in _gaps(finished, plan.replicates)]
-    unchecked = set(about)
+        positions[job], pieces[job] = (index, theory), [finished] if finished else []
+        ranges += [Task(job, *gap) for gap in _gaps(finished, plan.replicates)]
+    unchecked = set(positions)
 
     def check_rounding(job: Job, chunk: Chunk) -> None:
-        """Only a cell in which a draw has been rounded pays for the pilot."""
+        """Measure the bias from rounding, once for each cell in which a draw was rounded."""
         remarks = next(iter(chunk.estimates.values())).remarks
         if job in unchecked and rounding.REMARK in remarks.values():
             unchecked.remove(job)
@@ -122,13 +124,13 @@ def _run(
     for job, stored in pieces.items():
         for chunk in stored:
             check_rounding(job, chunk)
-    for job, chunk in scheduler.stream(spans):
+    for job, chunk in scheduler.stream(ranges):
         check_rounding(job, chunk)
         pieces[job].append(chunk)
         if checkpoint:
             checkpoint.add(job.cell, chunk)
     outcomes, relabeller = [], Relabeller(plan.level)
-    for job, (index, theory) in about.items():
+    for job, (index, theory) in positions.items():
         raw, truth = Chunk.join(pieces.pop(job)), plan.settings[index].scenario.truth
         chunk = relabeller.relabelled(job.cell, truth, raw, job.estimators)
         if checkpoint and chunk is not raw:
@@ -138,6 +140,7 @@ def _run(
 
 
 def _gaps(finished: Chunk | None, replicates: int) -> Iterator[tuple[int, int]]:
+    """The ranges of replicates that are still to be computed."""
     start = 0
     for low, high in finished.runs() if finished else ():
         yield start, low

@@ -16,7 +16,7 @@ from mlesim.arrays import Floats
 from mlesim.errors import InputError, suggest, whole_number
 from mlesim.models.base import BaseModel
 from mlesim.results import Result
-from mlesim.simulation.cell import Cell, same_witness
+from mlesim.simulation.cell import ModelCell, same_checksum
 from mlesim.simulation.cell_results import CellResults, add_scores
 from mlesim.simulation.design import EstimatorInfo, Scenario
 from mlesim.simulation.estimates import Chunk
@@ -61,12 +61,12 @@ class Study(Result):
     workers: int | None = None
     #: Python source that repeats the study, as far as that can be known.
     call: str = ""
-    #: By scenario: an n, and the cell's witness when the study ran.
-    witnesses: dict[int, tuple[int, list[float]]] = field(default_factory=dict)
+    #: By scenario: an n, and the sampler's checksum at that n when the study ran.
+    sampler_checksums: dict[int, tuple[int, list[float]]] = field(default_factory=dict)
 
     @staticmethod
     def from_chunks(
-        results: Sequence[tuple[Cell, Chunk, Floats | None]],
+        results: Sequence[tuple[ModelCell, Chunk, Floats | None]],
         estimators: Mapping[str, Estimator],
         level: float,
         workers: int | None = None,
@@ -267,7 +267,7 @@ class Study(Result):
         return alternative, null, degrees
 
     def _complete(self, *, theory: bool, scores: bool) -> None:
-        """Compute what has waited to be asked for."""
+        """Compute the theory or the scores, which are put off until something needs them."""
         wanting = [
             o for o in self.outcomes if (theory and o.theory is None) or (scores and o.lacks_scores)
         ]
@@ -282,10 +282,10 @@ class Study(Result):
 
     def _unchanged(self, outcome: CellResults) -> bool:
         cell = outcome.cell
-        if cell is None or outcome.scenario not in self.witnesses:
+        if cell is None or outcome.scenario not in self.sampler_checksums:
             return True
-        n, witness = self.witnesses[outcome.scenario]
-        return same_witness(witness, Cell(cell.model, cell.theta, n, cell.seed).witness())
+        n, checksum = self.sampler_checksums[outcome.scenario]
+        return same_checksum(checksum, cell.at_size(n).sampler_checksum())
 
     @property
     def _changed(self) -> str:

@@ -49,7 +49,7 @@ class Trial:
         """A row for each of the model's names; None if the estimator fails where no MLE exists."""
         __tracebackhide__ = True
         samples = self.samples if samples is None else samples
-        found = self.estimator.apply(self.model, samples, LEVEL)
+        found = self.estimator.apply(samples, LEVEL)
         if found.success[0]:
             return found.rows_for("estimate", self.model.names)
         fits = fit_samples(self.model, samples)

@@ -11,6 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import mlesim
+from mlesim.simulation.execution import executors
 from mlesim.simulation.study_file import run_study_file
 
 OWN = np.random.default_rng(1)
@@ -56,24 +57,25 @@ def test_any_executor_gives_the_same_bits(pool, alone):
         assert_same(run(executor=executor), alone)
 
 
-def test_a_slow_lambda_moves_to_other_processes(tmp_path):
-    parent, helped = os.getpid(), tmp_path / "helped"
+def test_a_slow_lambda_moves_to_other_processes():
+    parent = os.getpid()
+    slow_here = [True]
 
     def estimator(x):
-        if os.getpid() != parent:
-            helped.touch()
-        elif not helped.exists():
+        if os.getpid() == parent and slow_here:
             time.sleep(0.02)
-        return {"mu": x.mean() + OWN.normal(), "sigma": os.getpid()}
+        return {"mu": x.mean() + OWN.normal(), "sigma": os.getpid() == parent}
 
     options = {"n": 5, "replicates": 3000, "estimators": {"a": lambda x: estimator(x)}}
     shared = mlesim.simulate("normal", {"mu": 0, "sigma": 1}, workers=2, **options).estimates
-    assert shared.query("parameter == 'sigma'").estimate.nunique() == 2
+    assert shared.query("parameter == 'sigma'").estimate.mean() < 0.01
+    slow_here.clear()
     single = mlesim.simulate("normal", {"mu": 0, "sigma": 1}, workers=1, **options).estimates
     assert shared.estimate[::2].tolist() == single.estimate[::2].tolist()
 
 
-def test_what_cannot_be_pickled_runs_here():
+def test_what_cannot_be_pickled_runs_here(monkeypatch):
+    monkeypatch.setattr(executors, "_START_SECONDS", 0.01)
     lock = threading.Lock()
 
     def locked(x):

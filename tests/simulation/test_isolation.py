@@ -15,7 +15,7 @@ import pytest
 import threadpoolctl
 
 import mlesim
-from mlesim.simulation.execution import executors, jobs
+from mlesim.simulation.execution import executors, thread_limits
 
 
 def run(estimator="mle", **options):
@@ -24,14 +24,14 @@ def run(estimator="mle", **options):
 
 
 def test_other_threads_keep_their_printing_and_warnings(capsys):
-    def neighbour():
+    def other_thread():
         print("theirs")
         warnings.warn("shown", stacklevel=1)
         with pytest.raises(RuntimeWarning):  # This suite's filter still holds for them.
             warnings.warn("raised", RuntimeWarning, stacklevel=1)
 
     def estimator(x):
-        pool.submit(neighbour).result()
+        pool.submit(other_thread).result()
         print("mine")
         return x.mean()
 
@@ -59,8 +59,8 @@ def test_openmp_is_limited_and_restored_in_each_thread(monkeypatch):
 
     library = OpenMP()
     controller = threadpoolctl.ThreadpoolController._from_controllers([library])
-    monkeypatch.setattr(jobs, "ThreadpoolController", lambda: controller)
-    limiter, together = jobs._OneThread(), threading.Barrier(2, timeout=30)
+    monkeypatch.setattr(thread_limits, "ThreadpoolController", lambda: controller)
+    limiter, together = thread_limits._OneThread(), threading.Barrier(2, timeout=30)
 
     def work(_):
         with limiter.held():
@@ -89,7 +89,7 @@ def test_a_worker_that_dies_is_explained_and_the_users_pool_lives_on():
         assert own.submit(abs, -1).result() == 1
 
 
-def test_a_helper_ends_with_its_parent_although_getppid_stays_the_same(monkeypatch):
+def test_a_worker_ends_with_its_parent_although_getppid_stays_the_same(monkeypatch):
     ended = threading.Event()
     monkeypatch.setattr(executors, "os", SimpleNamespace(_exit=lambda status: ended.set()))
     with subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=subprocess.PIPE) as parent:

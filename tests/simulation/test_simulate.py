@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlesim
-from mlesim.simulation.cell import Cell
+from mlesim.simulation.cell import ModelCell
 
 GAMMA = {"shape": 2, "scale": 3}
 
@@ -51,7 +51,7 @@ def test_data_depend_on_nothing_else_in_the_design():
 
 @given(st.integers(0, 40), st.integers(1, 40))
 def test_any_range_of_a_cell_is_a_slice_of_the_whole(start, count):
-    cell = Cell(*mlesim.models.exponential.at({"rate": 1}), n=5000, seed=3)
+    cell = ModelCell(*mlesim.models.exponential.at({"rate": 1}), n=5000, seed=3)
     whole = cell.samples(0, 80).values
     np.testing.assert_array_equal(cell.samples(start, start + count).values, whole[start:][:count])
     assert len(np.unique(whole[:, 0])) == 80

@@ -11,7 +11,6 @@ from mlesim.arrays import Floats
 from mlesim.errors import InputError
 from mlesim.fitting import Fit
 from mlesim.models import ColumnSamples, Model
-from mlesim.models.censoring import CensoredModel
 from mlesim.models.law import law_of
 from mlesim.report.figures import style
 from mlesim.report.figures.errors import bin_edges, density
@@ -101,14 +100,19 @@ def law(view: FitView, name: str) -> list[Panel]:
         return []
     model, title = fit.model.prepared(), "The fitted law and the data"
     subtitle = "If the model suits the data, the two are close."
-    if isinstance(model, Model) and not model.row_constants:
-        return [Panel("law", "", title, subtitle, partial(_density, fit, model, samples.values[0]))]
+    family = model.response_model
+    if family is not None and (family.row_constants or family.params != model.params):
+        family = None  # The rows have no one distribution to draw.
+    if family is model:
+        return [
+            Panel("law", "", title, subtitle, partial(_density, fit, family, samples.values[0]))
+        ]
     seen = np.concatenate([samples.values[0], samples.columns.get("right", samples.values)[0]])
     seen = seen[np.isfinite(seen)]
     low, high = style.view(seen)
     x = np.linspace(max(low, 0) if seen.min() >= 0 else low, min(high, seen.max()), 400)
-    if isinstance(model, CensoredModel) and not model.family.row_constants:
-        fitted = 1 - law_of(model.family, _theta(fit)).cdf(x)
+    if family is not None:
+        fitted = 1 - law_of(family, _theta(fit)).cdf(x)
     else:
         try:
             copies = max(1, _SIMULATED_VALUES // samples.n)

@@ -1,4 +1,4 @@
-"""The places where tasks run: this thread, a pool of threads, processes, or a user's executor."""
+"""Where tasks run: the calling thread, threads, processes, or a user's executor."""
 
 from __future__ import annotations
 
@@ -9,165 +9,147 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Hashable
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, ClassVar
 
 from mlesim.errors import InputError
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.execution.jobs import Job, packed, timed_elsewhere, unpacked
+from mlesim.simulation.execution.jobs import Job, Task
+from mlesim.simulation.execution.pickling import TaskPickler, load
 
-Task = Future[tuple[Chunk, float]]
+TaskFuture = Future[tuple[Chunk, float]]
 
+#: A new worker process imports NumPy, SciPy and mlesim, which takes about this long.
+_START_SECONDS = 1.0
+#: One that is already running has only to load and compile the model.
+_LOAD_SECONDS = 0.1
+#: Worker processes are kept this long for a later call.
 _IDLE_SECONDS = 120
-_LOADING_SECONDS = 0.02
-_RECOUNT_SECONDS = 2.0
 
 
-class Crew:
-    """The calling thread alone. Other executors add helpers to it."""
+class TaskExecutor(ABC):
+    #: How many tasks run at once.
+    workers = 1
 
-    #: Whether the calling thread takes a task when no helper has room for it.
-    works_here = True
+    @property
+    def capacity(self) -> int:
+        """How many tasks to submit ahead: a spare one each, so that no worker waits for work."""
+        return 2 * self.workers
 
-    def size(self) -> int:
-        """How many tasks run at once."""
-        return 1
-
-    def room(self, job: Job, long_run: bool) -> int:
-        """How many tasks of this job the helpers should be holding."""
-        return 0
-
-    def submit(self, job: Job, start: int, stop: int) -> Task:
-        raise NotImplementedError
-
-    def close(self, abandoned: bool) -> None:
-        pass
+    @abstractmethod
+    def submit(self, task: Task) -> TaskFuture: ...
 
 
-class Threads(Crew):
-    works_here = False
+class CallingThread(TaskExecutor):
+    capacity = 1
 
+    def submit(self, task: Task) -> TaskFuture:
+        future: TaskFuture = Future()
+        future.set_result(task.run())
+        return future
+
+
+class Threads(TaskExecutor):
     def __init__(self, workers: int) -> None:
-        self._workers = workers
+        self.workers = workers
         self._pool = ThreadPoolExecutor(workers, thread_name_prefix="mlesim")
 
-    def size(self) -> int:
-        return self._workers
+    def submit(self, task: Task) -> TaskFuture:
+        return self._pool.submit(task.run)
 
-    def room(self, job: Job, long_run: bool) -> int:
-        return self._workers + 1
-
-    def submit(self, job: Job, start: int, stop: int) -> Task:
-        return self._pool.submit(job.timed, start, stop)
-
-    def close(self, abandoned: bool) -> None:
+    def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
 
-class _Remote(Crew):
-    """Sends bytes to a module-level function, which every kind of executor can take."""
+class Processes(TaskExecutor):
+    """A pool of mlesim's own, since loky's reusable pool may be the user's too."""
 
-    _executor: Any = None
-
-    def __init__(self) -> None:
-        self._codes: dict[Hashable, tuple[bytes, Job]] = {}
-
-    def _code(self, job: Job) -> bytes:
-        key = id(job.cell.model), *((name, id(e)) for name, e in job.estimators.items())
-        if key not in self._codes:  # The job is kept so that its ids stay its own.
-            self._codes[key] = packed((job.cell.model, dict(job.estimators))), job
-        return self._codes[key][0]
-
-    def submit(self, job: Job, start: int, stop: int) -> Task:
-        cell = job.cell
-        settings = cell.theta, cell.n, cell.seed, job.level, job.at_truth, job.score_units
-        task: Task = self._executor.submit(timed_elsewhere, self._code(job), settings, start, stop)
-        return task
-
-
-class Processes(_Remote):
-    """Helpers beside the calling thread, which works on while they start: no run waits for them."""
-
-    #: When helpers last stood ready. They are kept for the next call.
-    _ready_at = -math.inf
-    #: The pool that no study is using, under what its helpers inherited. It is mlesim's own, as
-    #: loky's reusable one may be the user's too.
-    _idle: ClassVar[dict[Hashable, Any]] = {}
+    #: The pool that no study is using, and when it was last used, by what its workers inherited.
+    _idle: ClassVar[dict[Hashable, tuple[Any, float]]] = {}
     _idle_lock = threading.Lock()
 
     def __init__(self, workers: int) -> None:
-        super().__init__()
-        self._helpers = workers - 1
-        self._trial: Future[None] | None = None
-        self._failed = False
+        self.workers = workers
+        #: False once the code has failed to pickle, or to load in a worker.
+        self.usable = True
+        self._pickler = TaskPickler()
+        self._pool: Any = None
+        self._loading: Future[None] | None = None
 
-    @staticmethod
-    def are_warm() -> bool:
-        return time.monotonic() < Processes._ready_at + _IDLE_SECONDS
+    @property
+    def ready(self) -> bool:
+        return self._loading is not None and self._loading.done()
 
-    def size(self) -> int:
-        return 1 if self._failed else self._helpers + 1
+    @property
+    def start_seconds(self) -> float:
+        """About how long a task that was submitted now would wait for a worker."""
+        if self.ready:
+            return 0.0
+        idle = self._idle.get(self._inherited())
+        running = idle is not None and time.monotonic() < idle[1] + _IDLE_SECONDS
+        return _LOAD_SECONDS if running else _START_SECONDS
 
-    def room(self, job: Job, long_run: bool) -> int:
-        if self._failed or not long_run:
-            return 0
+    def start(self, jobs: Iterable[Job], *, wait: bool) -> bool:
+        """Start the workers, and say whether they can be used as far as is known yet."""
+        jobs = list(jobs)
         try:
-            code = self._code(job)
-            if self._trial is None:
-                self._start()
-                self._trial = self._executor.submit(_try_loading, code)
-                wait([self._trial], timeout=_LOADING_SECONDS * self.are_warm())
-            if not self._trial.done():
-                return 0
-            self._trial.result()
+            codes = [self._pickler.code(job) for job in jobs]
+            if self._loading is None:
+                self._open_pool()
+                self._loading = self._pool.submit(load, codes[0])
+            if wait:
+                self._loading.result()
         except Exception as error:
-            self._failed = True
-            if job.holds_gil:
+            self.usable = False
+            if not all(job.compiled for job in jobs):
                 warnings.warn(
                     f"The work runs on one core, as it cannot go to other processes: {error!r}",
                     stacklevel=2,
                 )
-            return 0
-        Processes._ready_at = time.monotonic()
-        return 2 * self._helpers  # One each in hand, for while the calling thread is busy.
+        return self.usable
 
-    def _start(self) -> None:
+    def submit(self, task: Task) -> TaskFuture:
+        future: TaskFuture = self._pool.submit(*self._pickler.call(task))
+        return future
+
+    def close(self, *, kill: bool) -> None:
+        if self._pool is None:
+            return
+        if kill:
+            self._pool.shutdown(kill_workers=True)
+            return
+        with self._idle_lock:
+            while self._idle:
+                self._idle.popitem()[1][0].shutdown(wait=False)
+            self._idle[self._pool_key] = self._pool, time.monotonic()
+
+    def _inherited(self) -> Hashable:
+        """Idle workers are reused only if this is unchanged. pytest sets a variable per test."""
+        environment = [item for item in os.environ.items() if item[0] != "PYTEST_CURRENT_TEST"]
+        return self.workers, os.getpid(), os.getcwd(), *sys.path, *environment
+
+    def _open_pool(self) -> None:
         from loky import ProcessPoolExecutor
 
-        # Helpers are replaced if what they inherited has changed.
-        self._inherited = self._helpers, os.getpid(), os.getcwd(), *sys.path, *_environment()
-        with Processes._idle_lock:
-            self._executor = Processes._idle.pop(self._inherited, None)
-        if self._executor is not None:
-            with suppress(BrokenExecutor):  # A helper may have been killed while it was idle.
-                self._executor.submit(int)
+        self._pool_key = self._inherited()
+        with self._idle_lock:
+            self._pool, _ = self._idle.pop(self._pool_key, (None, 0.0))
+        if self._pool is not None:
+            with suppress(BrokenExecutor):  # A worker may have been killed while it was idle.
+                self._pool.submit(int)
                 return
-        self._executor = ProcessPoolExecutor(
-            self._helpers, timeout=_IDLE_SECONDS, initializer=_follow_parent, initargs=[os.getpid()]
+        self._pool = ProcessPoolExecutor(
+            self.workers, timeout=_IDLE_SECONDS, initializer=_follow_parent, initargs=[os.getpid()]
         )
 
-    def close(self, abandoned: bool) -> None:
-        if self._executor is None:
-            return
-        if abandoned:
-            self._executor.shutdown(kill_workers=True)
-            Processes._ready_at = -math.inf
-            return
-        with Processes._idle_lock:
-            while Processes._idle:
-                Processes._idle.popitem()[1].shutdown(wait=False)
-            Processes._idle[self._inherited] = self._executor
 
-
-class Lent(_Remote):
+class UserExecutor(TaskExecutor):
     """A user's executor or Dask client, which stays theirs to shut down."""
 
-    works_here = False
-
     def __init__(self, executor: Any, workers: int) -> None:
-        super().__init__()
         self._client = executor if hasattr(executor, "get_executor") else None
         if self._client is None and not isinstance(executor, Executor):
             raise InputError(
@@ -175,42 +157,34 @@ class Lent(_Remote):
                 f"{executor!r}. For a number of cores, use workers=."
             )
         self._executor = executor.get_executor(pure=False) if self._client else executor
-        self._size = int(getattr(executor, "_max_workers", workers))
-        self._counted = -float("inf")
+        self._pickler = TaskPickler()
+        self.workers = int(getattr(executor, "_max_workers", workers))
+        self._counted_at = -math.inf
 
-    def size(self) -> int:
-        if self._client is not None and time.monotonic() > self._counted + _RECOUNT_SECONDS:
-            self._size = max(sum(self._client.nthreads().values()), 1)  # Workers come and go.
-            self._counted = time.monotonic()
-        return self._size
+    @property
+    def capacity(self) -> int:
+        # A cluster's workers come and go, but to count them takes a request to its scheduler.
+        if self._client is not None and time.monotonic() > self._counted_at + _START_SECONDS:
+            self.workers = max(sum(self._client.nthreads().values()), 1)
+            self._counted_at = time.monotonic()
+        return super().capacity
 
-    def room(self, job: Job, long_run: bool) -> int:
-        return 2 * self.size()
-
-    def submit(self, job: Job, start: int, stop: int) -> Task:
+    def submit(self, task: Task) -> TaskFuture:
         if isinstance(self._executor, ThreadPoolExecutor):
-            return self._executor.submit(job.timed, start, stop)
+            return self._executor.submit(task.run)
         try:
-            self._code(job)
+            call = self._pickler.call(task)
         except Exception as error:
             raise InputError(
                 f"The model or an estimator cannot be sent to the executor: {error}. Open files, "
                 "locks and connections inside the function that uses them."
             ) from error
-        return super().submit(job, start, stop)
+        future: TaskFuture = self._executor.submit(*call)
+        return future
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def _environment() -> list[tuple[str, str]]:
-    """The environment, without the variable that pytest rewrites for each test."""
-    return [item for item in os.environ.items() if item[0] != "PYTEST_CURRENT_TEST"]
-
-
-def _try_loading(code: bytes) -> None:
-    unpacked(code)
 
 
 def _follow_parent(parent: int) -> None:
@@ -220,7 +194,7 @@ def _follow_parent(parent: int) -> None:
 
 
 def _end_with(pid: int) -> None:
-    """`os.getppid` would not do: on Windows it stays the same when the parent dies."""
+    """Exit when process `pid` does. On Windows, `os.getppid` would not show that."""
     import psutil
 
     with suppress(psutil.NoSuchProcess):
@@ -230,6 +204,6 @@ def _end_with(pid: int) -> None:
     os._exit(1)
 
 
-def lost_its_process(error: BaseException | None) -> bool:
+def is_worker_death(error: BaseException | None) -> bool:
     """Whether a task failed because the process that ran it ended. Dask has its own error."""
     return isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"

@@ -1,4 +1,4 @@
-"""Tie a running study to its store: refuse another design, resume, and save as work ends."""
+"""Resume a study from its store, after checking that it is the same study, and save new work."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ import numpy as np
 from mlesim.errors import InputError
 from mlesim.models import FAMILIES
 from mlesim.models.base import BaseModel
-from mlesim.simulation.cell import Cell, same_witness
+from mlesim.simulation.cell import Cell, ModelCell, same_checksum
 from mlesim.simulation.cell_results import CellResults
 from mlesim.simulation.estimates import Chunk
-from mlesim.simulation.estimators import BUILT_IN_LABELS, UserFunction
-from mlesim.simulation.execution.jobs import one_thread
+from mlesim.simulation.estimators import UserFunction
+from mlesim.simulation.estimators.maximum_likelihood import BUILT_IN_LABELS
 from mlesim.simulation.execution.scheduler import Scheduler
+from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.plan import PreparedScenario, StudyPlan
-from mlesim.simulation.predictions import Prediction, prediction_for
+from mlesim.simulation.predictions import Prediction, prediction_if_any
 from mlesim.simulation.relabelling import Relabeller
 from mlesim.simulation.store.fingerprint import fingerprint
 from mlesim.simulation.store.folder import CellKey, Store
@@ -38,7 +39,7 @@ class Checkpoint:
         self._store, self._plan = store, plan
         self._asked = _manifest_of(plan)
         self._manifest = store.manifest() or _manifest_of(plan)
-        self._refuse(self._manifest.differences(self._asked) or self._other_methods())
+        self._refuse(self._manifest.differences(self._asked) or self._changed_built_in_estimators())
         self._parts, damaged = store.parts(self._manifest)
         self._sizes: dict[str, list[int]] = {}
         for key, n in self._parts:
@@ -63,7 +64,7 @@ class Checkpoint:
                 "Nothing was changed. Undo that to resume, or choose a new folder."
             )
 
-    def _other_methods(self) -> list[str]:
+    def _changed_built_in_estimators(self) -> list[str]:
         """A user's function may be renamed, but a built-in estimator's label says what it does."""
         labels = {
             k: (m.label, self._plan.methods[k].label) for k, m in self._manifest.methods.items()
@@ -75,24 +76,24 @@ class Checkpoint:
         ]
 
     def _stored_key(self, setting: PreparedScenario) -> str:
-        """0.1.0 keyed a scenario by the code of its functions. Such a one is found by its data."""
-        key, variant = setting.scenario.key, setting.cell.variant
-        if variant and key not in self._manifest.witnesses:
-            for stored in self._manifest.witnesses:
-                if stored.startswith(key.removesuffix(variant) + "#") and self._draws(
+        """0.1.0 keyed a scenario by the code of its functions. That key is found by its data."""
+        key, variant = setting.scenario.key, setting.cell.source.variant
+        if variant and key not in self._manifest.sampler_checksums:
+            for stored in self._manifest.sampler_checksums:
+                if stored.startswith(key.removesuffix(variant) + "#") and self._draws_stored_data(
                     setting, stored
                 ):
                     return stored
         return key
 
-    def _draws(self, setting: PreparedScenario, key: str) -> bool:
+    def _draws_stored_data(self, setting: PreparedScenario, key: str) -> bool:
         """Whether `setting` gives the data that are stored under `key`, by a block of each size."""
-        first_n, witness = self._manifest.witnesses[key]
-        if not same_witness(witness, replace(setting.cell, n=first_n).witness()):
+        first_n, checksum = self._manifest.sampler_checksums[key]
+        if not same_checksum(checksum, setting.cell.at_size(first_n).sampler_checksum()):
             return False
         for n in self._sizes.get(key, ()):
             chunk = max((part.chunk for part in self._parts[key, n]), key=lambda c: c.count)
-            if not same_data(replace(setting.cell, n=n), chunk, int(chunk.replicates[0])):
+            if not same_data(setting.cell.at_size(n), chunk, int(chunk.replicates[0])):
                 return False
         return True
 
@@ -107,11 +108,11 @@ class Checkpoint:
         with one_thread():
             for key in {key for key, _ in chosen} - settings.keys():
                 settings[key] = self._plan.setting(others[key])
-            known = settings.keys() & self._manifest.witnesses.keys()
-            if not all(self._draws(settings[key], key) for key in known):
+            known = settings.keys() & self._manifest.sampler_checksums.keys()
+            if not all(self._draws_stored_data(settings[key], key) for key in known):
                 return ["the model gives other data or densities from the same seed"]
         for key, n in chosen:
-            cell, estimators = replace(settings[key].cell, n=n), settings[key].estimators
+            cell, estimators = settings[key].cell.at_size(n), settings[key].estimators
             replay = Replay(cell, estimators, self._plan.level, self._parts[key, n], scheduler)
             if found := list(replay.differences(count)):
                 return found
@@ -119,17 +120,15 @@ class Checkpoint:
 
     def _add_design(self) -> None:
         manifest, replicates = self._manifest, self._plan.replicates
-        manifest.take_over(self._asked)
+        manifest.record_call(self._asked)
         for _, setting, cell in self._plan.cells():
             key = self._keys[setting.scenario.key]
-            if key not in manifest.witnesses:
+            if key not in manifest.sampler_checksums:
                 manifest.scenarios.append(setting.scenario)
-                manifest.witnesses[key] = setting.cell.n, setting.witness
+                manifest.sampler_checksums[key] = setting.cell.n, setting.sampler_checksum
             if (key, cell.n) not in self._cells:
-                with one_thread():
-                    self._cells[key, cell.n] = StoredCell(
-                        key, cell.n, replicates, prediction_for(cell)
-                    )
+                theory = prediction_if_any(cell.source, cell.n)
+                self._cells[key, cell.n] = StoredCell(key, cell.n, replicates, theory)
                 manifest.cells.append(self._cells[key, cell.n])
             stored = self._cells[key, cell.n]
             stored.replicates = max(stored.replicates, replicates)
@@ -137,7 +136,7 @@ class Checkpoint:
     def _key(self, cell: Cell) -> CellKey:
         return self._keys[cell.scenario_key], cell.n
 
-    def theory(self, cell: Cell) -> Prediction:
+    def theory(self, cell: Cell) -> Prediction | None:
         return self._cells[self._key(cell)].theory
 
     def finished(self, cell: Cell) -> Chunk | None:
@@ -156,21 +155,21 @@ class Checkpoint:
             self.save()
 
     def save_relabelled(self, cell: Cell, chunk: Chunk) -> None:
-        """`load` has no code to relabel with. A call for part of the cell leaves the whole be."""
+        """For `load`, which may lack the model. Only a call for the whole cell saves it."""
         if chunk.count == self._cells[self._key(cell)].replicates:
             self._store.save_relabelled(self._manifest, self._key(cell), chunk)
 
     def save(self, *, last: bool = False) -> None:
         self._saves += 1
-        if last or self._saves.bit_count() == 1:  # Ever more rarely: the walk can be long.
-            self._note_state()
+        if last or self._saves.bit_count() == 1:  # Saves 1, 2, 4, ...: it can be slow.
+            self._drop_changing_values()
         for key in list(self._unsaved):
             self._store.save_chunk(self._manifest, key, Chunk.join(self._unsaved[key]))
             del self._unsaved[key]
         self._saved_at = monotonic()
 
-    def _note_state(self) -> None:
-        """What running has changed, such as a counter or a cache, is no part of the design."""
+    def _drop_changing_values(self) -> None:
+        """Drop from the fingerprints what the run itself changes, such as a counter."""
         before, now, kept = self._asked, _manifest_of(self._plan), self._manifest
         triples = [(before.model_fingerprint, now.model_fingerprint, kept.model_fingerprint)]
         triples += [
@@ -188,8 +187,8 @@ class Checkpoint:
 
 @contextmanager
 def checkpointing(store: Store, plan: StudyPlan, executor: Any) -> Iterator[Checkpoint]:
-    """Whatever has finished is saved however the run ends, Ctrl-C included."""
-    store.manifest()  # A folder that belongs to something else is refused untouched.
+    """Lock the store, and save all finished work however the run ends, Ctrl-C included."""
+    store.manifest()  # A folder that belongs to something else is refused before it is locked.
     with store.writing():
         with Scheduler(1, executor) as replayer:  # An estimator may need the executor's machines.
             checkpoint = Checkpoint(store, plan, replayer)
@@ -236,19 +235,19 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
             f"{path} is damaged, and is left out. Run the study again to replace it.", stacklevel=3
         )
     relabeller = Relabeller(manifest.level)
-    of_model = {name: None for name, method in manifest.methods.items() if method.true_model}
+    of_model = [name for name, method in manifest.methods.items() if method.true_model]
     position = {scenario.key: index for index, scenario in enumerate(manifest.scenarios)}
     for stored in sorted(manifest.cells, key=lambda cell: position[cell.scenario]):
         if (stored.scenario, stored.n) in parts:
             index, cell = position[stored.scenario], None
-            if model is not None:
-                own, theta = model.at(manifest.scenarios[index].values)
-                cell = Cell(own.prepared(), theta, stored.n, manifest.seed)
             chunk = _joined(parts.pop((stored.scenario, stored.n)), list(manifest.methods))
-            if cell is not None:  # An unfinished study, or one from 0.1.0, is not yet relabelled.
-                chunk = relabeller.relabelled(
-                    cell, manifest.scenarios[index].truth, chunk, of_model
-                )
+            if model is not None:
+                scenario = manifest.scenarios[index]
+                own, theta = model.at(scenario.values)
+                cell = ModelCell(own.prepared(), theta, stored.n, manifest.seed)
+                # An unfinished study, or one from 0.1.0, is not yet relabelled.
+                fitted = dict.fromkeys(of_model, cell.model)
+                chunk = relabeller.relabelled(cell, scenario.truth, chunk, fitted)
             outcomes.append(CellResults(index, stored.n, chunk, cell, stored.theory))
     return Study(
         model,
@@ -261,5 +260,7 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
         manifest.seed,
         planned=sum(cell.replicates for cell in manifest.cells),
         call=manifest.call,
-        witnesses={position[key]: witness for key, witness in manifest.witnesses.items()},
+        sampler_checksums={
+            position[key]: checksum for key, checksum in manifest.sampler_checksums.items()
+        },
     )

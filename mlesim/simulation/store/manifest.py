@@ -18,9 +18,11 @@ from mlesim.simulation.predictions import Prediction
 from mlesim.simulation.store.fingerprint import Fingerprint, difference
 
 FORMAT = 1
+#: Format 1's name for `sampler_checksums`.
+_CHECKSUMS_KEY = "witnesses"
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "llvmlite")
-#: Raised whenever fingerprints are made in another way. Those of 0.1.0 carry no number.
-_FINGERPRINT_VERSION = "2"
+#: Increased whenever fingerprints are made in another way. Those of 0.1.0 carry no number.
+_FINGERPRINT_VERSION = "3"
 
 
 @dataclass
@@ -30,7 +32,8 @@ class StoredCell:
     n: int
     #: The most replicates that any call has asked for.
     replicates: int
-    theory: Prediction
+    #: None if the data source has no likelihood.
+    theory: Prediction | None
 
 
 @dataclass
@@ -47,8 +50,8 @@ class Manifest:
     model_fingerprint: Fingerprint
     fingerprints: dict[str, Fingerprint]
     scenarios: list[Scenario] = field(default_factory=list)
-    #: By the scenario's key: an n, and the cell's witness.
-    witnesses: dict[str, tuple[int, list[float]]] = field(default_factory=dict)
+    #: By the scenario's key: an n, and the sampler's checksum at that n.
+    sampler_checksums: dict[str, tuple[int, list[float]]] = field(default_factory=dict)
     cells: list[StoredCell] = field(default_factory=list)
     #: Each set of versions that has written to the store. The last made the fingerprints.
     versions: list[dict[str, str]] = field(default_factory=list)
@@ -57,35 +60,38 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         stored = {"format_version": FORMAT, "written_by": "mlesim", **plain(asdict(self))}
+        stored[_CHECKSUMS_KEY] = stored.pop("sampler_checksums")
         stored["model_fingerprint"] = {"parts": self.model_fingerprint}
         stored["fingerprints"] = {name: {"parts": f} for name, f in self.fingerprints.items()}
         return stored
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Manifest:
-        values = {entry.name: stored[entry.name] for entry in fields(Manifest)}
+        values = {f.name: stored[f.name] for f in fields(Manifest) if f.name != "sampler_checksums"}
         values["methods"] = {
             name: EstimatorInfo(**item) for name, item in stored["methods"].items()
         }
         values["model_fingerprint"] = stored["model_fingerprint"]["parts"]
         values["fingerprints"] = {k: v["parts"] for k, v in stored["fingerprints"].items()}
         values["scenarios"] = [_scenario(item) for item in stored["scenarios"]]
-        values["witnesses"] = {k: (n, _floats(w)) for k, (n, w) in stored["witnesses"].items()}
+        values["sampler_checksums"] = {
+            k: (n, _floats(checksum)) for k, (n, checksum) in stored[_CHECKSUMS_KEY].items()
+        }
         values["cells"] = [
-            StoredCell(c["scenario"], c["n"], c["replicates"], _theory(c["theory"]))
+            StoredCell(c["scenario"], c["n"], c["replicates"], c["theory"] and _theory(c["theory"]))
             for c in stored["cells"]
         ]
         return Manifest(**values)
 
-    def take_over(self, asked: Manifest) -> None:
+    def record_call(self, asked: Manifest) -> None:
         """Record that the call described by `asked` now writes to the store."""
-        if not self._fingerprints_compare():
+        if not self._fingerprints_are_comparable():
             self.model_fingerprint = dict(asked.model_fingerprint)
             self.fingerprints = {name: dict(parts) for name, parts in asked.fingerprints.items()}
         now, self.call = _versions(), asked.call
         self.versions = [*(versions for versions in self.versions if versions != now), now]
 
-    def _fingerprints_compare(self) -> bool:
+    def _fingerprints_are_comparable(self) -> bool:
         """Another minor version of Python compiles the same source to other instructions."""
         before, now = self.versions[-1] if self.versions else {}, _versions()
         same_python = before.get("python", "").split(".")[:2] == now["python"].split(".")[:2]
@@ -106,7 +112,7 @@ class Manifest:
             found.append(
                 f"the estimators were {list(self.methods)} and are now {list(asked.methods)}"
             )
-        if found or not self._fingerprints_compare():
+        if found or not self._fingerprints_are_comparable():
             return found
         if text := difference(self.model_fingerprint, asked.model_fingerprint):
             found.append(f"the model has changed ({text})")

@@ -35,11 +35,13 @@ def _column(*words: object) -> str:
 
 def encoded(part: Part) -> bytes:
     chunk = part.chunk
-    columns: dict[str, Any] = {"replicate": chunk.replicates, "true_loglik": chunk.true_loglik}
+    columns: dict[str, Any] = {"replicate": chunk.replicates}
+    if chunk.true_loglik is not None:
+        columns["true_loglik"] = chunk.true_loglik
     columns["checksum"] = chunk.checksum
     score = () if chunk.score is None else chunk.score
     columns |= {f"score_{j}": values for j, values in enumerate(score)}
-    worded = []
+    text_columns = []
     for estimator, estimates in chunk.estimates.items():
         for key in PER_NAME:
             for name, values in zip(estimates.names, getattr(estimates, key), strict=True):
@@ -51,7 +53,7 @@ def encoded(part: Part) -> bytes:
             texts, count = getattr(estimates, key), chunk.count
             listed = [texts.get(row) for row in range(count)] if texts else pa.nulls(count)
             columns[_column(estimator, key)] = pa.array(listed).cast(pa.string())
-        worded += [_column(estimator, key) for key in ("status", *TEXTS)]
+        text_columns += [_column(estimator, key) for key in ("status", *TEXTS)]
     header = {
         "store": part.store,
         "scenario": part.scenario,
@@ -66,7 +68,7 @@ def encoded(part: Part) -> bytes:
         pa.table(columns, metadata={_HEADER: json.dumps(header)}),
         sink,
         compression="none",
-        use_dictionary=worded,
+        use_dictionary=text_columns,
         write_statistics=False,
         write_page_checksum=True,
     )
@@ -79,7 +81,7 @@ def decoded(content: bytes) -> Part | None:
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         table = file.read(use_threads=False)
         header = json.loads(table.schema.metadata[_HEADER])
-        if not _footer_is_sound(file, table):
+        if not _footer_is_intact(file, table):
             return None
         has_checksum = "checksum" in table.column_names
         scores = [table[f"score_{j}"].to_numpy() for j in range(header["scores"])]
@@ -90,7 +92,7 @@ def decoded(content: bytes) -> Part | None:
                 for name, about in header["estimators"].items()
             },
             np.array(scores) if scores else None,
-            table["true_loglik"].to_numpy(),
+            table["true_loglik"].to_numpy() if "true_loglik" in table.column_names else None,
             table["checksum"].to_numpy() if has_checksum else np.full(table.num_rows, np.nan),
         )
         return Part(header["store"], header["scenario"], header["n"], chunk, header.get("version"))
@@ -98,8 +100,8 @@ def decoded(content: bytes) -> Part | None:
         return None
 
 
-def _footer_is_sound(file: Any, table: Any) -> bool:
-    """Parquet's checksums leave out the footer, but it states each of these facts twice."""
+def _footer_is_intact(file: Any, table: Any) -> bool:
+    """Parquet's checksums leave out the footer, so compare what it states twice."""
     footer = file.metadata
     described = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer.metadata[b"ARROW:schema"])))
     return bool(table.num_rows == footer.num_rows and table.schema.equals(described)) and (

@@ -16,8 +16,9 @@ from mlesim.fitting import Status
 from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.estimates import PER_NAME, Chunk, Estimates
 from mlesim.simulation.estimators import Estimator, UserFunction
-from mlesim.simulation.execution.jobs import Job, one_thread
-from mlesim.simulation.execution.scheduler import ReplicateRange, Scheduler
+from mlesim.simulation.execution.jobs import Job, Task
+from mlesim.simulation.execution.scheduler import Scheduler
+from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.object_graph import ObjectGraph
 
 if TYPE_CHECKING:
@@ -50,9 +51,8 @@ def same_data(cell: Cell, chunk: Chunk, replicate: int) -> bool:
     if chunk.checksum is not None:
         stored = chunk.checksum[rows]
         same &= np.isnan(stored) | np.isclose(checksums(samples), stored, rtol=1e-9, atol=0)
-    if chunk.true_loglik is not None:
-        theta = np.repeat(cell.theta[:, None], len(rows), axis=1)
-        loglik = cell.model.likelihood(samples).value(theta)
+    if chunk.true_loglik is not None and (true := cell.source.with_likelihood()):
+        loglik, _ = true.loglik_and_score(samples)
         same &= _same_loglik(loglik, chunk.true_loglik[rows], cell.n)
     return bool(same.all())
 
@@ -95,9 +95,7 @@ class Replay:
         if built_in:  # It fits a range of replicates for the price of one.
             start, stop = self._stored.runs()[-1]
             job = Job(self.cell, built_in, self.level)
-            yield from self._compare(
-                [ReplicateRange(job, max(start, stop - _FEWEST), stop)], replicates
-            )
+            yield from self._compare([Task(job, max(start, stop - _FEWEST), stop)], replicates)
         if own:
             job = Job(self.cell, own, self.level)
             unusual = replicates[self._unusual_rows(list(own))[: count // 2]]
@@ -117,18 +115,18 @@ class Replay:
     def _part_of(self, replicate: int) -> Part:
         return next(part for part in self.parts if replicate in part.chunk.replicates)
 
-    def _call_of(self, job: Job, replicate: int) -> ReplicateRange:
+    def _call_of(self, job: Job, replicate: int) -> Task:
         """The replicates that went with this one into a batched estimator's call."""
         runs = self._part_of(replicate).chunk.runs()
         low, high = next(run for run in runs if run[0] <= replicate < run[1])
         start = replicate - replicate % job.batch
-        return ReplicateRange(job, max(start, low), min(start + job.batch, high))
+        return Task(job, max(start, low), min(start + job.batch, high))
 
-    def _compute(self, spans: Sequence[ReplicateRange]) -> Chunk:
-        return Chunk.join([chunk for _, chunk in self.scheduler.stream(spans)])
+    def _compute(self, ranges: Sequence[Task]) -> Chunk:
+        return Chunk.join([chunk for _, chunk in self.scheduler.stream(ranges)])
 
-    def _compare(self, spans: Sequence[ReplicateRange], ordinary: Ints) -> Iterator[str]:
-        fresh = self._compute(spans)
+    def _compare(self, ranges: Sequence[Task], ordinary: Ints) -> Iterator[str]:
+        fresh = self._compute(ranges)
         replicates = fresh.replicates
         stored = self._stored.take(np.searchsorted(self._stored.replicates, replicates))
         for name, now in fresh.estimates.items():
@@ -144,7 +142,7 @@ class Replay:
                     differs &= ~older
             if not differs.any():
                 continue
-            again = self._compute(spans).estimates[name]
+            again = self._compute(ranges).estimates[name]
             if self._agree(name, now, again, _SAME_RESULT).all():
                 yield (
                     f"the estimator {name!r} has changed (it gives another result for replicate "
@@ -193,7 +191,7 @@ class Replay:
         return bool(explained)
 
     def _same_likelihood(self, name: str, then: Estimates, replicates: Ints) -> Bools:
-        model, first = self.estimators[name].fitted(self.cell.model), int(replicates[0])
+        model, first = self.estimators[name].fitted_model, int(replicates[0])
         samples = self.cell.samples(first, int(replicates[-1]) + 1)
         rows = np.flatnonzero(then.status == Status.OK)
         estimate, same = then.estimate[:, rows], np.ones(then.count, dtype=bool)
