@@ -15,12 +15,13 @@ import numpy as np
 from scipy import special
 
 from mlesim.calculus.complements import OF_EXPONENTIALS, complemented
-from mlesim.calculus.graph import Node, make
+from mlesim.calculus.graph import Node
 from mlesim.calculus.logarithms import log_ratio, whole_log
 from mlesim.calculus.special import stirling_remainder
 from mlesim.calculus.terms import (
     Monomial,
     Polynomial,
+    from_polynomial,
     polynomial,
     shared_terms,
     terms,
@@ -54,7 +55,7 @@ def collected(node: Node) -> Any:
 
 
 def _is_product(node: Node) -> bool:
-    return node.op == "mul" and node.args[0] is not node.args[1]
+    return node.op in ("mul", "product") and node.args[0] is not node.args[1]
 
 
 def _is_logarithmic(node: Node) -> bool:
@@ -67,7 +68,7 @@ def _side(term: Node) -> int | None:
     if term.op != "div" and not _is_product(term):
         return 0 if term.op in _LOGARITHMS else None
     sides = [k for k, arg in enumerate(term.args) if _is_logarithmic(arg)]
-    return sides[0] if sides == [0] or (sides == [1] and term.op == "mul") else None
+    return sides[0] if sides == [0] or (sides == [1] and term.op != "div") else None
 
 
 def _products(node: Node, factor: Node) -> Iterator[_Product]:
@@ -81,7 +82,10 @@ def _products(node: Node, factor: Node) -> Iterator[_Product]:
         if term.op in _LOGARITHMS:
             yield scaled, term
         else:
-            yield from _products(term.args[side], make(term.op, scaled, term.args[1 - side]))
+            other = term.args[1 - side]
+            yield from _products(
+                term.args[side], scaled / other if term.op == "div" else scaled * other
+            )
 
 
 class _Sum:
@@ -207,15 +211,6 @@ class _Sum:
             if term.op not in _LOGARITHMS or term.index not in self._rewritten:
                 by_factor[factor.index] += term
         for index in sorted(self._rewritten):
-            by_factor[self._factor(self._coefficients[index]).index] += self._graph.nodes[index]
+            factor = from_polynomial(self._graph, self._coefficients[index])
+            by_factor[factor.index] += self._graph.nodes[index]
         return sum((self._graph.nodes[index] * term for index, term in by_factor.items()), zero)
-
-    def _factor(self, coefficient: Polynomial) -> Node:
-        total = self._graph.constant(0)
-        for monomial, weight in sorted(coefficient.items(), key=lambda item: not item[0]):
-            product = self._graph.constant(weight)
-            for index, power in monomial:
-                size = self._graph.nodes[index] ** abs(power)
-                product = product * size if power > 0 else product / size
-            total += product
-        return total

@@ -4,80 +4,24 @@ Derivatives run forward from the inputs, so each stays of the size of its own va
 relative step. That keeps data at 1e-200 or 1e200 in range, and a branch that is not taken cannot
 leak a NaN.
 
-The plain rules give NaN for 0 times infinity. The careful ones give 0 where a quantity does not move,
-as sqrt(x / s) at x = 0, and where it has overflowed inside a term that it makes negligible. At a
-true pole, as of log(p) at p = 0, they too give no number.
+The plain rules give NaN for 0 times infinity. The careful ones give 0 where a quantity does not
+move, as sqrt(x / s) at x = 0, and where it has overflowed inside a term that it makes negligible.
+At a true pole, as of log(p) at p = 0, they too give no number.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from mlesim.calculus.graph import SELECTIONS, Node, Untraceable, make
-from mlesim.calculus.special import HALF_LOG_TWO_PI, polynomial, seam
+from mlesim.calculus.graph import SELECTIONS, Node, make
+from mlesim.calculus.shapes import shape_slope
+from mlesim.calculus.slopes import FIRST_SLOPES, SLOPES
+from mlesim.calculus.special import seam
 
-_TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 #: Within 1e50 of overflow, which leaves room for the factors of a second derivative.
 _HUGE = 1e258
-
-
-def _gamma_density(a: Node, x: Node) -> Any:
-    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
-
-
-def _beta_density(a: Node, b: Node, x: Node) -> Any:
-    return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
-
-
-def _t_density(df: Node, t: Node) -> Any:
-    log_norm = special.betaln(df / 2, 0.5) + 0.5 * np.log(df)
-    return np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - log_norm)
-
-
-def _normal_hazard(log_cdf: Node, x: Node) -> Any:
-    """pdf / cdf. The first form cancels far to the left, and the second overflows to the right."""
-    right = np.exp(-0.5 * x * x - HALF_LOG_TWO_PI - log_cdf)
-    return seam(x > -5, right, math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)))
-
-
-def _erfcx_slope(y: Node, x: Node) -> Any:
-    """The plain form loses 2 x**2 units in the last place. From 30, the series' eighth term is 3e-17."""
-    inverse = 1 / (x * x)
-    series = polynomial(inverse, np.cumprod([1, *(-(k + 0.5) for k in range(1, 8))]).tolist())
-    return seam(x > 30, inverse * series * (-_TWO_OVER_ROOT_PI / 2), 2 * x * y - _TWO_OVER_ROOT_PI)
-
-
-#: The slope of a function in its last argument, given its value y and its arguments.
-SLOPES: dict[str, Callable[..., Any]] = {
-    "sqrt": lambda y, x: 0.5 / y,
-    "exp": lambda y, x: y,
-    "expm1": lambda y, x: np.exp(x),
-    "log_abs": lambda y, x: 1 / x,
-    "log1p": lambda y, x: 1 / (1 + x),
-    "tangent_gap": lambda y, x: (1 - x) * (1 / x),
-    "sin": lambda y, x: np.cos(x),
-    "cos": lambda y, x: -np.sin(x),
-    "arctan": lambda y, x: 1 / (1 + x * x),
-    "arcsinh": lambda y, x: 1 / np.sqrt(1 + x * x),
-    "softplus": lambda y, x: special.expit(x),
-    "expit": lambda y, x: y * special.expit(-x),
-    "erf": lambda y, x: _TWO_OVER_ROOT_PI * np.exp(-x * x),
-    "erfc": lambda y, x: -_TWO_OVER_ROOT_PI * np.exp(-x * x),
-    "erfcx": _erfcx_slope,
-    "ndtr": lambda y, x: np.exp(-0.5 * x * x - HALF_LOG_TWO_PI),
-    "log_ndtr": _normal_hazard,
-    "ndtri": lambda y, x: np.exp(0.5 * y * y + HALF_LOG_TWO_PI),
-    "i0e": lambda y, x: special.i1e(x) - seam(x < 0, -y, y),
-    "i1e": lambda y, x: special.i0e(x) - seam(x == 0, 0.5, y / x) - seam(x < 0, -y, y),
-    "gammainc": lambda y, a, x: _gamma_density(a, x),
-    "gammaincc": lambda y, a, x: -_gamma_density(a, x),
-    "betainc": lambda y, a, b, x: _beta_density(a, b, x),
-    "betaincc": lambda y, a, b, x: -_beta_density(a, b, x),
-    "stdtr": lambda y, df, t: _t_density(df, t),
-}
 
 
 class Direction:
@@ -119,7 +63,7 @@ class Direction:
         match node.op:
             case "add" | "sub" | "neg":
                 return make(node.op, *changes)
-            case "variable":
+            case "variable" | "displacement":
                 return da
             case "mul" | "product":
                 return self._times(da, b) + self._times(a, db)
@@ -131,15 +75,22 @@ class Direction:
                 return seam(a < 0, -da, da)
             case "where" | "seam":
                 return make("seam", a, da, db)
-        if not all(change.is_constant(0) for change in changes[:-1]):
-            raise Untraceable(f"{node.op} has no closed-form derivative in its shape arguments")
-        return self._times(SLOPES[node.op](node, *node.args), db)
+        moving = [(k, change) for k, change in enumerate(changes) if not change.is_constant(0)]
+        return sum(self._times(_slope(node, k), change) for k, change in moving)
+
+
+def _slope(node: Node, place: int) -> Any:
+    if place == len(node.args) - 1:
+        return SLOPES[node.op](node, *node.args)
+    if node.op in FIRST_SLOPES:
+        return FIRST_SLOPES[node.op](node, *node.args)
+    return shape_slope(node, place)
 
 
 def _guarded(node: Node, moved: Node, change: Node) -> Any:
     """The change of `node`, given the plain rule's, when its last argument has `moved`."""
     x = node.args[-1]
-    if node.op in SELECTIONS or node.op in ("neg", "abs", "variable"):
+    if node.op in SELECTIONS or node.op in ("neg", "abs", "variable", "displacement"):
         return change
     if node.op in ("add", "sub", "mul", "product"):
         return seam(np.isinf(node) & (change == change), 0.0, change)
@@ -158,7 +109,7 @@ def _varying_args(node: Node) -> tuple[Node, ...]:
         return node.args[1:]
     if node.op == "apply":
         return node.args[:1]
-    return () if node.op in ("floor", "rint", "exponent") else node.args
+    return () if node.op in ("floor", "rint", "exponent", "frozen") else node.args
 
 
 def expansion(

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from mlesim.calculus.compiled import CompiledFormula, Program
 from mlesim.calculus.graph import Graph, Node, Untraceable
 from mlesim.calculus.interface import BoundFormula
 from mlesim.calculus.rewriting import expanded, rewritten
+from mlesim.calculus.substitutes import substituted
 from mlesim.calculus.untraced import UntracedFormula
 from mlesim.errors import InputError
 
@@ -37,6 +39,15 @@ class _Trace:
     inputs: tuple[list[Node], list[Node], list[Node]] = field(compare=False)
 
 
+def _traced(function: Callable[..., Any], nodes: Mapping[str, Node]) -> Any:
+    try:
+        return function(**nodes)
+    except Exception:  # It may have called one of the functions that need a substitute.
+        with suppress(Exception):
+            return substituted(function)(**nodes)
+        raise
+
+
 def _require_few_nodes(graph: Graph) -> None:
     if len(graph.nodes) > _MOST_NODES:
         raise Untraceable(f"it has more than {_MOST_NODES} operations")
@@ -44,7 +55,7 @@ def _require_few_nodes(graph: Graph) -> None:
 
 @lru_cache(maxsize=256)
 def _program(trace: _Trace, *, as_written: bool = False) -> Program:
-    (value,) = expanded([trace.value if as_written else rewritten(trace.value)])
+    value = expanded(trace.value if as_written else rewritten(trace.value))
     _require_few_nodes(value.graph)
     return Program(value, *([value.graph.copy(x, []) for x in group] for group in trace.inputs))
 
@@ -99,14 +110,14 @@ class Formula:
         constants: Mapping[str, float],
         positive: Collection[str],
     ) -> None:
-        graph = Graph(defers=True)
+        graph = Graph(defers=True, keeps_nan=True)
         groups = (self._columns, self._parameters, list(constants))
         nodes = {
             name: graph.input((g, j), observed=g == 0, varies=g == 1, positive=name in positive)
             for g, names in enumerate(groups)
             for j, name in enumerate(names)
         }
-        value = graph.number(function(**nodes))
+        value = graph.number(_traced(function, nodes))
         _require_few_nodes(graph)
         columns, parameters, known = ([nodes[name] for name in names] for names in groups)
         trace = _Trace((graph.key, value.index), value, (columns, parameters, known))

@@ -98,10 +98,11 @@ class Graph:
     """Nodes in the order they were made. Equal expressions are one node.
 
     A graph that `defers` keeps a call of a `deferred` function as one node, for rewriting.
+    One that `keeps_nan` does not take 0 times anything for 0, as derivatives may.
     """
 
-    def __init__(self, *, defers: bool = False) -> None:
-        self.defers = defers
+    def __init__(self, *, defers: bool = False, keeps_nan: bool = False) -> None:
+        self.defers, self._keeps_nan = defers, keeps_nan
         self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
 
@@ -164,6 +165,14 @@ class Graph:
         conditions = len(operands) if op in LOGICAL else int(op in SELECTIONS)
         args = (*map(self.truth, operands[:conditions]), *map(self.number, operands[conditions:]))
         simpler = self._simplified(op, args)
+        if (
+            self._keeps_nan
+            and op in ("mul", "div")
+            and simpler is not None
+            and simpler.is_constant(0)
+        ):
+            other = abs(args[0] if args[1] is simpler else args[1])
+            return self.make("seam", other < np.inf if op == "mul" else other > 0, 0.0, np.nan)
         return self._intern(op, args, None, None) if simpler is None else simpler
 
     def _simplified(self, op: str, args: tuple[Node, ...]) -> Node | None:

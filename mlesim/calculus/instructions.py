@@ -1,8 +1,6 @@
 """The LLVM instructions for each operation of a lowered graph, on vectors of LANES values."""
 
-import ctypes
 import struct
-from functools import cache
 
 from mlesim.calculus.graph import Node
 
@@ -56,16 +54,11 @@ _TEMPLATES = {
     {{out}}.high = shl {INTS} {{out}}.bits, {_SHIFT}
     {{out}} = bitcast {INTS} {{out}}.high to {FLOATS}""",
 }
-_C_LIBRARY = {"arctan": "atan", "arcsinh": "asinh"}
+INSTRUCTIONS = {*_TEMPLATES, *_INTRINSICS}
 
 DECLARATIONS = "\n".join(
-    [
-        *(
-            f"declare {FLOATS} @llvm.{name}.{SUFFIX}({FLOATS}{f', {FLOATS}' * 2 * (op == 'fma')})"
-            for op, name in _INTRINSICS.items()
-        ),
-        *(f"declare double @{name}(double)" for name in _C_LIBRARY.values()),
-    ]
+    f"declare {FLOATS} @llvm.{name}.{SUFFIX}({FLOATS}{f', {FLOATS}' * 2 * (op == 'fma')})"
+    for op, name in _INTRINSICS.items()
 )
 
 
@@ -73,46 +66,5 @@ def instruction(node: Node, out: str, args: list[str]) -> str:
     """The lines that compute `node` into the register `out`."""
     if node.op in _TEMPLATES:
         return _TEMPLATES[node.op].format(*args, out=out)
-    if node.op in _INTRINSICS:
-        typed = ", ".join(f"{FLOATS} {arg}" for arg in args)
-        return f"{out} = call {FLOATS} @llvm.{_INTRINSICS[node.op]}.{SUFFIX}({typed})"
-    return _lane_by_lane(node.op, out, args)
-
-
-def _lane_by_lane(op: str, out: str, args: list[str]) -> str:
-    if op in _C_LIBRARY:
-        callee, flags = f"@{_C_LIBRARY[op]}", ""
-    else:
-        callee, flags = f"inttoptr (i64 {_scipy_address(op, len(args))} to ptr)", ", i32 0"
-    lines, so_far = [], "undef"
-    for lane in range(LANES):
-        scalars = [f"{out}.{lane}.{j}" for j in range(len(args))]
-        for scalar, arg in zip(scalars, args, strict=True):
-            lines.append(f"{scalar} = extractelement {FLOATS} {arg}, i32 {lane}")
-        typed = ", ".join(f"double {scalar}" for scalar in scalars)
-        lines.append(f"{out}.{lane}.y = call double {callee}({typed}{flags})")
-        filled = out if lane == LANES - 1 else f"{out}.{lane}"
-        lines.append(
-            f"{filled} = insertelement {FLOATS} {so_far}, double {out}.{lane}.y, i32 {lane}"
-        )
-        so_far = filled
-    return "\n".join(lines)
-
-
-@cache
-def _scipy_address(name: str, arity: int) -> int:
-    """The address of the double-precision version of a function in SciPy's C interface."""
-    from scipy.special import cython_special
-
-    signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
-    matches = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_IsValid", ctypes.pythonapi)
-    )
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    for exported, capsule in vars(cython_special)["__pyx_capi__"].items():
-        plain = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_")
-        if plain == name and matches(capsule, signature):
-            return int(pointer(capsule, signature))
-    raise LookupError(f"SciPy exports no {name} for doubles")
+    typed = ", ".join(f"{FLOATS} {arg}" for arg in args)
+    return f"{out} = call {FLOATS} @llvm.{_INTRINSICS[node.op]}.{SUFFIX}({typed})"

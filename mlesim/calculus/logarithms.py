@@ -1,8 +1,8 @@
 """Logarithms and powers, taken of an expression's structure and not of its rounded value.
 
-An expression is read as mantissa * exp(exponent). Exponentials, powers and gamma functions go to the
-exponent, where they cannot overflow. Signs and weights stay in the mantissa, so the log of a negative
-number is still NaN, and a mixture still has a slope at a weight of 0.
+An expression is read as mantissa * exp(exponent). Exponentials, powers and gamma functions go to
+the exponent, where they cannot overflow. Signs and weights stay in the mantissa, so the log of a
+negative number is still NaN, and a mixture still has a slope at a weight of 0.
 """
 
 import math
@@ -147,7 +147,9 @@ class Logarithms:
 
     def _power(self, base: Node, power: Node) -> Any:
         mantissa, exponent = self._scaled(base)
-        size = power * (log_size(mantissa, nonzero=True) + exponent)
+        logarithm = log_size(mantissa, nonzero=True) + exponent
+        # As in NumPy, 1 ** inf and inf ** 0 are 1.
+        size = make("mul" if power.op == "constant" else "product", power, logarithm)
         return np.exp(size) if mantissa.positive else signed_exp(power_sign(mantissa, power), size)
 
     def _has_gamma(self, node: Node) -> bool:

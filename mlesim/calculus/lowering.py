@@ -8,13 +8,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mlesim.calculus.calls import only_where_used
 from mlesim.calculus.graph import Graph, Node, make, reachable
 from mlesim.calculus.special import seam
 
 # Constants split as a float plus what rounding lost. The first part of log 2 has 21 trailing zero
 # bits, so that its product with an exponent is exact.
 _LOG_TWO = (0.6931471803691238, 1.9082149292705877e-10)
-_HALF_PI = (math.pi / 2, 6.123233995736766e-17)
+# Likewise the first two parts of pi / 2 have 33 bits, for a count of quarter turns below 2**20.
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+_LARGEST_ANGLE = 2.0**20
 
 
 def _fma(a: Any, b: Any, c: Any) -> Node:
@@ -102,8 +105,10 @@ def _expit(x: Node) -> Any:
 
 def _sine(x: Node, quarter_turns: int) -> Any:
     """sin(x + quarter_turns pi / 2)."""
+    large = abs(x) > _LARGEST_ANGLE
+    x = seam(large, make("principal_angle", seam(large, x, math.nan)), x)
     k = make("rint", x * (2 / math.pi))
-    r = _fma(k, -_HALF_PI[1], _fma(k, -_HALF_PI[0], x))
+    r = _fma(k, -_HALF_PI[2], _fma(k, -_HALF_PI[1], _fma(k, -_HALF_PI[0], x)))
     # |r| <= pi / 4, where the first Taylor terms left out are below 3e-18.
     odd = _polynomial(r * r, [(-1) ** j / math.factorial(2 * j + 1) for j in range(1, 9)])
     even = _polynomial(r * r, [(-1) ** j / math.factorial(2 * j) for j in range(9)])
@@ -126,6 +131,8 @@ _LOWERED: dict[str, Callable[..., Any]] = {
     "sin": lambda x: _sine(x, 0),
     "cos": lambda x: _sine(x, 1),
     "variable": lambda x: x,
+    "frozen": lambda x: x,
+    "displacement": lambda x: x.graph.constant(0),
     "apply": lambda variable, body: body,
 }
 
@@ -138,4 +145,4 @@ def lowered(outputs: list[Node]) -> list[Node]:
         args = [copies[arg.index] for arg in node.args]
         rule = _LOWERED.get(node.op)
         copies[node.index] = rule(*args) if rule else graph.copy(node, args)
-    return [copies[output.index] for output in outputs]
+    return only_where_used([copies[output.index] for output in outputs])

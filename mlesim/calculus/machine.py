@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
+from mlesim.calculus.calls import LIBRARY, call, definition, is_call, workspace
 from mlesim.calculus.graph import Node, reachable
 from mlesim.calculus.instructions import (
     BOOLS,
@@ -135,7 +136,12 @@ def _computed(outputs: list[Node], given: list[Node], done: set[int]) -> list[st
         n for n in reachable(outputs, stop=given) if n.index not in done and n.op != "constant"
     ]
     done.update(node.index for node in fresh)
-    return [instruction(node, _register(node), list(map(_register, node.args))) for node in fresh]
+    return [
+        (call if is_call(node) else instruction)(
+            node, _register(node), list(map(_register, node.args))
+        )
+        for node in fresh
+    ]
 
 
 def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
@@ -148,7 +154,7 @@ def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
     totals, after = [], []
     for node in sums:
         name = _register(node)
-        totals.append(f"{name}.sum = phi {FLOATS} [zeroinitializer, %row], [{name}.next, %vector]")
+        totals.append(f"{name}.sum = phi {FLOATS} [zeroinitializer, %row], [{name}.next, %advance]")
         body.append(f"""
     {name}.more = fadd {FLOATS} {name}.sum, {_register(node.args[0])}
     {name}.next = select {BOOLS} %live, {FLOATS} {name}.more, {FLOATS} {name}.sum""")
@@ -167,7 +173,10 @@ def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
     %out{k}.at = getelementptr double, ptr %out{k}, i64 %j
     call void @llvm.masked.store.{SUFFIX}.p0(
         {FLOATS} {_register(output)}, ptr %out{k}.at, i32 8, {BOOLS} %live)""")
+    calls = [node for node in needed if is_call(node)]
     return _FRAME.format(
+        definitions="\n".join({n.op: definition(n.op, len(n.args)) for n in calls}.values()),
+        workspaces="\n".join(workspace(node, _register(node)) for node in calls),
         blocks="".join(f", ptr %in{b}, i64 %height{b}" for b in range(len(blocks))),
         per_row="\n".join(per_row),
         totals="\n".join(totals),
@@ -178,6 +187,8 @@ def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
 
 _FRAME = f"""
 {DECLARATIONS}
+{{definitions}}
+{LIBRARY}
 declare {FLOATS} @llvm.masked.load.{SUFFIX}.p0(ptr, i32, {BOOLS}, {FLOATS})
 declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare void @llvm.masked.store.{SUFFIX}.p0({FLOATS}, ptr, i32, {BOOLS})
@@ -186,27 +197,32 @@ declare double @llvm.vector.reduce.fadd.{SUFFIX}(double, {FLOATS})
 define void @loop(i64 %count, i64 %n, ptr %rows, ptr noalias %out{{blocks}})
         nounwind "min-legal-vector-width"="512" {{{{
 entry:
+    {{workspaces}}
     {_broadcast("%ends", "i64", "%n")}
     br label %row
 row:
-    %i = phi i64 [0, %entry], [%next_i, %done]
+    %i = phi i64 [0, %entry], [%next_i, %next_row]
     %chosen.p = getelementptr i64, ptr %rows, i64 %i
     %chosen = load i64, ptr %chosen.p
     {{per_row}}
     br label %vector
 vector:
-    %j = phi i64 [0, %row], [%next_j, %vector]
+    %j = phi i64 [0, %row], [%next_j, %advance]
     %places = phi {INTS} [<{", ".join(f"i64 {lane}" for lane in range(LANES))}>, %row],
-                         [%next_places, %vector]
+                         [%next_places, %advance]
     {{totals}}
     %live = icmp slt {INTS} %places, %ends
     {{body}}
+    br label %advance
+advance:
     %next_places = add {INTS} %places, {repeated("i64", LANES)}
     %next_j = add i64 %j, {LANES}
     %more_vectors = icmp slt i64 %next_j, %n
     br i1 %more_vectors, label %vector, label %done
 done:
     {{after}}
+    br label %next_row
+next_row:
     %next_i = add i64 %i, 1
     %more_rows = icmp slt i64 %next_i, %count
     br i1 %more_rows, label %row, label %exit

@@ -7,6 +7,7 @@ from mlesim.calculus.collecting import collected
 from mlesim.calculus.complements import OF_EXPONENTIALS, OF_FUNCTIONS, complemented
 from mlesim.calculus.graph import Graph, Node, reachable
 from mlesim.calculus.logarithms import Logarithms
+from mlesim.calculus.normal_tails import completed_square
 
 _SUMS = ("add", "sub", "neg")
 
@@ -18,21 +19,20 @@ def rewritten(output: Node) -> Node:
     # Part of a sum could pair its terms wrongly, so only whole sums are collected.
     users = [node for node in reachable([output]) if node.op not in _SUMS]
     whole = {output.index, *(arg.index for node in users for arg in node.args)}
-    return _rebuilt(output, collected, only=whole)
+    return _rebuilt(output, lambda node: completed_square(collected(node)), only=whole)
 
 
-def _rebuilt(output: Node, rule: Callable[[Node], Any], only: Collection[int] = ()) -> Node:
-    """Applies `rule` to each node, or `only` to some, after its arguments."""
-    graph, copies = output.graph, dict[int, Node]()
+def expanded(output: Node) -> Node:
+    """The same value in a new graph, with each deferred function written out."""
+    return _rebuilt(output, lambda node: node, defers=False)
+
+
+def _rebuilt(
+    output: Node, rule: Callable[[Node], Any], only: Collection[int] = (), *, defers: bool = True
+) -> Node:
+    """A copy in a new graph, with `rule` applied to each node in turn, or `only` to some."""
+    graph, copies = Graph(defers=defers), dict[int, Node]()
     for node in reachable([output]):
         copy = graph.copy(node, [copies[arg.index] for arg in node.args])
         copies[node.index] = rule(copy) if node.index in only or not only else copy
     return copies[output.index]
-
-
-def expanded(outputs: list[Node]) -> list[Node]:
-    """The same values in a new graph, with each deferred function written out."""
-    graph, copies = Graph(), dict[int, Node]()
-    for node in reachable(outputs):
-        copies[node.index] = graph.copy(node, [copies[arg.index] for arg in node.args])
-    return [copies[output.index] for output in outputs]

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlesim.calculus.derivatives import SLOPES
 from mlesim.calculus.graph import SELECTIONS, Node, make, reachable
+from mlesim.calculus.slopes import FIRST_SLOPES, SLOPES
 from mlesim.calculus.special import seam
 
 UNIT_ROUNDOFF = sys.float_info.epsilon / 2
@@ -60,7 +60,7 @@ def _margin(node: Node, args: list[_Rounded], careful: bool) -> Any:
         return seam(np.isinf(node), math.inf, 0.0) if careful else 0.0
     if node.op in SELECTIONS:
         return seam(node.args[0], args[0].margin, args[1].margin)
-    if node.op in ("neg", "abs", "variable", "apply"):
+    if node.op in ("neg", "abs", "variable", "apply", "frozen"):
         return args[-1].margin
     if not careful:
         return _quick_margin(node, args[0], args[-1])
@@ -73,14 +73,14 @@ def _quick_margin(node: Node, a: _Rounded, b: _Rounded) -> Any:
     match node.op:
         case "add" | "sub":
             return a.margin + b.margin + own
-        case "mul":
+        case "mul" | "product":
             carried = _carried_by_product(a, b)
         case "div":
             carried = (a.margin + abs(node) * b.margin) * abs(1 / b.value)
         case "log_sum":
             carried, own = (a.margin + b.margin) * abs(1 / (a.value + b.value)), _roundoff(node)
         case _:
-            carried, own = abs(_slope(node)) * b.margin, _roundoff(node)
+            carried, own = abs(_slope(node)) * b.margin + _by_first(node, a), _roundoff(node)
     return carried + (own + _UNDERFLOW)
 
 
@@ -90,6 +90,12 @@ def _carried_by_product(a: _Rounded, b: _Rounded) -> Any:
 
 def _slope(node: Node) -> Any:
     return SLOPES[node.op](node, *node.args)
+
+
+def _by_first(node: Node, first: _Rounded) -> Any:
+    """What the first of two arguments adds. A shape's own rounding is left out."""
+    slope = FIRST_SLOPES.get(node.op)
+    return make("product", abs(slope(node, *node.args)), first.margin) if slope else 0.0
 
 
 def _roundoff(node: Node) -> Any:
@@ -133,6 +139,7 @@ def _function(node: Node, *args: _Rounded) -> tuple[Any, Any]:
     # below the last digit.
     step, linear = abs(moved - node), abs(_slope(node)) * margin
     carried = seam(~infinite & (linear < math.inf) & ~(step > 2 * linear), linear, step)
+    carried += _by_first(node, args[0])
     return carried + _roundoff(node) + _underflow(node, x != 0), abs(moved)
 
 
@@ -146,6 +153,7 @@ _ARITHMETIC: dict[str, Any] = {
     "add": _sum,
     "sub": _sum,
     "mul": _product,
+    "product": _product,
     "div": _quotient,
     "log_sum": _log_sum,
 }

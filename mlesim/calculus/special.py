@@ -85,7 +85,9 @@ def log_nonzero(x: Node) -> Any:
 def power_sign(base: Node, exponent: Node) -> Any:
     """base ** exponent over exp(exponent * log_nonzero(base))."""
     half = exponent / 2
-    odd_or_fractional = seam(np.floor(exponent) == exponent, -1.0, math.nan)
+    odd_or_fractional = seam(
+        np.floor(exponent) == exponent, -1.0, seam(base == -math.inf, 1.0, math.nan)
+    )
     sign = seam(base < 0, seam(np.floor(half) == half, 1.0, odd_or_fractional), 1.0)
     return seam(base == 0, seam(exponent > 0, 0.0, seam(exponent < 0, math.inf, 1.0)), sign)
 

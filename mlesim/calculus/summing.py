@@ -8,7 +8,6 @@ would cancel far from the origin.
 from collections.abc import Collection
 
 from mlesim.calculus.graph import SELECTIONS, Node, make, reachable
-from mlesim.calculus.special import seam
 
 #: By the index of a term of the observations: that term, and its factor.
 _Combination = dict[int, tuple[Node, Node]]
@@ -65,9 +64,7 @@ def _gathered(pairs: list[tuple[Node, Node]]) -> _Combination:
 def _total(output: Node, parts: _Combination) -> Node:
     total = output.graph.constant(0)
     for term, factor in parts.values():
-        amount = make("sum", term)
-        # The factor of a branch that no observation takes may be infinite.
-        total += amount if factor.is_constant(1) else seam(amount == 0, 0.0, factor * amount)
+        total += factor * make("sum", term)
     return total
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from mlesim.calculus.graph import Node, make
+from mlesim.calculus.graph import Graph, Node, make
 
 #: The coefficient of each term, by the term's index. A constant is a multiple of the node 1.
 Terms = dict[int, float]
@@ -85,8 +85,19 @@ def polynomial(node: Node) -> Polynomial:
     return found
 
 
+def from_polynomial(graph: Graph, coefficients: Polynomial) -> Node:
+    total = graph.constant(0)
+    for monomial, weight in sorted(coefficients.items(), key=lambda item: not item[0]):
+        product = graph.constant(weight)
+        for index, power in monomial:
+            size = graph.nodes[index] ** abs(power)
+            product = product * size if power > 0 else product / size
+        total += product
+    return total
+
+
 def _multiplied_out(term: Node) -> Iterator[tuple[Monomial, float]]:
-    if term.op in ("mul", "div"):
+    if term.op in ("mul", "product", "div"):
         left, right = map(polynomial, term.args)
         if term.op == "div":
             right = _reciprocal(term.args[1], right)

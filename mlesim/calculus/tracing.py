@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from mlesim.calculus.derivatives import SLOPES
+from mlesim.calculus.derivatives import Direction
 from mlesim.calculus.graph import TRACED, Node, Untraceable, deferred, make
+from mlesim.calculus.slopes import SLOPES
 from mlesim.calculus.special import (
     log_beta,
     log_nonzero,
@@ -36,7 +38,7 @@ def _whole_power(base: Node, exponent: int) -> Any:
 
 @deferred
 def _power(base: Node, exponent: Node) -> Any:
-    return power_sign(base, exponent) * np.exp(exponent * log_nonzero(base))
+    return power_sign(base, exponent) * np.exp(make("product", exponent, log_nonzero(base)))
 
 
 def _any_power(base: Node, exponent: Node) -> Any:
@@ -61,18 +63,41 @@ def _times_log(x: Node, y: Node, logarithm: Callable[[Any], Any], root: float) -
 
 @univariate
 def _log_gamma(x: Node) -> Any:
-    return stirling_remainder(x) + (x - 0.5) * log_nonzero(x) - x
+    value = stirling_remainder(x) + (x - 0.5) * log_nonzero(x) - x
+    return value - seam((x == 1) | (x == 2), make("frozen", value), 0.0)  # Exactly 0 there.
 
 
 @deferred
 def _gammaln(x: Node) -> Any:
-    return seam(x == math.inf, x, _log_gamma(x))
+    return seam(np.isinf(x), x, _log_gamma(x))
+
+
+@univariate
+def _digamma(x: Node) -> Any:
+    one, zero = x.graph.constant(1), x.graph.constant(0)
+    return Direction({x.index: one}, zero, careful=False)(_log_gamma(x))
+
+
+#: B(2k) / (2k)!, with B the Bernoulli numbers. After ten terms of the sum, these leave 1e-17.
+_EULER_MACLAURIN = (special.bernoulli(16) / special.factorial(np.arange(17)))[2::2].tolist()
+
+
+def _zeta(s: Node, q: Node) -> Any:
+    """Hurwitz's function by the Euler-Maclaurin formula, for s > 1 and q > 0."""
+    edge = q + 10
+    rising, tail = s / edge, edge / (s - 1) + 0.5
+    for k, coefficient in enumerate(_EULER_MACLAURIN):
+        tail += coefficient * rising
+        rising *= (s + (2 * k + 1)) * (s + (2 * k + 2)) / edge**2
+    shares = [np.exp(-s * np.log1p(k / q)) for k in range(1, 11)]
+    rest = sum(shares[:-1]) + seam(shares[-1] == 0, 0.0, shares[-1] * tail)
+    return seam(s > 1, 1 + rest, seam(s == 1, math.inf, math.nan)) * q**-s
 
 
 def _gamma_sign(x: Node) -> Any:
     if x.positive:
         return 1.0
-    below = seam(np.floor(x) == x, math.nan, seam(np.floor(x) % 2 == 0, 1.0, -1.0))
+    below = seam(np.floor(x) == x, math.nan, seam(np.floor(x) == 2 * np.floor(x / 2), 1.0, -1.0))
     return seam(x < 0, below, 1.0)
 
 
@@ -109,6 +134,41 @@ def _cosh(x: Node) -> Any:
 def _tanh(x: Node) -> Any:
     gap = np.expm1(seam(x > 0, -2 * x, 2 * x))
     return seam(x > 0, -gap, gap) / (gap + 2)
+
+
+#: SciPy's scaled Bessel functions are NaN from 2**30, where Hankel's first correction is enough.
+_LARGEST_BESSEL = 1e9
+
+
+def _bessel_i(order: Node, x: Node) -> Any:
+    far = np.exp((1 - 4 * order**2) / (8 * x)) / np.sqrt(2 * math.pi * x)
+    return seam(x > _LARGEST_BESSEL, far, special.ive(order, x)) * np.exp(seam(x < 0, -x, x))
+
+
+def _bessel_k(order: Node, x: Node) -> Any:
+    far = np.exp((4 * order**2 - 1) / (8 * x)) / np.sqrt(2 / math.pi * x)
+    return seam(x > _LARGEST_BESSEL, far, special.kve(order, x)) * np.exp(-x)
+
+
+def _hypot(a: Node, b: Node) -> Any:
+    # In units of the larger, so that the squares neither overflow nor underflow.
+    a, b = seam(a < 0, -a, a), seam(b < 0, -b, b)
+    larger, smaller = seam(a > b, a, b), seam(a > b, b, a)
+    ratio = seam(larger == 0, smaller, smaller / larger)
+    return seam(np.isinf(a) | np.isinf(b), math.inf, larger * np.sqrt(1 + ratio * ratio))
+
+
+def _remainder(a: Node, b: Node) -> Any:
+    if b.op == "constant" and b.payload in (1, 2):  # Then nothing below is rounded.
+        return a - b * np.floor(a / b)
+    rest = make("fmod", a, b)
+    return seam((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+def _floor_divide(a: Node, b: Node) -> Any:
+    rest = make("fmod", a, b)
+    whole = np.rint((a - rest) / b) - ((rest != 0) & ((rest < 0) != (b < 0)))
+    return seam(b == 0, np.floor(a / b), whole)
 
 
 def _where(condition: Any, if_true: Any, if_false: Any) -> Node:
@@ -178,6 +238,9 @@ _RULES: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x,
     "copy": lambda x: x,
     "broadcast_arrays": lambda *arrays: arrays,
+    **dict.fromkeys(
+        ("stack", "vstack", "column_stack"), lambda arrays, axis=0: np.array(arrays, dtype=object)
+    ),
     "astype": _astype,
     "zeros_like": lambda x, dtype=None: x.graph.constant(0),
     "ones_like": lambda x, dtype=None: x.graph.constant(1),
@@ -187,9 +250,16 @@ _RULES: dict[str, Callable[..., Any]] = {
     "clip": _clip,
     "maximum": lambda a, b: _where((a > b) | (a != a), a, b),
     "minimum": lambda a, b: _where((a < b) | (a != a), a, b),
-    "sign": lambda x: _where(x > 0, 1.0, _where(x < 0, -1.0, 0.0)),
+    "sign": lambda x: _where(x > 0, 1.0, _where(x < 0, -1.0, seam(x == 0, 0.0, math.nan))),
     "ceil": lambda x: -np.floor(-x),
-    "remainder": lambda a, b: a - b * np.floor(a / b),
+    "remainder": _remainder,
+    "floor_divide": _floor_divide,
+    "trunc": lambda x: seam(x < 0, np.ceil(x), np.floor(x)),
+    "fmax": lambda a, b: _where((a > b) | (b != b), a, b),
+    "fmin": lambda a, b: _where((a < b) | (b != b), a, b),
+    "heaviside": lambda x, middle: _where(x == 0, middle, (np.sign(x) + 1) / 2),
+    **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "power": _any_power,
@@ -199,7 +269,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "log2": lambda x: _log(x) / math.log(2),
     "log10": lambda x: _log(x) / math.log(10),
     "logaddexp": _logaddexp,
-    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "hypot": _hypot,
     "cosm1": lambda x: -2 * np.sin(x / 2) ** 2,
     "poch": lambda x, m: _gamma_ratio(x + m, x),
     "tan": lambda x: np.sin(x) / np.cos(x),
@@ -213,9 +283,17 @@ _RULES: dict[str, Callable[..., Any]] = {
     "gammaln": _gammaln,
     "loggamma": lambda x: _gammaln(x) + seam(x < 0, math.nan, 0.0),
     "gamma": _gamma_ratio,
+    "psi": _digamma,
+    "_zeta": _zeta,
+    "_riemann_zeta": lambda s: _zeta(s, s.graph.constant(1)),
     "betaln": _betaln,
     "beta": _beta,
     "binom": lambda n, k: _gamma_ratio(n + 1, k + 1, n - k + 1),
+    "i1": lambda x: special.i1e(x) * np.exp(seam(x < 0, -x, x)),
+    "iv": _bessel_i,
+    "k0": lambda x: special.k0e(x) * np.exp(-x),
+    "k1": lambda x: special.k1e(x) * np.exp(-x),
+    "kv": _bessel_k,
     "i0": lambda x: np.exp(log_scaled_bessel(seam(x < 0, -x, x)) + seam(x < 0, -x, x)),
 }
 

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
+from scipy.special import logsumexp
 
-from mlesim import InputError
-from mlesim.calculus import Formula
+from mlesim import InputError, Model, positive
+from mlesim.calculus import Formula, lowering
 from mlesim.calculus.special import log1p_ratio, log_scaled_bessel, stirling_error
 
 EXAMPLES = {"x": np.array([0.5, 0.9, 0.2]), "a": np.array([0.7, 0.4, 0.9])}
@@ -62,6 +63,22 @@ CASES = {
         lambda a: mp.gammainc(2.5, a, mp.inf, regularized=True),
         [0.3, 9.99],
     ),
+    "huge angle": (np.sin, mp.sin, [2.0**20 - 1, 2.0**20 + 1, 1e15, 355]),
+    "arcsin": (np.arcsin, mp.asin, [-0.999, 0.3]),
+    "arccos": (np.arccos, mp.acos, [-0.999, 0.3]),
+    "arctanh": (np.arctanh, mp.atanh, [-0.999, 0.3]),
+    "arccosh": (np.arccosh, mp.acosh, [1.001, 1e9]),
+    "arctan2": (lambda a: np.arctan2(a, 1 - a), lambda a: mp.atan2(a, 1 - a), SIGNED),
+    "cbrt": (np.cbrt, lambda a: mp.sign(a) * mp.cbrt(abs(a)), SIGNED),
+    "digamma": (special.digamma, mp.digamma, [*POSITIVE, -2.25]),
+    "zeta": (lambda a: special.zeta(a, a / 3), lambda a: mp.zeta(a, a / 3), [1.01, 2.5, 25]),
+    "i1": (special.i1, lambda a: mp.besseli(1, a), [-2.25, 0.3, 250]),
+    "iv": (lambda a: special.iv(2.5, a), lambda a: mp.besseli(2.5, a), [0.3, 250]),
+    "k0": (special.k0, lambda a: mp.besselk(0, a), [250]),
+    "k1": (special.k1, lambda a: mp.besselk(1, a), [250]),
+    "kv": (lambda a: special.kv(2.5, a), lambda a: mp.besselk(2.5, a), [0.3, 250]),
+    "owens_t": (lambda a: special.owens_t(a, 1), lambda a: mp.ncdf(a) * mp.ncdf(-a) / 2, [0.3, 3]),
+    "owens_t at 0": (lambda a: special.owens_t(0, a), lambda a: mp.atan(a) / (2 * mp.pi), [0.3, 3]),
     "stirling_error": (stirling_error, mp_stirling, POSITIVE),
     "log1p_ratio": (log1p_ratio, lambda a: mp.log1p(a) / a, [-0.9, -0.021, 1e-9, 0.019, 30]),
     "log_scaled_bessel": (
@@ -99,6 +116,40 @@ def test_exp_and_log_are_good_to_the_last_digits(point):
     assert expand(lambda x, a: np.log(a), [size])[0][0] == pytest.approx(
         math.log(size), rel=5e-16, abs=0
     )
+
+
+def test_the_sine_needs_no_fused_multiply_add(monkeypatch):
+    monkeypatch.setattr(lowering, "_fma", lambda a, b, c: a * b + c)
+    points = [355.0, 1e5, 1e6, 1e9, 1e300]
+    ours = expand(lambda x, a: np.sin(a) * x, points)[0]
+    np.testing.assert_allclose(ours, list(map(math.sin, points)), rtol=1e-14)
+
+
+def test_a_remainder_is_numpys():
+    points = [0.5, 1.0, -1.5, 3.0, 0.25, 1e17, -1e-20]
+    for function in (lambda x, a: a % 0.1, lambda x, a: a // 0.1, lambda x, a: a % -0.3):
+        assert expand(function, points)[0].tolist() == function(1, np.array(points)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "expected"),
+    [
+        (lambda x, a: np.sqrt(x / a) + a * a, 0, [4, 4, 2]),
+        (lambda x, a: np.logaddexp(np.log(a * x), a * a), 0, [4, 4, 2]),
+        (lambda x, a: np.logaddexp(np.logaddexp(np.log(a * x), -1 / x), a * a), 0, [4, 4, 2]),
+        (lambda x, a: a * a + 1 / (3 + np.exp(a * x)), 1000, [4, 4, 2]),
+        (lambda x, a: a * a + 1 / (3 + np.exp(a * x)), 354, [4, 4, 2]),
+        (lambda x, a: a * a + np.exp(-np.exp(a * x)), 354, [4, 4, 2]),
+    ],
+)
+def test_zero_times_infinity_spoils_no_derivative(function, x, expected):
+    assert np.ravel(expand(function, [2.0], x=x)) == pytest.approx(expected)
+
+
+def test_a_slope_lost_at_a_pole_is_not_taken_for_zero():
+    # The true slope is 1.
+    slope = expand(lambda x, a: np.logaddexp(np.log(a), 0), [0.0])[1][0]
+    assert np.isnan(slope) or slope == pytest.approx(1)
 
 
 def test_powers_of_zero_and_of_negative_numbers():
@@ -177,6 +228,30 @@ def test_ordinary_numpy_habits_are_traced():
     assert expand(density, [2.0], x=3.0)[1] == pytest.approx(0.5 - 3)
     assert not formula(density).rough
     assert formula(lambda x, a: -abs(x - a)).rough
+
+
+def mixture(x, a):
+    return special.logsumexp([np.log(a) - x, -a * x], axis=0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        mixture,
+        lambda x, a: logsumexp(np.stack([-x, -a * x], axis=-1), axis=-1, b=[a, 1]),
+        lambda x, a: special.polygamma(0, a * x) + special.polygamma(2, a + x),
+        lambda x, a: np.log(special.comb(a + 5, x) / special.factorial(x)),
+    ],
+)
+def test_scipys_python_functions_are_traced(function):
+    value, slope, _ = expand(lambda x, a: function(x, a), [1.5], x=3.0)
+    up, middle, down = (function(np.array([3.0]), 1.5 + h) for h in (1e-5, 0, -1e-5))
+    assert value == pytest.approx(middle, rel=1e-13)
+    assert slope == pytest.approx((up - down) / 2e-5, rel=1e-8)
+
+
+def test_a_model_with_logsumexp_is_compiled():
+    assert Model(mixture, params={"a": positive}, support=positive).path.compiled
 
 
 def test_a_summed_density_is_refused():

@@ -65,7 +65,7 @@ def exponentiated_weibull(f, x, a, c, s):
 
 
 def ex_gaussian(f, x, m, s, r):
-    tail = f.erfc((m + r * s**2 - x) / (2**0.5 * s))
+    tail = f.erfc((m + r * s**2 - x) / (f.sqrt(2) * s))
     return f.log(r / 2 * f.exp(r / 2 * (2 * m + r * s**2 - 2 * x)) * tail)
 
 
@@ -139,7 +139,18 @@ DENSITIES = {
         TIMES,
         [(2, 1.5, 1), (1e12, 0.5, 1e-3), (1e-2, 200, 4.1)],
     ),
-    "ex-Gaussian": (ex_gaussian, LINE, [(0, 1, 1), (0, 1, 100), (-2.1, 1e-12, 1)]),
+    "ex-Gaussian": (
+        ex_gaussian,
+        LINE,
+        [(0, 1, 1), (0.1, 1, 100), (0.1, 1, 1e12), (-2.1, 1e-12, 1)],
+    ),
+    "ex-Gaussian by its mean delay": (
+        lambda f, x, m, s, t: (
+            (m - x) / t + s**2 / (2 * t**2) + f.log(f.ndtr((x - m) / s - s / t) / t)
+        ),
+        LINE,
+        [(0.1, 1, 1), (0.1, 2, 1e-12)],
+    ),
     "skew-normal": (
         lambda f, x, s, a: f.log(2 * normal(f, x, 0, s) * f.ndtr(a * x / s)),
         LINE,
@@ -224,6 +235,7 @@ def test_a_printed_density_keeps_its_digits(name):
         lambda f, x, a: f.log((x - a) ** a * (x - a) ** -a),
         lambda f, x, a: f.log(1 - (a / x) ** 2.5),
         lambda f, x, a: f.log(f.exp(x) - f.exp(a)),
+        lambda f, x, a: a + 0 * f.log(x - a),
         lambda f, x, a: a * f.log(x - a) - a * f.log(x - a),
         lambda f, x, a: a * f.log(x - a) - a * f.log(1 + x - a),
         lambda f, x, a: f.log(f.gamma(x - a + 1) / f.gamma(x + a)),
