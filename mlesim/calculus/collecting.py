@@ -101,7 +101,7 @@ class _Sum:
             if term.op == "betaln" and term.varies and gammas > 1:
                 a, b = term.args
                 for sign, argument in ((1, a), (1, b), (-1, a + b)):
-                    self._add(sign * factor, special.gammaln(argument))
+                    self._add(sign * factor, self._graph.lift(special.gammaln(argument)))
             else:
                 self._add(factor, term)
 

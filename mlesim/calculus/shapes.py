@@ -22,11 +22,22 @@ def _beta_scales(a: Node, b: Node) -> list[Any]:
     return [a / spread, b / spread]
 
 
+def _gamma_scales(a: Node) -> list[Any]:
+    return [a / np.sqrt(1 + a)]
+
+
+def _bessel_scales(order: Node) -> list[Any]:
+    return [np.sqrt(0.1 + abs(order))]
+
+
 #: For each shape, the distance over which the logarithm bends.
 _SCALES: dict[str, Callable[..., list[Any]]] = {
-    **dict.fromkeys(("gammainc", "gammaincc"), lambda a: [a / np.sqrt(1 + a)]),
-    **dict.fromkeys(("betainc", "betaincc"), _beta_scales),
-    **dict.fromkeys(("ive", "kve"), lambda order: [np.sqrt(0.1 + abs(order))]),
+    "gammainc": _gamma_scales,
+    "gammaincc": _gamma_scales,
+    "betainc": _beta_scales,
+    "betaincc": _beta_scales,
+    "ive": _bessel_scales,
+    "kve": _bessel_scales,
     "stdtr": lambda df: [df],
 }
 
