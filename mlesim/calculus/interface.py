@@ -35,8 +35,8 @@ class BoundFormula(ABC):
     def rounding(self, theta: Point, rows: Ints) -> Floats | None:
         """A first-order bound on the rounding error of `value`, (B,), or None if it is unknown.
 
-        It is inf where the value is not finite, or rests on an overflow, an underflow or a
-        difference that has lost all its digits.
+        It is inf where the value is not finite, or rests on an overflow, a step within 1e8 of one,
+        an underflow or a difference that has lost all its digits.
         """
         return None
 

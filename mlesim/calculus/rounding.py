@@ -22,6 +22,8 @@ UNIT_ROUNDOFF = sys.float_info.epsilon / 2
 _FUNCTION_ROUNDOFF = 4 * UNIT_ROUNDOFF
 #: Results below this have lost digits to underflow; `exp` gives 0 from about here.
 _UNDERFLOW = 2 * sys.float_info.min
+#: A value that rests on a larger one, within 1e8 of overflow, cannot be followed much further.
+_NEAR_OVERFLOW = 1e300
 #: A first-order bound means nothing once it is this large and covers half of the value's digits.
 _BEYOND_FIRST_ORDER, _HALF_THE_DIGITS = 0.5, math.sqrt(UNIT_ROUNDOFF)
 
@@ -49,8 +51,22 @@ def rounding_error(output: Node, *, careful: bool) -> Node:
         args = [known[arg.index] for arg in node.args if not arg.boolean]
         known[node.index] = _Rounded(node, graph.lift(_margin(node, args, careful)))
     error, size = known[output.index].margin, abs(output)
+    if careful:
+        error += abs(_with_early_overflow(output) - output)
     meaningful = (error < _BEYOND_FIRST_ORDER) | (error < _HALF_THE_DIGITS * size)
     return make("seam", meaningful & (size < math.inf), error, math.inf)
+
+
+def _with_early_overflow(output: Node) -> Node:
+    """The value if every step that is near overflow had overflowed."""
+    copies: dict[int, Node] = {}
+    for node in reachable([output]):
+        copy = output.graph.copy(node, [copies[arg.index] for arg in node.args])
+        rounds = node.op in _ARITHMETIC or node.op in SLOPES
+        copies[node.index] = (
+            seam(abs(copy) > _NEAR_OVERFLOW, copy * math.inf, copy) if rounds else copy
+        )
+    return copies[output.index]
 
 
 def _margin(node: Node, args: list[_Rounded], careful: bool) -> Any:
@@ -63,7 +79,7 @@ def _margin(node: Node, args: list[_Rounded], careful: bool) -> Any:
     if node.op in ("neg", "abs", "variable", "apply", "frozen"):
         return args[-1].margin
     if not careful:
-        return _quick_margin(node, args[0], args[-1])
+        return seam(abs(node) > _NEAR_OVERFLOW, math.inf, _quick_margin(node, args[0], args[-1]))
     error, least = _ARITHMETIC.get(node.op, _function)(node, *args)
     return seam(np.isinf(node), _finite(least), error)
 

@@ -41,6 +41,11 @@ def test_an_artefact_is_no_evidence(function, a):
     assert value_and_bound(function, [1.0], a)[1] > 1e-3
 
 
+@pytest.mark.parametrize(("a", "trusted"), [(1e149, True), (1e151, False)])
+def test_a_step_near_overflow_has_no_bound(a, trusted):
+    assert np.isfinite(value_and_bound(lambda x, a: np.log(a * a + x), [2.0], a)[1]) == trusted
+
+
 def test_a_subnormal_density_has_no_bound():
     value, bound = value_and_bound(lambda x, a: np.log(np.sin(a * a * x)), [1.0], 1e-160)
     assert np.isfinite(value)
@@ -58,7 +63,7 @@ def test_a_subnormal_density_has_no_bound():
         lambda x, a: np.sqrt((x - 1) / a),
     ],
 )
-@pytest.mark.parametrize("a", [725, 1000])
+@pytest.mark.parametrize("a", [700, 725, 1000])
 def test_a_fault_that_does_not_matter_is_not_counted(function, a):
     assert value_and_bound(function, [1.0], a)[1] < 1e-14
 
