@@ -3,8 +3,7 @@
 python reports/scipy_audit.py
 """
 
-import shutil
-import textwrap
+import csv
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -44,8 +43,10 @@ samples of {N} values at each `loc, scale`.
 A cell reads **a / b**:
 
 - **a** fits are less likely than the parameters that the sample was drawn from, by over {MARGIN} in
-  log-likelihood. No maximum can be, so this is a fault whatever the likelihood's shape. The link
-  opens the worst case, as a script that needs only SciPy.
+  log-likelihood. No maximum can be, so this is a fault whatever the likelihood's shape. The worst
+  sample of each linked cell is in [cases.csv](cases.csv). [reproduce.py](reproduce.py) fits those
+  again, and needs only SciPy: run `python reproduce.py`, or `python reproduce.py gamma` for one
+  distribution.
 - **b** fits are that far below a finite maximum that mlesim found. It includes most of a.
 
 A dot means that both are 0. SciPy's documentation warns that `fit` may not reach the maximum, and
@@ -57,27 +58,17 @@ fit that is more likely than mlesim's is not counted against either. *Limit*: th
 samples whose likelihood is highest as a parameter runs off to an edge, so that the data do not
 determine it; they count for a alone. *Not identified*: two thetas give one distribution.
 """
-WITNESS = """\
-\"\"\"SciPy's fit is less likely than the parameters that this simulated sample came from.\"\"\"
-
-from scipy import stats
-
-x = {sample}  # fmt: skip
-truth = {truth}
-fitted = stats.{name}.fit(x)
-print("true:  ", truth, stats.{name}.logpdf(x, *truth).sum())
-print("fitted:", fitted, stats.{name}.logpdf(x, *fitted).sum())
-"""
 
 
-class Cell(NamedTuple):
+class Counts(NamedTuple):
     below_truth: int
     below_maximum: int
     at_limit: int
-    witness: str
+    #: A row of cases.csv, or nothing if SciPy alone shows no fault.
+    worst_case: list[str]
 
 
-def audit_at(name: str, loc: float, scale: float) -> Cell:
+def audit_at(name: str, loc: float, scale: float) -> Counts:
     distribution, truth = getattr(stats, name), (*SHAPES[name], loc, scale)
     model = mlesim.from_scipy(distribution)
     estimators = {"mlesim": "mle", "scipy": distribution.fit}
@@ -89,18 +80,17 @@ def audit_at(name: str, loc: float, scale: float) -> Cell:
     ours, theirs = fits.loc["mlesim"], fits.loc["scipy", "loglik"].fillna(-np.inf)
     samples = [study.sample(replicate=k) for k in range(REPLICATES)]
     gaps = [distribution.logpdf(x, *truth).sum() for x in samples] - theirs
-    witness = ""
+    worst_case = []
     for k in gaps[gaps > MARGIN].replace(np.inf, 0).sort_values(ascending=False).index:
-        if is_witness(distribution, samples[k], truth):
-            numbers = textwrap.fill(repr(samples[k].tolist()), 96, subsequent_indent=" " * 5)
-            witness = WITNESS.format(sample=numbers, truth=truth, name=name)
+        if shows_fault(distribution, samples[k], truth):
+            worst_case = [name, *(" ".join(map(str, v)) for v in (truth, samples[k].tolist()))]
             break
     missed = (ours["status"] == "ok") & (ours["loglik"] - theirs > MARGIN)
     at_limit = int((ours["status"] == "boundary").sum())
-    return Cell(int((gaps > MARGIN).sum()), int(missed.sum()), at_limit, witness)
+    return Counts(int((gaps > MARGIN).sum()), int(missed.sum()), at_limit, worst_case)
 
 
-def is_witness(distribution: stats.rv_continuous, x: np.ndarray, truth: tuple[float, ...]) -> bool:
+def shows_fault(distribution: stats.rv_continuous, x: np.ndarray, truth: tuple[float, ...]) -> bool:
     """Whether SciPy alone shows the fault."""
     try:
         fitted = distribution.fit(x)
@@ -109,7 +99,7 @@ def is_witness(distribution: stats.rv_continuous, x: np.ndarray, truth: tuple[fl
     return not distribution.logpdf(x, *fitted).sum() > distribution.logpdf(x, *truth).sum() - MARGIN
 
 
-def mathematics(name: str, cells: list[Cell]) -> str:
+def mathematics(name: str, cells: list[Counts]) -> str:
     model = mlesim.from_scipy(getattr(stats, name))
     theta = dict(zip(model.params, (*SHAPES[name], 0, 1), strict=True))
     model = model.prepared()
@@ -124,26 +114,26 @@ def mathematics(name: str, cells: list[Cell]) -> str:
     return ", ".join(notes)
 
 
-def row(name: str) -> tuple[str, bool]:
+def row(name: str) -> tuple[str, list[list[str]]]:
     with warnings.catch_warnings(action="ignore"):
         cells = [audit_at(name, *place) for place in PLACES]
         texts = [f"`{name}({', '.join(map(str, SHAPES[name]))})`"]
-        for (loc, scale), cell in zip(PLACES, cells, strict=True):
-            first, file = str(cell.below_truth), f"witnesses/{name}_{loc}_{scale}.py"
-            if cell.witness:
-                (FOLDER / file).write_text(cell.witness)
-                first = f"[{first}]({file})"
+        for cell in cells:
+            first = f"[{cell.below_truth}](cases.csv)" if cell.worst_case else cell.below_truth
             clean = not (cell.below_truth or cell.below_maximum)
             texts.append("." if clean else f"{first} / {cell.below_maximum}")
         texts.append(mathematics(name, cells))
-    return f"| {' | '.join(texts)} |", any(cell.witness for cell in cells)
+    return f"| {' | '.join(texts)} |", [cell.worst_case for cell in cells if cell.worst_case]
 
 
 if __name__ == "__main__":
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    (FOLDER / "witnesses").mkdir(parents=True)
     with ProcessPoolExecutor() as pool:
-        rows, faulty = zip(*pool.map(row, SHAPES), strict=True)
+        rows, cases = zip(*pool.map(row, SHAPES), strict=True)
+    with (FOLDER / "cases.csv").open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["distribution", "truth", "sample"])
+        writer.writerows(case for own in cases for case in own)
+    faulty = map(bool, cases)
     header = ["distribution", *(f"{loc}, {scale}" for loc, scale in PLACES), "likelihood"]
     summary = (
         f"**{sum(faulty)} of {len(rows)} distributions gave a fit less likely than the truth.**"
