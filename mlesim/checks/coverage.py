@@ -159,7 +159,7 @@ class Coverage(LimitCheck):
         return f"There are no intervals for {others}." if others else ""
 
     def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
-        if not ladder.estimator.opaque:
+        if not ladder.estimator.is_user_function:
             return (
                 Verdict.not_applicable,
                 "The model is not regular, so there are no standard errors.",
@@ -172,7 +172,7 @@ class Coverage(LimitCheck):
 
 def _reports_intervals(ladder: Ladder, name: str) -> bool:
     """That is assumed of an estimator that has yet to give any answer."""
-    if not ladder.estimator.opaque:
+    if not ladder.estimator.is_user_function:
         theory = ladder.theory
         return theory.has_bound(name) or bool(theory.regular.all()) or not theory.trust_score
     ends = [rung.column("lower", name) for rung in ladder.rungs]

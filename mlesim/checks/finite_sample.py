@@ -140,7 +140,7 @@ def _readings(study: Study, fit: Fit) -> dict[tuple[str, str], _Reading]:
 
 def _robust_errors(study: Study, fit: Fit, name: str, method: str) -> tuple[float, float]:
     """The median error and the robust sd; the usual sd if nine estimates in ten are the same."""
-    found = study.outcomes[0].chunk.estimates[method]
+    found = study.cell_results[0].chunk.estimates[method]
     estimates = found.rows_for("estimate", [name])[0]
     estimates = estimates[found.success & np.isfinite(estimates)]
     if not len(estimates):
@@ -198,7 +198,7 @@ def _result(
                 )
             )
     intervals.sort(key=lambda row: fit.model.names.index(row.name))
-    failures = float(np.mean(~study.outcomes[0].chunk.estimates["wald"].success))
+    failures = float(np.mean(~study.cell_results[0].chunk.estimates["wald"].success))
     largest = max(n for history in histories.values() for n in history)
     return FiniteSampleCheck(
         fit.model,

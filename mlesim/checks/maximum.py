@@ -86,7 +86,7 @@ def why_lower(
     """What the beaten estimates have in common. A cause is named only as far as that shows it."""
     if is_our_search(model, estimator, samples):
         return OUR_SHORTFALL
-    if not estimator.opaque and estimator.fitted(model) is model:
+    if not estimator.is_user_function and estimator.fitted(model) is model:
         return "The model's closed-form `mle` does not maximise its log-density; mend or remove it."
     beaten = found.gain > tolerance
     if found.is_local[beaten].all():

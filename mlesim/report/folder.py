@@ -19,7 +19,7 @@ _IN_EVERY_REPORT = (PAGE, "result.json")
 
 
 def file_stem(name: str) -> str:
-    """A user's name as part of a file name that is harmless, and its own, on every system."""
+    """A user's name as part of a file name that is safe and unique on every system."""
     safe = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:40]
     return safe if safe == name else f"{safe}-{_checksum(name.encode(errors='replace'))[:6]}"
 
@@ -48,7 +48,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with _scratch_in(folder) as scratch:
-            # All is written aside first, so that a full disk leaves the earlier report whole.
+            # Files go to a scratch folder first, so a full disk leaves the earlier report whole.
             # Until the last move the record lists both reports, in case this is interrupted.
             both = {name: earlier.get(name, []) + fresh.get(name, []) for name in earlier | fresh}
             staged = [(RECORD, _record(both)), *files.items(), (RECORD, _record(fresh))]

@@ -124,14 +124,16 @@ def _names_left_out(figures: Figures) -> list[str]:
 def of_study(study: Study) -> Page:
     figures = figures_of(study)
     failures, remarks = study.failures(), study.remarks()
-    fits = sum(e.count for outcome in study.outcomes for e in outcome.chunk.estimates.values())
+    fits = sum(
+        e.count for cell_result in study.cell_results for e in cell_result.chunk.estimates.values()
+    )
     failed = int(failures["count"].sum())
     sizes = ", ".join(f"{n:,}" for n in study.sizes)
     headline = f"{', '.join(study.estimators)}, at n = {sizes}: {fits:,} fits, of which "
     headline += f"{failed:,} failed." if failed else "none failed."
     headline += "" if study.complete else " The study is unfinished."
     parts, tables = [], {"failures": failures}
-    if study.outcomes:
+    if study.cell_results:
         shown = study.table().drop(columns=["scenario"])
         about = f"Monte Carlo standard errors are in brackets; {100 * study.level:g}% intervals."
         overview = [p for kind in figures.groups["overview"] for p in figures.panels(kind)]

@@ -16,7 +16,7 @@ from mlesim.fitting import Fit
 from mlesim.report.figures import (
     errors,
     finite_sample,
-    fitted_law,
+    fitted_distribution,
     likelihood,
     measures,
     replicates,
@@ -57,7 +57,7 @@ _OF_FIT: dict[str, Callable[[likelihood.FitView, str], list[Panel]]] = {
     "likelihood": partial(likelihood.along, False),
     "log_likelihood": partial(likelihood.along, True),
     "contour": likelihood.contours,
-    "law": fitted_law.law,
+    "law": fitted_distribution.law,
 }
 
 
@@ -76,7 +76,7 @@ class Figures:
         return list(dict.fromkeys(["overview", *self.groups, *self.single]))
 
     def panels(self, kind: str, parameter: str | None = None) -> list[Panel]:
-        """The panels that have something to show. One about the whole fit comes once."""
+        """The panels that have something to show. One about the whole fit is not repeated."""
         found: dict[tuple[str, str], list[Panel]] = {}
         for name in self.names[:MOST_NAMES] if parameter is None else [parameter]:
             for single in self.groups.get(kind, [kind]):
@@ -115,7 +115,7 @@ def plot(
     ax: Axes | None = None,
     **options: Any,
 ) -> Figure:
-    """One kind of figure, with a panel for each parameter. On `ax` goes the first panel alone."""
+    """One kind of figure, with a panel for each parameter. `ax` gets only the first panel."""
     figures = figures_of(result, **options)
     kind = one_of("kind of figure", "overview" if kind is None else kind, figures.kinds)
     if parameter is not None:

@@ -14,7 +14,7 @@ from mlesim.simulation.predictions import Prediction, prediction_if_any
 
 
 @dataclass(eq=False)
-class CellResults:
+class CellResult:
     #: The scenario's position in the study.
     scenario: int
     n: int
@@ -36,22 +36,24 @@ class CellResults:
         return self.chunk.true_loglik is None or (wanted and self.chunk.score is None)
 
 
-def add_scores(outcomes: Sequence[CellResults], workers: int | None) -> None:
+def add_scores(cell_results: Sequence[CellResult], workers: int | None) -> None:
     """Draw the samples again for their scores and log-likelihoods at the true theta.
 
     Most of a fast study's time would go on these, so they wait until they are asked for.
     """
     owners, ranges = {}, []
-    for outcome in outcomes:
-        if outcome.cell is not None and outcome.lacks_scores:
-            units = None if outcome.theory is None else outcome.theory.score_units
-            job = Job(outcome.cell, {}, 0.0, True, units)
-            owners[job] = outcome
-            ranges += [Task(job, *run) for run in outcome.chunk.runs()]
+    for cell_result in cell_results:
+        if cell_result.cell is not None and cell_result.lacks_scores:
+            units = None if cell_result.theory is None else cell_result.theory.score_units
+            job = Job(cell_result.cell, {}, 0.0, True, units)
+            owners[job] = cell_result
+            ranges += [Task(job, *run) for run in cell_result.chunk.runs()]
     pieces: dict[Job, list[Chunk]] = {job: [] for job in owners}
     with Scheduler(workers) as scheduler:
         for job, piece in scheduler.stream(ranges):
             pieces[job].append(piece)
-    for job, outcome in owners.items():
+    for job, cell_result in owners.items():
         scored = Chunk.join(pieces.pop(job))
-        outcome.chunk = replace(outcome.chunk, score=scored.score, true_loglik=scored.true_loglik)
+        cell_result.chunk = replace(
+            cell_result.chunk, score=scored.score, true_loglik=scored.true_loglik
+        )

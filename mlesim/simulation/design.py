@@ -22,6 +22,7 @@ MOST_CELLS = 100_000
 _BYTES_PER_ROW = 200
 # A sample, its copy for the estimator, and the temporaries of a log-density that is not compiled.
 _BYTES_PER_OBSERVATION = 96
+#: A study this small fits on any machine, so the memory is not looked up.
 _SURELY_FITS = 2**28
 
 
@@ -49,7 +50,7 @@ def _shown(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class EstimatorInfo:
-    """An estimator, as far as the tables need to know it."""
+    """What the tables and the store need to know of an estimator, without its code."""
 
     label: str
     #: The number of free parameters in the model whose likelihood it reports.
@@ -136,7 +137,7 @@ def _require_few_cells(count: int) -> None:
         )
 
 
-def require_room(cells: int, replicates: int, names: int, n: int, workers: int) -> None:
+def require_memory(cells: int, replicates: int, names: int, n: int, workers: int) -> None:
     """Refuse a study that memory cannot hold. `names` counts over all the estimators."""
     _require_few_cells(cells)
     rows = cells * replicates * names

@@ -1,7 +1,7 @@
 """Other values of theta that give the same distribution, found from the densities alone.
 
 Two thetas count as equivalent if they give the same log-likelihood on each of a set of probe data
-sets. Only isolated ones count: sliding along a flat ridge would hide a real error.
+sets. Only isolated ones count: moving an estimate along a flat ridge would hide a real error.
 """
 
 from __future__ import annotations
@@ -20,22 +20,23 @@ _OBSERVATIONS = 256
 _SAME = 1e-10
 # Finite differences leave errors of 1e-8 in the scores, so a weaker direction may be a flat one.
 _WEAKEST_DIRECTION = 1e-6
-# In units in which a probe has a score of 1: the errors of a solution stay below this.
+# A bound on the numerical error of a solution, in units in which a probe has a score of 1.
 _NEGLIGIBLE = 1e-4
 _ITERATIONS, _STARTS, _COLUMNS_AT_ONCE = 60, 6, 1024
-# Halfway to an ordinary estimate, the densities have changed by about half as much as at its end.
-# On the way to an equivalent theta, they change and then change back.
+# Halfway from the truth to an ordinary estimate, the log-likelihoods have changed about half as
+# much as at the estimate. Towards an equivalent theta they change and then change back, so a ratio
+# above this starts a search.
 _SUSPECT_RATIO = 0.95
 
 
 @dataclass(frozen=True, eq=False)
 class Equivalent:
-    """A theta that is equivalent to the true one. Near it, `slope @ theta + offset` leads back."""
+    """A theta equivalent to the true one. `slope @ theta + offset` maps it to the true one."""
 
     theta: Floats
     slope: Floats
     offset: Floats
-    #: Whether that holds everywhere, as for a swap of labels or a change of sign.
+    #: Whether that map preserves the distribution everywhere, as a swap of labels does.
     linear: bool
     #: Sets of parameters that map among themselves, such as a mixture's means. Those that tell
     #: the two thetas apart best come first.
@@ -43,7 +44,7 @@ class Equivalent:
 
 
 class Equivalence:
-    """`lengths` are sizeable steps for the parameters on the whole line."""
+    """Finds the equivalents of `truth`. `lengths` are the scales of the unbounded parameters."""
 
     def __init__(self, model: BaseModel, truth: Floats, n: int, lengths: Floats) -> None:
         self.model, self.truth, self.found = model, truth, list[Equivalent]()
@@ -96,7 +97,7 @@ class Equivalence:
     # Finding equivalents of the true theta.
 
     def search(self, estimates: Floats) -> bool:
-        """Look near those `estimates` that seem to be close to one. True if a new one is found."""
+        """Search from the `estimates` that seem to lie near an equivalent. True if one is new."""
         truth = self.truth[:, None]
         halfway = truth + self.errors(estimates) / 2
         values = self._values(np.hstack([truth, halfway, estimates]), self._few)
@@ -143,7 +144,7 @@ class Equivalence:
     # Equivalents of estimates.
 
     def image(self, equivalent: Equivalent, theta: Floats) -> Floats:
-        """Each column of `theta`, taken back as `equivalent` is; NaN if that is not confirmed."""
+        """Each column of `theta`, under `equivalent`'s map; NaN if its distribution changes."""
         image = equivalent.slope @ theta + equivalent.offset[:, None]
         for start in range(0, theta.shape[1], _COLUMNS_AT_ONCE):
             own, source = (a[:, start : start + _COLUMNS_AT_ONCE] for a in (image, theta))
@@ -160,7 +161,7 @@ class Equivalence:
         return allowed & _same(self._values(np.where(allowed, image, theta)), self._values(theta))
 
     def _solve(self, start: Floats, target: Floats) -> tuple[Floats, Bools]:
-        """Thetas with the `target` log-likelihoods, by Levenberg-Marquardt, and which are found."""
+        """Levenberg-Marquardt: thetas with the `target` log-likelihoods, and which converged."""
         theta, size = self._moved(start, np.zeros_like(start)), len(start)
         target = np.broadcast_to(target, (start.shape[1], target.shape[1]))
         misses, damping = self._values(theta) - target, np.full(len(target), 1e-3)

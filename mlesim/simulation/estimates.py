@@ -34,15 +34,19 @@ class Estimates:
     messages: dict[int, str] = field(default_factory=dict)
     #: What a user's estimator warned of or printed, by position.
     remarks: dict[int, str] = field(default_factory=dict)
-    #: False if every call failed before naming anything, so that `names` is only a stand-in.
+    #: False if every call failed before naming anything, in which case `names` are the model's.
     named: bool = True
 
     @staticmethod
     def failed(names: tuple[str, ...], count: int, status: int, message: str) -> Estimates:
         estimate, se, lower, upper = np.full((4, len(names), count), np.nan)
-        outcome = np.full(count, np.nan), np.full(count, status, np.int8), np.zeros(count, bool)
+        per_replicate = (
+            np.full(count, np.nan),
+            np.full(count, status, np.int8),
+            np.zeros(count, bool),
+        )
         messages = dict.fromkeys(range(count), message)
-        return Estimates(names, estimate, se, lower, upper, *outcome, messages)
+        return Estimates(names, estimate, se, lower, upper, *per_replicate, messages)
 
     @property
     def count(self) -> int:
@@ -92,10 +96,8 @@ class Estimates:
 
 def reported_names(parts: Sequence[Estimates]) -> tuple[str, ...]:
     """Every name that one estimator reported in any of `parts`."""
-    telling = [part.names for part in parts if part.named] or [parts[0].names]
-    return tuple(
-        dict.fromkeys(name for names in (max(telling, key=len), *telling) for name in names)
-    )
+    named = [part.names for part in parts if part.named] or [parts[0].names]
+    return tuple(dict.fromkeys(name for names in (max(named, key=len), *named) for name in names))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,7 @@ class Chunk:
     #: The score and the log-likelihood at the true theta, where they were asked for.
     score: Floats | None = None
     true_loglik: Floats | None = None
-    #: A number that stands for each sample, to confirm that a later draw is the same; or NaN.
+    #: Each sample's checksum, to confirm that a later draw is the same; NaN if unknown.
     checksum: Floats | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""A checked request for a study, with its cells ready to run."""
+"""The validated arguments of `simulate`, turned into cells that are ready to run."""
 
 from __future__ import annotations
 

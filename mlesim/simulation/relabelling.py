@@ -51,7 +51,7 @@ class Relabeller:
             with one_thread(), np.errstate(all="ignore"), suppress(InputError):
                 new = self._estimates(cell, model, truth, found)
                 if new is not None and isinstance(estimator, MaximumLikelihood):
-                    self._complete(cell, estimator, chunk.replicates, found, new)
+                    self._refit_intervals(cell, estimator, chunk.replicates, found, new)
                 changed |= {} if new is None else {name: new}
         return replace(chunk, estimates=chunk.estimates | changed) if changed else chunk
 
@@ -63,23 +63,23 @@ class Relabeller:
         if not len(rows):
             return None
         theta = theta if len(rows) == found.count else theta[:, rows]
-        key, telling = (cell.scenario_key, id(model)), _telling(theta)
+        key, starts = (cell.scenario_key, id(model)), _search_starts(theta)
         if key not in self._known:
             true = np.array([truth[name] for name in model.params])
-            lengths = np.abs(telling - true[:, None]).mean(axis=1)
+            lengths = np.abs(starts - true[:, None]).mean(axis=1)
             self._known = {k: v for k, v in self._known.items() if k[0] == key[0]}
             self._known[key] = Equivalence(model, true, cell.n, np.where(lengths > 0, lengths, 1))
         equivalence = self._known[key]
-        if not (equivalence.search(telling) or equivalence.found):
+        if not (equivalence.search(starts) or equivalence.found):
             return None
-        new, nudge, nudged = _matched(equivalence, theta)
+        new, step, mapped_steps = _matched(equivalence, theta)
         moved = (new != theta).any(axis=0)
         if not moved.any():
             return None
-        before, after = (theta[:, moved], nudge[:, moved]), (new[:, moved], nudged[:, moved])
+        before, after = (theta[:, moved], step[:, moved]), (new[:, moved], mapped_steps[:, moved])
         return _with_estimates(model, found, rows[moved], before, after)
 
-    def _complete(
+    def _refit_intervals(
         self, cell: Cell, mle: MaximumLikelihood, replicates: Ints, old: Estimates, new: Estimates
     ) -> None:
         """Compute again the standard errors and intervals that could not be carried over."""
@@ -104,27 +104,30 @@ def _can_relabel(model: BaseModel, truth: Mapping[str, float], found: Estimates)
     )
 
 
-def _telling(theta: Floats) -> Floats:
+def _search_starts(theta: Floats) -> Floats:
     spread = spread_rows(theta.shape[1], min(theta.shape[1], _SEARCHED))
     return theta[:, np.concatenate([spread, theta.argmin(axis=1), theta.argmax(axis=1)])]
 
 
 def _matched(equivalence: Equivalence, theta: Floats) -> tuple[Floats, Floats, Floats]:
     """The estimates with the truth's labels; and a small step from each, before and after."""
-    # The roots of unlike numbers are unlike sizes, so a parameter can be traced by its step.
-    nudge = 1e-6 * equivalence.scale * np.sqrt(np.arange(len(theta)) + np.pi)
-    nudges = np.repeat(nudge[:, None], theta.shape[1], axis=1)
-    theta, nudged = theta.copy(), nudges.copy()
+    # Each parameter gets a step of a different size, by which it can be found after a swap.
+    step = 1e-6 * equivalence.scale * np.sqrt(np.arange(len(theta)) + np.pi)
+    steps = np.repeat(step[:, None], theta.shape[1], axis=1)
+    theta, mapped_steps = theta.copy(), steps.copy()
     for _ in range(_ROUNDS):
         any_moved = False
         for equivalent in equivalence.found:
             image = equivalence.image(equivalent, theta)
             rows = _mislabelled(equivalence, equivalent, theta, image)
-            theta[:, rows], nudged[:, rows] = image[:, rows], equivalent.slope @ nudged[:, rows]
+            theta[:, rows], mapped_steps[:, rows] = (
+                image[:, rows],
+                equivalent.slope @ mapped_steps[:, rows],
+            )
             any_moved |= bool(rows.any())
-        if not (equivalence.search(_telling(theta)) or any_moved):
+        if not (equivalence.search(_search_starts(theta)) or any_moved):
             break
-    return theta, nudges, nudged
+    return theta, steps, mapped_steps
 
 
 def _mislabelled(
@@ -132,9 +135,9 @@ def _mislabelled(
 ) -> Bools:
     """Which estimates to replace by their image.
 
-    One key decides, as when components are put in the order of their means. To take whichever is
-    nearer the truth in all the parameters at once would flatter the estimator. If the estimator
-    keeps an order of its own, that is the key.
+    One set of parameters (a key) decides, as when components are put in the order of their means.
+    To take whichever is nearer the truth in all the parameters at once would understate the errors.
+    If the estimator keeps an order of its own, that is the key.
     """
     before, after = equivalence.errors(theta) ** 2, equivalence.errors(image) ** 2
     confirmed = ~np.isnan(image[0])

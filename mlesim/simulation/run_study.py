@@ -11,8 +11,8 @@ from mlesim.errors import probability, whole_number
 from mlesim.models import resolve
 from mlesim.models.base import BaseModel
 from mlesim.simulation import rounding
-from mlesim.simulation.cell_results import CellResults
-from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_room
+from mlesim.simulation.cell_results import CellResult
+from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_memory
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.progress import Progress, reporting
@@ -54,7 +54,9 @@ def simulate(
     names = sum(len(estimator.fitted(model).names) for estimator in chosen.values())
     with ExitStack() as stack:
         scheduler = Scheduler(workers, executor, stack.enter_context(reporting(progress)))
-        require_room(len(scenarios) * len(sizes), replicates, names, max(sizes), scheduler.workers)
+        require_memory(
+            len(scenarios) * len(sizes), replicates, names, max(sizes), scheduler.workers
+        )
         with one_thread():
             plan = StudyPlan(model, scenarios, sizes, replicates, chosen, level, seed)
         checkpoint = None
@@ -63,7 +65,7 @@ def simulate(
             from mlesim.simulation.store.folder import Store
 
             checkpoint = stack.enter_context(checkpointing(Store(store), plan, executor))
-        outcomes = _run(
+        cell_results = _run(
             plan, stack.enter_context(scheduler), checkpoint, scored=executor is not None
         )
     settings = plan.settings
@@ -73,10 +75,10 @@ def simulate(
         model.names,
         [setting.scenario for setting in settings],
         plan.methods,
-        outcomes,
+        cell_results,
         level,
         seed,
-        planned=len(outcomes) * replicates,
+        planned=len(cell_results) * replicates,
         workers=scheduler.workers,
         call=plan.call,
         sampler_checksums={
@@ -95,7 +97,7 @@ def load(store: str | os.PathLike[str], model: BaseModel | str | None = None) ->
 
 def _run(
     plan: StudyPlan, scheduler: Scheduler, checkpoint: Checkpoint | None, *, scored: bool
-) -> list[CellResults]:
+) -> list[CellResult]:
     """Scores wait until asked for, unless there is a store or `scored` is set, as for a cluster."""
     positions: dict[Job, tuple[int, Prediction | None]] = {}
     pieces: dict[Job, list[Chunk]] = {}
@@ -129,14 +131,14 @@ def _run(
         pieces[job].append(chunk)
         if checkpoint:
             checkpoint.add(job.cell, chunk)
-    outcomes, relabeller = [], Relabeller(plan.level)
+    cell_results, relabeller = [], Relabeller(plan.level)
     for job, (index, theory) in positions.items():
         raw, truth = Chunk.join(pieces.pop(job)), plan.settings[index].scenario.truth
         chunk = relabeller.relabelled(job.cell, truth, raw, job.estimators)
         if checkpoint and chunk is not raw:
             checkpoint.save_relabelled(job.cell, chunk)
-        outcomes.append(CellResults(index, job.cell.n, chunk, job.cell, theory))
-    return outcomes
+        cell_results.append(CellResult(index, job.cell.n, chunk, job.cell, theory))
+    return cell_results
 
 
 def _gaps(finished: Chunk | None, replicates: int) -> Iterator[tuple[int, int]]:

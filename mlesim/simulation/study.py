@@ -17,7 +17,7 @@ from mlesim.errors import InputError, suggest, whole_number
 from mlesim.models.base import BaseModel
 from mlesim.results import Result
 from mlesim.simulation.cell import ModelCell, same_checksum
-from mlesim.simulation.cell_results import CellResults, add_scores
+from mlesim.simulation.cell_results import CellResult, add_scores
 from mlesim.simulation.design import EstimatorInfo, Scenario
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator
@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 
     from mlesim.simulation.measures.wide_tables import WideTable
 
-_HEADLINE = ("bias", "empirical_se", "model_se", "coverage")
-#: A factor with the name of another column, as the uniform's `upper` has, gets a prefix.
-_TAKEN = {
+_DEFAULT_TABLE_MEASURES = ("bias", "empirical_se", "model_se", "coverage")
+#: A factor with one of these names, such as the uniform's `upper`, gets a prefix in the tables.
+_RESERVED_COLUMNS = {
     *("scenario", "n", "estimator", "replicate", "parameter", "true", "estimate", "se", "lower"),
     *("upper", "loglik", "status", "measure", "value", "mcse", "used", "needed", "message"),
     *("count", "share", "statistic", "degrees", "quantile", "distance", *MEASURES),
@@ -52,7 +52,7 @@ class Study(Result):
     design: list[Scenario]
     methods: dict[str, EstimatorInfo]
     #: One for each scenario and n that has results.
-    outcomes: list[CellResults]
+    cell_results: list[CellResult]
     level: float
     seed: int
     #: The number of replicates asked for, over all the cells. A stored study may hold fewer.
@@ -74,8 +74,8 @@ class Study(Result):
         """A study from each cell's results of `Scheduler.run`, with their `score_units`."""
         model, seed = results[0][0].model, results[0][0].seed
         scenarios = {c.scenario_key: Scenario.of(c, c.model.named(c.theta)) for c, _, _ in results}
-        outcomes = [
-            CellResults(list(scenarios).index(cell.scenario_key), cell.n, chunk, cell, None, units)
+        cell_results = [
+            CellResult(list(scenarios).index(cell.scenario_key), cell.n, chunk, cell, None, units)
             for cell, chunk, units in results
         ]
         methods = {
@@ -83,7 +83,7 @@ class Study(Result):
         }
         design = list(scenarios.values())
         return Study(
-            model, model.name, model.names, design, methods, outcomes, level, seed, 0, workers
+            model, model.name, model.names, design, methods, cell_results, level, seed, 0, workers
         )
 
     # The design.
@@ -94,7 +94,7 @@ class Study(Result):
 
     @property
     def sizes(self) -> list[int]:
-        return list(dict.fromkeys(outcome.n for outcome in self.outcomes))
+        return list(dict.fromkeys(cell_result.n for cell_result in self.cell_results))
 
     @property
     def estimators(self) -> list[str]:
@@ -103,17 +103,17 @@ class Study(Result):
     @property
     def parameters(self) -> list[str]:
         """Every name that an estimator reports."""
-        reports = (e.names for o in self.outcomes for e in o.chunk.estimates.values())
+        reports = (e.names for o in self.cell_results for e in o.chunk.estimates.values())
         return list(dict.fromkeys(name for names in reports for name in names))
 
     @property
     def replicates(self) -> int:
         """The most that any cell has."""
-        return max((outcome.chunk.count for outcome in self.outcomes), default=0)
+        return max((cell_result.chunk.count for cell_result in self.cell_results), default=0)
 
     @property
     def complete(self) -> bool:
-        return sum(outcome.chunk.count for outcome in self.outcomes) >= self.planned
+        return sum(cell_result.chunk.count for cell_result in self.cell_results) >= self.planned
 
     @cached_property
     def factor_columns(self) -> dict[str, str]:
@@ -122,7 +122,9 @@ class Study(Result):
         for name in dict.fromkeys(name for scenario in self.design for name in scenario.values):
             values = [s.values.get(name, s.truth.get(name)) for s in self.design]
             if any(value != values[0] for value in values):
-                columns[f"true_{name}" if name in _TAKEN or name in ON_REQUEST else name] = name
+                columns[
+                    f"true_{name}" if name in _RESERVED_COLUMNS or name in ON_REQUEST else name
+                ] = name
         return columns
 
     @property
@@ -140,15 +142,15 @@ class Study(Result):
 
     def failures(self) -> pd.DataFrame:
         """The failed fits, counted by message, each with a replicate to pass to `sample`."""
-        from mlesim.simulation.measures.long_tables import incidents_frame
+        from mlesim.simulation.measures.long_tables import messages_frame
 
-        return incidents_frame(self, "failures")
+        return messages_frame(self, "failures")
 
     def remarks(self) -> pd.DataFrame:
         """What the estimators warned of or printed, and what was relabelled or rounded."""
-        from mlesim.simulation.measures.long_tables import incidents_frame
+        from mlesim.simulation.measures.long_tables import messages_frame
 
-        return incidents_frame(self, "remarks")
+        return messages_frame(self, "remarks")
 
     def sample(self, n: int | None = None, replicate: int = 0, scenario: int = 0) -> Any:
         """One replicate's data, as the estimators saw them."""
@@ -156,23 +158,26 @@ class Study(Result):
         replicate = whole_number("replicate", replicate, 0)
         if scenario >= len(self.design):
             raise InputError(f"scenario must be from 0 to {len(self.design) - 1}, not {scenario}.")
-        own = {o.n: o for o in self.outcomes if o.scenario == scenario}
-        outcome = next(iter(own.values())) if n is None and len(own) == 1 else own.get(n or 0)
-        if outcome is None:
+        own = {o.n: o for o in self.cell_results if o.scenario == scenario}
+        cell_result = next(iter(own.values())) if n is None and len(own) == 1 else own.get(n or 0)
+        if cell_result is None:
             raise InputError(f"n must be one of this study's sizes, {list(own)}, not {n!r}.")
-        if replicate > (last := outcome.chunk.replicates[-1]):
+        if replicate > (last := cell_result.chunk.replicates[-1]):
             raise InputError(f"replicate must be from 0 to {last}, not {replicate}.")
-        if outcome.cell is None:
+        if cell_result.cell is None:
             raise InputError(
                 "A store holds no code, so drawing a sample again needs the model: "
                 "use mlesim.load(store, model=...)."
             )
-        if not (self._unchanged(outcome) and same_data(outcome.cell, outcome.chunk, replicate)):
+        if not (
+            self._unchanged(cell_result)
+            and same_data(cell_result.cell, cell_result.chunk, replicate)
+        ):
             raise InputError(
-                f"{self._changed}, or NumPy's random stream did, so it would not draw the same "
-                "sample. A store's manifest.json lists the versions that wrote it."
+                f"{self._changed_message}, or NumPy's random stream did, so it would not draw "
+                "the same sample. A store's manifest.json lists the versions that wrote it."
             )
-        return outcome.cell.samples(replicate, replicate + 1).one(0)
+        return cell_result.cell.samples(replicate, replicate + 1).one(0)
 
     def performance(
         self,
@@ -192,8 +197,10 @@ class Study(Result):
 
         names, nulls = read_measures(measures), self._nulls(null)
         reference = self._estimator("reference", reference)
-        self._complete(theory=bool({*FROM_THEORY} & {*names}), scores="bias_controlled" in names)
-        keys = long_tables.series_columns(self, long_tables.series_of(self.outcomes), len(names))
+        self._add_missing(theory=bool({*FROM_THEORY} & {*names}), scores="bias_controlled" in names)
+        keys = long_tables.series_columns(
+            self, long_tables.series_of(self.cell_results), len(names)
+        )
         measured = long_tables.measured(self, names, nulls, reference)
         return pd.DataFrame(keys | long_tables.measure_columns(names, measured))
 
@@ -204,7 +211,8 @@ class Study(Result):
         from mlesim.simulation.measures.wide_tables import wide
 
         return wide(
-            self.performance(_HEADLINE if measures is None else measures, **options), columns
+            self.performance(_DEFAULT_TABLE_MEASURES if measures is None else measures, **options),
+            columns,
         )
 
     def replicates_needed(self, measure: str, mcse: float, **options: Any) -> pd.DataFrame:
@@ -223,8 +231,8 @@ class Study(Result):
 
         from mlesim.simulation.measures import long_tables
 
-        self._complete(theory=True, scores=False)
-        series = long_tables.series_of(self.outcomes)
+        self._add_missing(theory=True, scores=False)
+        series = long_tables.series_of(self.cell_results)
         value, mcse, _ = long_tables.measured(self, ["bias", "empirical_se"], {}, "")
         true, bound, bias = np.reshape([one.predicted(self) for one in series], (-1, 3)).T
         return pd.DataFrame(
@@ -263,32 +271,36 @@ class Study(Result):
             alternative = next((name for name in self.methods if name != null), None)
         alternative = self._estimator("alternative", alternative)
         degrees = degrees_of_freedom(self, alternative, null, degrees)
-        self._complete(theory=False, scores=null is None)
+        self._add_missing(theory=False, scores=null is None)
         return alternative, null, degrees
 
-    def _complete(self, *, theory: bool, scores: bool) -> None:
+    def _add_missing(self, *, theory: bool, scores: bool) -> None:
         """Compute the theory or the scores, which are put off until something needs them."""
-        wanting = [
-            o for o in self.outcomes if (theory and o.theory is None) or (scores and o.lacks_scores)
+        lacking = [
+            o
+            for o in self.cell_results
+            if (theory and o.theory is None) or (scores and o.lacks_scores)
         ]
-        by_scenario = {o.scenario: o for o in wanting}
+        by_scenario = {o.scenario: o for o in lacking}
         if not all(map(self._unchanged, by_scenario.values())):
-            warnings.warn(f"{self._changed}, so what needs its theory is left out.", stacklevel=3)
+            warnings.warn(
+                f"{self._changed_message}, so what needs its theory is left out.", stacklevel=3
+            )
             return
-        for outcome in wanting if theory else ():
-            outcome.add_theory()
+        for cell_result in lacking if theory else ():
+            cell_result.add_theory()
         if scores:
-            add_scores(wanting, self.workers)
+            add_scores(lacking, self.workers)
 
-    def _unchanged(self, outcome: CellResults) -> bool:
-        cell = outcome.cell
-        if cell is None or outcome.scenario not in self.sampler_checksums:
+    def _unchanged(self, cell_result: CellResult) -> bool:
+        cell = cell_result.cell
+        if cell is None or cell_result.scenario not in self.sampler_checksums:
             return True
-        n, checksum = self.sampler_checksums[outcome.scenario]
+        n, checksum = self.sampler_checksums[cell_result.scenario]
         return same_checksum(checksum, cell.at_size(n).sampler_checksum())
 
     @property
-    def _changed(self) -> str:
+    def _changed_message(self) -> str:
         return (
             f"The model {self.model_name!r}, or a value that it reads, changed after this study ran"
         )
@@ -311,7 +323,7 @@ class Study(Result):
                 raise InputError(f"null must be a number, or a dict of them, not {null!r}.")
         return nulls
 
-    # Showing it.
+    # Printing.
 
     @property
     def title(self) -> str:

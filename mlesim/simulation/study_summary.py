@@ -17,7 +17,7 @@ _MOST_PRINTED_ROWS = 60
 
 
 def title(study: Study) -> str:
-    counts = sorted({outcome.chunk.count for outcome in study.outcomes}) or [0]
+    counts = sorted({cell_result.chunk.count for cell_result in study.cell_results}) or [0]
     replicates = " to ".join(f"{count:,}" for count in dict.fromkeys((counts[0], counts[-1])))
     at = ", ".join(
         f"{name} = {value:.10g}" if isinstance(value, float) else f"{name} = {value}"
@@ -31,9 +31,9 @@ def title(study: Study) -> str:
 def sections(study: Study) -> list[str | pd.DataFrame]:
     shown: list[str | pd.DataFrame] = [title(study)]
     if not study.complete:
-        done = sum(outcome.chunk.count for outcome in study.outcomes)
+        done = sum(cell_result.chunk.count for cell_result in study.cell_results)
         shown.append(f"Unfinished: {done:,} of {study.planned:,} replicates are done.")
-    if study.outcomes:
+    if study.cell_results:
         intervals = f"{100 * study.level:g}% intervals"
         shown.append(f"Monte Carlo standard errors are in brackets; coverage is of {intervals}.")
         shown += _shortened(study, study.table(), "table")

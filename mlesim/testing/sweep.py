@@ -200,6 +200,6 @@ class Sweep:
 
 
 def _fails_on_large_samples(check: Verification) -> bool:
-    outcomes = check.study.outcomes if check.fits else []
+    outcomes = check.study.cell_results if check.fits else []
     results = (e for o in outcomes if o.n >= 100 for e in o.chunk.estimates.values())
     return not all(estimates.success.all() for estimates in results)

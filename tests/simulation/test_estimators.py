@@ -30,7 +30,7 @@ def with_errors(x):
         lambda x: [x.mean(), x.std()],
         lambda x: np.array([x.mean(), x.std()]),
         lambda x: pd.Series({"sigma": x.std(), "mu": x.mean()}),
-        lambda x: namedtuple("Reply", "sigma mu")(x.std(), x.mean()),
+        lambda x: namedtuple("Output", "sigma mu")(x.std(), x.mean()),
         stats.norm.fit,
         mlesim.batched(lambda x: (x.mean(axis=1), x.std(axis=1))),
         mlesim.batched(lambda x: np.column_stack([x.mean(axis=1), x.std(axis=1)])),
@@ -40,7 +40,7 @@ def with_errors(x):
     ],
 )
 @pytest.mark.parametrize("replicates", [1, 2, 5])
-def test_every_form_of_reply_is_read(estimator, replicates):
+def test_every_form_of_output_is_read(estimator, replicates):
     columns = ["parameter", "estimate", "loglik", "status"]
     frame = run(estimator, replicates=replicates).estimates
     pd.testing.assert_frame_equal(
@@ -95,7 +95,7 @@ def test_scipy_fit_is_told_what_a_scipy_model_fixes():
         (lambda x: mlesim.Estimate([1, 2], interval=[1, 2]), "pair"),
     ],
 )
-def test_a_reply_of_the_wrong_form_is_refused_at_once(estimator, message):
+def test_output_of_the_wrong_form_is_refused_at_once(estimator, message):
     with pytest.raises(mlesim.InputError, match=message):
         run(estimator, replicates=10**6)
 

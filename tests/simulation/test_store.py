@@ -242,7 +242,7 @@ def test_a_killed_run_resumes_in_a_new_process_to_the_same_bits(tmp_path):
         while len(list(store.glob("parts/*.parquet"))) < 2 and child.poll() is None:
             time.sleep(0.05)
         child.kill()
-        child.communicate(timeout=60)  # The pipes close only when its helpers have ended too.
+        child.communicate(timeout=60)  # The pipes close only when its workers have ended too.
     assert 0 < mlesim.load(store).replicates < 600
     study = load_object(f"{script}:study")
     assert_same(study(store, 1), study(None, 1))

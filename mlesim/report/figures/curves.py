@@ -23,7 +23,7 @@ def draw_series(
 
 def draw_curve(ax: Axes, curve: Curve, label: str = "simulated", index: int = 0) -> None:
     n, value, lower, upper = curve.n.astype(float), curve.value, curve.lower, curve.upper
-    # A few samples at far larger sizes only guard against a surprise. Joined to the curve, their
+    # A few samples at far larger sizes only check for a late change. Joined to the curve, their
     # noise would read as a trend.
     many = np.flatnonzero(curve.replicates >= 100)
     first = many[-1] + 1 if len(many) > 1 else len(n)
@@ -54,7 +54,7 @@ def draw_limit(ax: Axes, target: float, tolerance: float | None, label: str = ""
 def fit_view(
     ax: Axes, curves: list[Curve], within: tuple[float, float] = (-np.inf, np.inf)
 ) -> None:
-    """Scale the axes to the curves and their limit, leaving out wild values at tiny n."""
+    """Scale the axes to the curves and their limit, leaving out outliers at tiny n."""
     first = curves[0]
     n, value, lower, upper = (
         np.concatenate([getattr(curve, part) for curve in curves])
@@ -63,14 +63,14 @@ def fit_view(
     away = np.abs(value - first.target)
     ordered = np.sort(away[np.isfinite(away)])
     margin = first.tolerance or 0.0
-    # A bias of order 1/n grows fourfold from rung to rung; a thirtyfold jump is an outlier's work.
+    # A bias of order 1/n changes fourfold between sizes, so a thirtyfold jump is an outlier.
     jumps = np.flatnonzero(ordered[1:] > 30 * np.maximum(ordered[:-1], margin))
     jumps = jumps[jumps >= (len(ordered) - 1) // 2]
     most = ordered[jumps[0]] if len(jumps) and ordered[jumps[0]] > 0 else np.inf
-    tame = away <= most
-    reach = 2 * max(away[tame].max(initial=0), margin) or np.inf
-    ends = np.concatenate([value[tame], lower[tame], upper[tame]])
-    ends = np.clip(ends[np.isfinite(ends)], first.target - reach, first.target + reach)
+    ordinary = away <= most
+    extent = 2 * max(away[ordinary].max(initial=0), margin) or np.inf
+    ends = np.concatenate([value[ordinary], lower[ordinary], upper[ordinary]])
+    ends = np.clip(ends[np.isfinite(ends)], first.target - extent, first.target + extent)
     ends = np.clip([*ends, first.target - margin, first.target + margin], *within)
     style.sizes_axis(ax, n)
     ax.set_ylim(style.padded(ends.min(), ends.max()))

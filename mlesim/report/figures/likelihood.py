@@ -43,7 +43,7 @@ class FitView:
         domain, estimate = self.fit.model.domain(name), self.fit.params[name]
         arms = np.abs(np.array(self.intervals[name]) - estimate)
         known = arms[np.isfinite(arms) & (arms > 0)]
-        known = known[known > 1e-6 * known.max(initial=0)]  # At a wall, one arm is mere rounding.
+        known = known[known > 1e-6 * known.max(initial=0)]  # At an edge, one side is only rounding.
         usual = known.min() if len(known) else abs(estimate) / 10 or 1.0
         arms = np.where(np.isfinite(arms), np.clip(arms, 0.25 * usual, 8 * usual), 4 * usual)
         low, high = estimate - stretch * arms[0], estimate + stretch * arms[1]
@@ -141,7 +141,7 @@ def along(logarithm: bool, view: FitView, name: str) -> list[Panel]:
 
 
 def _surface(view: FitView, pair: list[str]) -> tuple[Floats, Floats, Floats]:
-    """The log-likelihood on a grid, with any other parameters on their line of best response."""
+    """The log-likelihood on a grid, with any other parameters at their approximate best values."""
     fit, points = view.fit, 61 if view.fit.n < 20_000 else 17
     x, y = np.meshgrid(*(np.linspace(*view.span(name, 2.3), points) for name in pair))
     theta, names = dict(zip(pair, (x, y), strict=True)), list(fit.theta)
@@ -177,7 +177,7 @@ def _contours(view: FitView, pair: list[str], ax: Axes) -> None:
 
 
 def contours(view: FitView, name: str) -> list[Panel]:
-    """The named parameter with the next one; the last one's pair is that of the one before it."""
+    """The named parameter against the next one, or the last against the one before it."""
     names = [key for key, domain in view.fit.model.params.items() if not domain.discrete]
     if not view.fit.success or name not in names or len(names) < 2:
         return []

@@ -72,16 +72,16 @@ class _Chart:
         return value, np.maximum(value - half, low), np.minimum(value + half, high)
 
     @cached_property
-    def wild(self) -> set[str]:
-        """The estimators that outliers send too far off to share a linear axis with the rest."""
+    def outlying(self) -> set[str]:
+        """The estimators whose values are too large to share a linear axis with the rest."""
         _, low, high = self.parts(self.rows)
         far = pd.Series(np.maximum(high - (self.ideal or 0), (self.ideal or 0) - low))
-        reach = far.groupby(self.rows["estimator"].to_numpy()).max().sort_values()
-        jumped = ((reach > 30 * reach.shift()) & (reach.shift() > 0)).cummax()
-        return set() if self.measure in _SHARES else set(reach.index[jumped])
+        extent = far.groupby(self.rows["estimator"].to_numpy()).max().sort_values()
+        jumped = ((extent > 30 * extent.shift()) & (extent.shift() > 0)).cummax()
+        return set() if self.measure in _SHARES else set(extent.index[jumped])
 
     def limits(self) -> tuple[float, float]:
-        _, low, high = self.parts(self.rows[~self.rows["estimator"].isin(self.wild)])
+        _, low, high = self.parts(self.rows[~self.rows["estimator"].isin(self.outlying)])
         shown = [self.ideal or 0.0, 0.01 if self.measure == "failure_rate" else self.ideal or 0.0]
         return style.padded(min(low.min(), *shown), max(high.max(), *shown))
 
@@ -108,7 +108,7 @@ def _against_n(chart: _Chart, ax: Axes) -> None:
         label = ", ".join(names + [view.scenario_label(scenario)] * several)
         value, low, high = chart.parts(own)
         index = place if several else view.index(estimator)
-        if estimator in chart.wild and not positive:
+        if estimator in chart.outlying and not positive:
             look = style.series_style(index)
             ax.plot(own["n"], value, linestyle="", label=short(label, 50), **look)
             style.mark_beyond(ax, own["n"], value, look["color"])
@@ -167,7 +167,7 @@ def _lollipops(chart: _Chart, ax: Axes) -> None:
 
 
 def _nested_loops(chart: _Chart, ax: Axes) -> None:
-    """Every cell side by side, above staircases that say which level each factor has there."""
+    """Every cell side by side, above step lines that show each factor's level there."""
     view, rows = chart.view, chart.rows
     cells = list(dict.fromkeys(zip(rows["scenario"], rows["n"], strict=True)))
     places = {cell: place for place, cell in enumerate(cells)}

@@ -13,7 +13,7 @@ from mlesim.report.figures.verification import BY_PROPERTY, SINGLE
 from mlesim.report.marks import mark_of
 
 _HEADER_INCHES = 1.45
-_TONES = {  # Of the text and its ground, as on the page.
+_TONES = {  # The colours of text and background, as on the page.
     "holds": ("#00694E", "#E3F4EC"),
     "violated": ("#A63A06", "#FDEADE"),
     "inconclusive": ("#765500", "#FDF2D0"),

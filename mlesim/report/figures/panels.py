@@ -22,7 +22,7 @@ DOTS_PER_INCH = 170
 
 @dataclass(frozen=True)
 class Panel:
-    """One pair of axes, which makes sense alone."""
+    """One pair of axes, with the titles that it needs to be understood alone."""
 
     kind: str
     #: The parameter that it shows, if it is about one.
@@ -39,7 +39,7 @@ class Panel:
 
 
 class Picture(Figure):
-    """A figure that shows itself in a notebook, although pyplot has never heard of it."""
+    """A figure that shows itself in a notebook, without being registered with pyplot."""
 
     # Ticks are made, and the background is chosen, only when a figure is rendered.
     @style.default_settings()

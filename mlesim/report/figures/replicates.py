@@ -15,7 +15,7 @@ from mlesim.checks import Errors
 from mlesim.errors import InputError
 from mlesim.report.figures import style
 from mlesim.report.figures.curves import draw_theory
-from mlesim.report.figures.errors import REACH, bin_edges, density, normal_density
+from mlesim.report.figures.errors import Z_LIMIT, bin_edges, density, normal_density
 from mlesim.report.figures.panels import Panel
 from mlesim.report.figures.study_view import StudyView
 from mlesim.report.figures.style import short
@@ -52,7 +52,7 @@ def _zip(results: Replicates, level: float, name: str, ax: Axes) -> None:
 
 
 def zips(view: StudyView, name: str) -> list[Panel]:
-    cell = view.outcomes[0]
+    cell = view.cell_results[0]
     subtitle = f"Sorted so that the misses are on top; {view.cell_label(cell)}."
     return [
         Panel(
@@ -68,23 +68,25 @@ def zips(view: StudyView, name: str) -> list[Panel]:
 
 
 def pulls(view: StudyView, name: str) -> list[Panel]:
-    cell = view.outcomes[0]
+    cell = view.cell_results[0]
     with np.errstate(all="ignore"):
         every = {k: (r.estimate - r.true) / r.se for k, r in view.replicates(cell, name).items()}
     found = {k: pull[np.isfinite(pull)] for k, pull in every.items() if np.isfinite(pull).sum() > 1}
 
     def paint(ax: Axes) -> None:
         for estimator, pull in found.items():
-            edges = bin_edges(pull, -REACH, REACH, int(np.clip(2.6 * len(pull) ** (1 / 3), 14, 56)))
+            edges = bin_edges(
+                pull, -Z_LIMIT, Z_LIMIT, int(np.clip(2.6 * len(pull) ** (1 / 3), 14, 56))
+            )
             colour = style.series_style(view.index(estimator))["color"]
             moments = f"mean {style.number(pull.mean(), 2)}, sd {style.number(pull.std(ddof=1), 3)}"
             heights = density(pull, edges)
             label = f"{short(estimator, 18)}: {moments}"
             ax.stairs(heights, edges, color=colour, linewidth=1.5, label=label)
             ax.stairs(heights, edges, color=colour, fill=True, alpha=0.12, linewidth=0)
-        z = np.linspace(-REACH, REACH, 161)
+        z = np.linspace(-Z_LIMIT, Z_LIMIT, 161)
         draw_theory(ax, z, normal_density(z), "standard normal")
-        ax.set_xlim(-REACH, REACH)
+        ax.set_xlim(-Z_LIMIT, Z_LIMIT)
         style.frame(ax, "(estimate \u2212 truth) / standard error", "density")
 
     subtitle = f"Honest standard errors give the bell; {view.cell_label(cell)}."
@@ -105,7 +107,7 @@ def _pair(first: tuple[str, Replicates], second: tuple[str, Replicates], ax: Axe
 
 
 def comparisons(view: StudyView, name: str) -> list[Panel]:
-    cell = view.outcomes[0]
+    cell = view.cell_results[0]
     results = [
         (estimator, own)
         for estimator, own in view.replicates(cell, name).items()
@@ -134,8 +136,8 @@ def likelihood_ratios(view: StudyView, name: str) -> list[Panel]:
         rows = view.study.likelihood_ratio_statistics(large, null).dropna(subset="statistic")
     except InputError:  # The study has no two nested models, and none that holds the truth.
         return []
-    scenario = view.outcomes[0].scenario
-    sizes_shown = [o.n for o in view.outcomes if o.scenario == scenario][:5]
+    scenario = view.cell_results[0].scenario
+    sizes_shown = [o.n for o in view.cell_results if o.scenario == scenario][:5]
     rows = rows[(rows["scenario"] == scenario) & rows["n"].isin(sizes_shown)]
     if rows.empty:
         return []
@@ -166,17 +168,19 @@ def over_sizes(
     """A figure of the errors at each n, for each estimator, in the first scenario."""
 
     def panels(view: StudyView, name: str) -> list[Panel]:
-        scenario = view.outcomes[0].scenario
+        scenario = view.cell_results[0].scenario
         bounds = view.theory(scenario, name).set_index("n")["cramer_rao_se"]
-        ladders: dict[str, list[Errors]] = {}
-        for cell in (outcome for outcome in view.outcomes if outcome.scenario == scenario):
+        by_estimator: dict[str, list[Errors]] = {}
+        for cell in (
+            cell_result for cell_result in view.cell_results if cell_result.scenario == scenario
+        ):
             for estimator, results in view.replicates(cell, name).items():
                 errors: Floats = results.estimate - results.true
                 if len(errors := errors[np.isfinite(errors)]) > 1:
                     with np.errstate(over="ignore"):
                         sd = float(errors.std(ddof=1))
-                    rung = Errors(name, cell.n, results.true[0], errors, sd, bounds[cell.n])
-                    ladders.setdefault(estimator, []).append(rung)
+                    at_n = Errors(name, cell.n, results.true[0], errors, sd, bounds[cell.n])
+                    by_estimator.setdefault(estimator, []).append(at_n)
         where = view.scenario_label(scenario)
         return [
             replace(
@@ -184,8 +188,8 @@ def over_sizes(
                 title=f"{panel.title} by {short(estimator, 14)}",
                 subtitle=panel.subtitle + f" At {where}." * bool(where),
             )
-            for estimator, ladder in ladders.items()
-            for panel in draw(ladder)
+            for estimator, by_size in by_estimator.items()
+            for panel in draw(by_size)
         ]
 
     return panels

@@ -11,7 +11,7 @@ import pandas as pd
 from mlesim.errors import InputError
 from mlesim.report.figures.style import number, short
 from mlesim.simulation import Study
-from mlesim.simulation.cell_results import CellResults
+from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.measures import long_tables
 from mlesim.simulation.measures.definitions import Replicates
 
@@ -27,15 +27,15 @@ class StudyView:
     _measured: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        if self.study.outcomes and not self.outcomes:
+        if self.study.cell_results and not self.cell_results:
             raise InputError(
                 f"The study has no cell with scenario={self.scenario} and n={self.n}; it has the "
                 f"scenarios 0 to {len(self.study.design) - 1} and the sizes {self.study.sizes}."
             )
 
     @property
-    def outcomes(self) -> list[CellResults]:
-        chosen = [o for o in self.study.outcomes if self.scenario in (None, o.scenario)]
+    def cell_results(self) -> list[CellResult]:
+        chosen = [o for o in self.study.cell_results if self.scenario in (None, o.scenario)]
         return sorted((o for o in chosen if self.n in (None, o.n)), key=lambda o: (o.scenario, o.n))
 
     def performance(self, measure: str, name: str | None) -> pd.DataFrame:
@@ -61,11 +61,11 @@ class StudyView:
         own = rows[(rows["scenario"] == scenario) & (rows["parameter"] == name)]
         return own.drop_duplicates("n").sort_values("n")
 
-    def replicates(self, outcome: CellResults, name: str) -> dict[str, Replicates]:
+    def replicates(self, cell_result: CellResult, name: str) -> dict[str, Replicates]:
         """By estimator, the results for one name in one cell, as the measures read them."""
         return {
             one.estimator: long_tables.replicates_of(self.study, [one], {}, one.estimator)
-            for one in long_tables.series_of([outcome])
+            for one in long_tables.series_of([cell_result])
             if one.parameter == name
         }
 
@@ -84,9 +84,9 @@ class StudyView:
         levels = self.factor_levels(scenario).items()
         return ", ".join(f"{short(name, 12)} = {level}" for name, level in levels)
 
-    def cell_label(self, outcome: CellResults) -> str:
+    def cell_label(self, cell_result: CellResult) -> str:
         return ", ".join(
-            filter(None, [f"n = {outcome.n:,}", self.scenario_label(outcome.scenario)])
+            filter(None, [f"n = {cell_result.n:,}", self.scenario_label(cell_result.scenario)])
         )
 
 

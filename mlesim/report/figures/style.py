@@ -44,7 +44,7 @@ def default_settings() -> Iterator[None]:
 
 
 def suit_background(ax: Axes) -> None:
-    """On a user's dark figure, a panel keeps a white ground, and the text around it is white."""
+    """On a user's dark figure, a panel keeps a white background, with white text around it."""
     figure = ax.get_figure(root=True)
     assert figure is not None
     if rgb_to_hsv(to_rgb(figure.get_facecolor()))[2] > 0.5 or figure.patch.get_alpha() == 0:
@@ -199,15 +199,15 @@ def percent_axis(axis: Axis) -> None:
 
 
 def view(values: ArrayLike, include: Sequence[float] = ()) -> tuple[float, float]:
-    """Limits that hold `include` and the values, but for those too wild to share an axis."""
+    """Limits that hold `include` and the values, except for far outliers."""
     finite = np.asarray(values, dtype=float).ravel()
     finite = finite[np.isfinite(finite)]
     ends = [value for value in include if np.isfinite(value)]
     if finite.size:
         low, high = np.quantile(finite, [0.15, 0.85], method="nearest")
-        reach = 5 * (high - low) or np.inf
-        tame = finite[(finite >= low - reach) & (finite <= high + reach)]
-        ends += [tame.min(), tame.max()]
+        extent = 5 * (high - low) or np.inf
+        ordinary = finite[(finite >= low - extent) & (finite <= high + extent)]
+        ends += [ordinary.min(), ordinary.max()]
     return padded(min(ends, default=0.0), max(ends, default=0.0))
 
 

@@ -13,7 +13,7 @@ from mlesim.report.figures.curves import convergence, draw_curve, draw_theory
 from mlesim.report.figures.panels import Panel
 from mlesim.report.figures.style import short
 
-_DEEPEST = 12.0  # Of a log-likelihood below its peak; further down, nothing is plausible.
+_DEEPEST = 12.0  # The most that a plotted log-likelihood may lie below its peak.
 
 
 def _curves(check: Verification, measure: str, name: str) -> list[Curve]:
@@ -26,7 +26,7 @@ def _curves(check: Verification, measure: str, name: str) -> list[Curve]:
 
 
 def _ladder(check: Verification, name: str) -> list[Errors]:
-    return sorted((rung for rung in check.errors if rung.name == name), key=lambda rung: rung.n)
+    return sorted((at_n for at_n in check.errors if at_n.name == name), key=lambda at_n: at_n.n)
 
 
 def bias(check: Verification, name: str) -> list[Panel]:

@@ -27,7 +27,7 @@ NO_POSITION = BatchPosition()
 class Estimator(ABC):
     """It sees only samples, and never their source. `at` tells it which model to fit."""
 
-    opaque = False
+    is_user_function = False
     takes_batches = False
     #: The model whose parameters it estimates. It is set by `at`.
     fitted_model: BaseModel
@@ -58,7 +58,7 @@ class Estimator(ABC):
     @property
     def compiled(self) -> bool:
         """Whether it works mostly outside Python, so that threads can share the work."""
-        return not self.opaque and self.fitted_model.path.compiled
+        return not self.is_user_function and self.fitted_model.path.compiled
 
     def __repr__(self) -> str:
         return self.expression

@@ -38,7 +38,7 @@ class AmbiguousAxesError(Exception):
 
 
 class OutputReader:
-    """Collects the reader of one estimator to `count` samples."""
+    """Collects what one estimator returns for `count` samples."""
 
     def __init__(self, model: BaseModel, label: str, count: int, level: float) -> None:
         self._model, self._label, self._level = model, label, level
@@ -58,7 +58,7 @@ class OutputReader:
         self._messages.update(dict.fromkeys(failed, brief(message)))
 
     def add(self, rows: int | slice, output: Any) -> None:
-        """Record the output to one sample, or to a slice of them from a batched estimator."""
+        """Record the output for one sample, or for a slice of them from a batched estimator."""
         if output is None:
             self.fail(rows, Status.ERROR, "returned None")
             return
@@ -161,21 +161,21 @@ class OutputReader:
         self._fail_non_numbers()
         success = self._status <= Status.BOUNDARY
         success &= (np.isfinite(self._estimate) | ~self._given).all(axis=0)
-        whole = np.flatnonzero(success & self._given[:size].all(axis=0))
-        theta = self._estimate[:size].take(whole, axis=1)
-        if model.derived and whole.size:
-            given = self._given[:, whole]
+        complete = np.flatnonzero(success & self._given[:size].all(axis=0))
+        theta = self._estimate[:size].take(complete, axis=1)
+        if model.derived and complete.size:
+            given = self._given[:, complete]
             derived = model.quantities(theta)
-            self._estimate[:, whole] = np.where(given, self._estimate[:, whole], derived)
-            self._given[:, whole] = True
+            self._estimate[:, complete] = np.where(given, self._estimate[:, complete], derived)
+            self._given[:, complete] = True
         z = wald_multiplier(self._level)
-        bare = np.isnan(self._lower) & np.isnan(self._upper)
+        no_interval = np.isnan(self._lower) & np.isnan(self._upper)
         with np.errstate(all="ignore"):
-            self._lower[bare] = (self._estimate - z * self._se)[bare]
-            self._upper[bare] = (self._estimate + z * self._se)[bare]
-        self._se[self._se < 0] = np.nan  # Its interval stays, inside out, and covers nothing.
+            self._lower[no_interval] = (self._estimate - z * self._se)[no_interval]
+            self._upper[no_interval] = (self._estimate + z * self._se)[no_interval]
+        self._se[self._se < 0] = np.nan  # Its interval has lower > upper, and covers nothing.
         loglik = np.full(len(success), np.nan)
-        loglik[whole] = self._loglik(samples, theta, whole)
+        loglik[complete] = self._loglik(samples, theta, complete)
         reported = self._given.any(axis=1)
         names = tuple(model.names[row] for row in np.flatnonzero(reported))
         estimate, se, lower, upper = self._values[:, reported] if names else self._values

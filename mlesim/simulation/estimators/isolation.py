@@ -1,4 +1,4 @@
-"""Run a user's estimator so that its warnings, printing and random numbers spoil nothing."""
+"""Run a user's estimator with its own random streams, and capture its warnings and printing."""
 
 from __future__ import annotations
 
@@ -34,9 +34,9 @@ class Isolation:
         self.printed = io.StringIO()
 
     def seed(self, key: int, replicate: int) -> None:
-        """Give every generator that the estimator can reach this replicate's own stream."""
-        for place, seeder in enumerate(self._seeders):
-            seeder(_mixed(key + (place << 40) + replicate))
+        """Seed each generator that the estimator may use, from the cell's key and the replicate."""
+        for index, seeder in enumerate(self._seeders):
+            seeder(_hashed(key + (index << 40) + replicate))
 
     def remark(self) -> str | None:
         """The first thing warned of or printed since the last call."""
@@ -50,9 +50,9 @@ class Isolation:
 
 
 @contextmanager
-def isolated(reachable: Sequence[Any]) -> Iterator[Isolation]:
-    """Leaves the global generator and those in `reachable` in the state it found them in."""
-    generators = [np.random.normal.__self__, *reachable]  # type: ignore[attr-defined]
+def isolated(own_generators: Sequence[Any]) -> Iterator[Isolation]:
+    """Afterwards, NumPy's global generator and `own_generators` are put back as they were."""
+    generators = [np.random.normal.__self__, *own_generators]  # type: ignore[attr-defined]
     generators = [getattr(generator, "bit_generator", generator) for generator in generators]
     with (
         _ONE_AT_A_TIME,
@@ -70,7 +70,7 @@ def isolated(reachable: Sequence[Any]) -> Iterator[Isolation]:
 
 
 class _OutputByThread:
-    """Stands for standard output, and diverts only what a isolated thread prints."""
+    """Replaces standard output, and captures only what an isolated thread prints."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream or io.StringIO()  # A program without a console has None.
@@ -86,12 +86,12 @@ class _MatchesByThread(type):
 
 
 class _IsolatedWarning(Warning, metaclass=_MatchesByThread):
-    """In a warnings filter, this matches every warning of a isolated thread, and no other."""
+    """In a warnings filter, this matches every warning of an isolated thread, and no other."""
 
 
 @contextmanager
 def _hooks() -> Iterator[None]:
-    """Send a isolated thread's warnings and printing to its isolation. Others' pass through."""
+    """Capture an isolated thread's warnings and printing. Other threads' pass through."""
     stdout, show = sys.stdout, warnings.showwarning
 
     def record(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
@@ -124,8 +124,8 @@ def brief(text: str) -> str:
     return line if len(line) <= _LONGEST_TEXT else line[:_LONGEST_TEXT] + "..."
 
 
-def _mixed(number: int) -> int:
-    """32 well-stirred bits, since a Mersenne Twister's streams from near seeds are related."""
+def _hashed(number: int) -> int:
+    """A 32-bit hash, since a Mersenne Twister's streams from nearby seeds are related."""
     number = number * 0x9E3779B97F4A7C15 & 0xFFFFFFFFFFFFFFFF  # 2**64 over the golden ratio.
     return ((number ^ number >> 32) * 0x9E3779B97F4A7C15 & 0xFFFFFFFFFFFFFFFF) >> 32
 

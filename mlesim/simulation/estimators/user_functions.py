@@ -25,7 +25,7 @@ from mlesim.simulation.object_graph import ObjectGraph
 class UserFunction(Estimator):
     """A function of one sample."""
 
-    opaque = True
+    is_user_function = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function

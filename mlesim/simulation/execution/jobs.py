@@ -45,7 +45,7 @@ class Job:
     @cached_property
     def batch(self) -> int:
         """Tasks end at multiples of this, so a batched estimator's calls are always the same."""
-        kinds = {e.takes_batches for e in self.estimators.values() if e.opaque}
+        kinds = {e.takes_batches for e in self.estimators.values() if e.is_user_function}
         if True not in kinds:
             return 1
         block = self.cell.block

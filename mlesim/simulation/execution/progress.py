@@ -13,7 +13,7 @@ from mlesim.errors import InputError
 #: Called with the work done, the total and a text.
 Progress = Callable[[float, float, str], object]
 
-# A notebook's server drops output that comes faster than the eye could follow anyway.
+# A notebook's server drops output that comes too fast.
 _REDRAW_SECONDS = 0.1
 
 

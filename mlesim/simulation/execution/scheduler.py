@@ -40,7 +40,7 @@ _TASK_SECONDS = 0.4
 #: A task may be this many times larger than the last, and as many times off its target.
 _SIZE_RATIO = 8
 #: The share of a compiled fit that is the optimiser's Python, which threads cannot run at once.
-#: Two threads take 0.2 + 0.8 / 2 of the time of one, which is the speed-up of 1.7 measured.
+#: Two threads were measured to take a fifth longer than two processes: 0.2 + 0.8 / 2 against 0.5.
 _COMPILED_SERIAL_SHARE = 0.2
 
 # In a smaller task, fixed costs outweigh what another core saves, and spoil a timing.
@@ -239,7 +239,7 @@ def _first_size(job: Job) -> int:
 
 def _worker_death_message(tasks: Sequence[Task]) -> str:
     job = tasks[0].job
-    own = [f"{name!r} ({e.label})" for name, e in job.estimators.items() if e.opaque]
+    own = [f"{name!r} ({e.label})" for name, e in job.estimators.items() if e.is_user_function]
     suspect = f"the estimator {' or '.join(own)}" if own else f"the model {job.cell.source.name}"
     in_hand = "; ".join(
         f"{start} to {stop - 1} at n = {job.cell.n}, {job.cell.source.label}"

@@ -244,7 +244,7 @@ class Replicates:
     def interval_width(self) -> Measured:
         unit = self._unit
         widths = (self.upper - self.lower) / self.groups.spread(unit)
-        # An infinite estimate has no width to speak of, and would hide that of all the others.
+        # An infinite estimate's interval would make the mean infinite, and hide all the others.
         return _scaled_mean(Mean(self.groups, widths, self.has_interval & self._succeeded), unit)
 
     def power(self) -> Measured:

@@ -28,7 +28,7 @@ class Groups:
         return self.sizes.astype(float) if flags.all() else self.sum(flags)
 
     def largest(self, values: Floats) -> Floats:
-        """Ignoring NaN."""
+        """Each group's maximum, ignoring NaN."""
         largest: Floats = np.fmax.reduceat(values, self.starts)
         return largest
 
@@ -37,7 +37,7 @@ class Groups:
         return np.repeat(values, self.sizes)
 
     def standard_error(self, influence: Floats, count: Floats) -> Floats:
-        """Of a statistic whose error is about the sum of the rows' influences."""
+        """The standard error of a statistic whose error is about the sum of `influence`."""
         return np.sqrt(self.sum(influence * influence) * count / (count - 1))
 
 
@@ -72,6 +72,6 @@ class Mean:
 
 
 def share_mcse(share: Floats, count: Floats) -> Floats:
-    """The binomial standard error. None of `count` is taken as one in `count + 1`, never as 0."""
+    """The binomial standard error. A share of 0 or 1 is moved in, so that the error is not 0."""
     bounded = np.clip(share, 1 / (count + 1), count / (count + 1))
     return np.sqrt(bounded * (1 - bounded) / count)

@@ -1,4 +1,4 @@
-"""The likelihood-ratio statistic of a study, beside the chi-squared law of Wilks' theorem."""
+"""The likelihood-ratio statistic of a study, beside the chi-squared limit of Wilks' theorem."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from scipy import special
 from mlesim.arrays import Floats
 from mlesim.errors import InputError, whole_number
 from mlesim.fitting import Status
-from mlesim.simulation.cell_results import CellResults
+from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.measures.group_means import share_mcse
 from mlesim.simulation.measures.long_tables import cell_columns
@@ -53,22 +53,22 @@ def _maxima(estimates: Estimates) -> Floats:
 
 def _statistics(
     study: Study, alternative: str, null: str | None
-) -> Iterator[tuple[CellResults, Floats]]:
-    for outcome in study.outcomes:
-        estimates = outcome.chunk.estimates
+) -> Iterator[tuple[CellResult, Floats]]:
+    for cell_result in study.cell_results:
+        estimates = cell_result.chunk.estimates
         if alternative in estimates and (null is None or null in estimates):
-            under_null = outcome.chunk.true_loglik if null is None else _maxima(estimates[null])
+            under_null = cell_result.chunk.true_loglik if null is None else _maxima(estimates[null])
             if under_null is not None:
                 with np.errstate(invalid="ignore"):
                     statistics = 2 * (_maxima(estimates[alternative]) - under_null)
-                yield outcome, statistics
+                yield cell_result, statistics
 
 
 def statistics_frame(
     study: Study, alternative: str, null: str | None, degrees: int
 ) -> pd.DataFrame:
     found = dict(_statistics(study, alternative, null))
-    columns = cell_columns(study, list(found), [outcome.chunk.count for outcome in found])
+    columns = cell_columns(study, list(found), [cell_result.chunk.count for cell_result in found])
     columns["replicate"] = np.concatenate([np.arange(0), *(o.chunk.replicates for o in found)])
     columns["statistic"] = np.concatenate([np.empty(0), *found.values()])
     return pd.DataFrame(columns | {"degrees": degrees})

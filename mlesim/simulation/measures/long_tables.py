@@ -13,7 +13,7 @@ import pandas as pd
 from mlesim.arrays import Floats, Ints
 from mlesim.fitting import Status
 from mlesim.models.domains import circle
-from mlesim.simulation.cell_results import CellResults
+from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import PER_NAME, Estimates
 from mlesim.simulation.measures.definitions import Pairing, Replicates
 from mlesim.simulation.measures.group_means import Groups
@@ -26,27 +26,27 @@ _ROWS_AT_ONCE = 2**18
 
 
 class EstimateSeries(NamedTuple):
-    """One estimator's results for one name in one cell: a group, for the measures."""
+    """One estimator's results for one name in one cell. Each measure has a value for it."""
 
-    outcome: CellResults
+    cell_result: CellResult
     estimator: str
     parameter: str
 
     @property
     def estimates(self) -> Estimates:
-        return self.outcome.chunk.estimates[self.estimator]
+        return self.cell_result.chunk.estimates[self.estimator]
 
     def predicted(self, study: Study) -> tuple[float, float, float]:
         """The true value, the Cramér-Rao standard deviation and the first-order bias."""
-        true = study.design[self.outcome.scenario].truth.get(self.parameter, np.nan)
-        theory = self.outcome.theory
+        true = study.design[self.cell_result.scenario].truth.get(self.parameter, np.nan)
+        theory = self.cell_result.theory
         if theory is None or self.parameter not in study.names:
             return true, np.nan, np.nan
         row = study.names.index(self.parameter)
         return true, theory.bound[row], theory.bias[row]
 
     def control(self, study: Study) -> Floats | float:
-        theory, score = self.outcome.theory, self.outcome.chunk.score
+        theory, score = self.cell_result.theory, self.cell_result.chunk.score
         if theory is None or score is None or self.parameter not in study.names:
             return np.nan
         return theory.influence(study.names.index(self.parameter), score)
@@ -57,38 +57,42 @@ def labels(names: Sequence[str], codes: Any) -> Any:
     return pd.Index(list(names), dtype=None if names else str).array.take(codes)
 
 
-def cell_columns(study: Study, outcomes: Sequence[CellResults], repeats: Any = 1) -> dict[str, Any]:
-    """The columns that say which cell a row is from, with `repeats` rows for each of `outcomes`."""
-    scenarios = np.repeat(np.array([o.scenario for o in outcomes], dtype=np.int64), repeats)
+def cell_columns(
+    study: Study, cell_results: Sequence[CellResult], repeats: Any = 1
+) -> dict[str, Any]:
+    """The columns that say which cell a row is from, with `repeats` rows for each cell."""
+    scenarios = np.repeat(np.array([o.scenario for o in cell_results], dtype=np.int64), repeats)
     columns: dict[str, Any] = {"scenario": scenarios}
     for column, name in study.factor_columns.items():
         values = [s.values.get(name, s.truth.get(name)) for s in study.design]
         shown = [str(value) if isinstance(value, list) else value for value in values]
         columns[column] = pd.Series(shown).array.take(scenarios)
-    return columns | {"n": np.repeat(np.array([o.n for o in outcomes], dtype=np.int64), repeats)}
+    return columns | {
+        "n": np.repeat(np.array([o.n for o in cell_results], dtype=np.int64), repeats)
+    }
 
 
 def estimates_frame(study: Study) -> pd.DataFrame:
-    pieces = [(o, name, e) for o in study.outcomes for name, e in o.chunk.estimates.items()]
+    pieces = [(o, name, e) for o in study.cell_results for name, e in o.chunk.estimates.items()]
     sizes = np.array([e.count * len(e.names) for _, _, e in pieces], dtype=np.int64)
     estimators = list(study.methods)
     parameters = list(dict.fromkeys(name for _, _, e in pieces for name in e.names))
     floats = {key: np.empty(sizes.sum()) for key in ("true", *PER_NAME, "loglik")}
     whole = {key: np.empty(sizes.sum(), np.int64) for key in ("replicate", "parameter", "status")}
-    for (outcome, _, estimates), stop, size in zip(pieces, sizes.cumsum(), sizes, strict=True):
-        truth = study.design[outcome.scenario].truth
+    for (cell_result, _, estimates), stop, size in zip(pieces, sizes.cumsum(), sizes, strict=True):
+        truth = study.design[cell_result.scenario].truth
         for row, name in enumerate(estimates.names):
             rows = slice(stop - size + row, stop, len(estimates.names))
             for key in PER_NAME:
                 floats[key][rows] = getattr(estimates, key)[row]
             floats["true"][rows] = truth.get(name, np.nan)
             floats["loglik"][rows] = estimates.loglik
-            whole["replicate"][rows] = outcome.chunk.replicates
+            whole["replicate"][rows] = cell_result.chunk.replicates
             whole["parameter"][rows] = parameters.index(name)
             whole["status"][rows] = estimates.status
     codes = np.array([estimators.index(name) for _, name, _ in pieces], dtype=np.int64)
     columns = {
-        **cell_columns(study, [outcome for outcome, _, _ in pieces], sizes),
+        **cell_columns(study, [cell_result for cell_result, _, _ in pieces], sizes),
         "estimator": labels(estimators, np.repeat(codes, sizes)),
         "replicate": whole["replicate"],
         "parameter": labels(parameters, whole.pop("parameter")),
@@ -98,20 +102,20 @@ def estimates_frame(study: Study) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def incidents_frame(study: Study, kind: str) -> pd.DataFrame:
-    """Failed fits, or warnings and printed lines, counted by message with one replicate each."""
-    outcomes, rows = [], []
-    for outcome in study.outcomes:
-        for name, estimates in outcome.chunk.estimates.items():
+def messages_frame(study: Study, kind: str) -> pd.DataFrame:
+    """Failures or remarks, counted by message, each with the first replicate that gave it."""
+    cell_results, rows = [], []
+    for cell_result in study.cell_results:
+        for name, estimates in cell_result.chunk.estimates.items():
             found = _failures(estimates) if kind == "failures" else _remarks(estimates)
             for (status, message), positions in found.items():
-                first, count = int(outcome.chunk.replicates[min(positions)]), len(positions)
-                outcomes.append(outcome)
+                first, count = int(cell_result.chunk.replicates[min(positions)]), len(positions)
+                cell_results.append(cell_result)
                 rows.append(
                     (name, Status(status).label, message, count, count / estimates.count, first)
                 )
     names = ["estimator", "status", "message", "count", "share", "first_replicate"]
-    cells = pd.DataFrame(cell_columns(study, outcomes))
+    cells = pd.DataFrame(cell_columns(study, cell_results))
     return pd.concat([cells, pd.DataFrame(rows, columns=names)], axis=1)
 
 
@@ -119,8 +123,8 @@ def _failures(estimates: Estimates) -> dict[tuple[int, str], list[int]]:
     rows = np.flatnonzero(~estimates.success).tolist()
 
     def message(row: int) -> str:
-        endless = compress(estimates.names, np.isinf(estimates.estimate[:, row]))
-        return estimates.messages.get(row) or ", ".join(f"{name} is infinite" for name in endless)
+        infinite = compress(estimates.names, np.isinf(estimates.estimate[:, row]))
+        return estimates.messages.get(row) or ", ".join(f"{name} is infinite" for name in infinite)
 
     return _by_text(estimates, {row: message(row) for row in rows})
 
@@ -136,11 +140,11 @@ def _by_text(estimates: Estimates, texts: Mapping[int, str]) -> dict[tuple[int, 
     return found
 
 
-def series_of(outcomes: Sequence[CellResults]) -> list[EstimateSeries]:
+def series_of(cell_results: Sequence[CellResult]) -> list[EstimateSeries]:
     return [
-        EstimateSeries(outcome, estimator, parameter)
-        for outcome in outcomes
-        for estimator, estimates in outcome.chunk.estimates.items()
+        EstimateSeries(cell_result, estimator, parameter)
+        for cell_result in cell_results
+        for estimator, estimates in cell_result.chunk.estimates.items()
         for parameter in estimates.names
     ]
 
@@ -150,7 +154,7 @@ def series_columns(
 ) -> dict[str, Any]:
     rows = np.repeat(np.arange(len(series)), repeats)
     return {
-        **cell_columns(study, [one.outcome for one in series], repeats),
+        **cell_columns(study, [one.cell_result for one in series], repeats),
         "estimator": labels([one.estimator for one in series], rows),
         "parameter": labels([one.parameter for one in series], rows),
     }
@@ -173,17 +177,17 @@ def measured(
     """The measures of every series of the study, as `Replicates.measure` gives them."""
     parts = [
         replicates_of(study, series_of(batch), null, reference).measure(measures)
-        for batch in _batches(study.outcomes)
+        for batch in _batches(study.cell_results)
     ]
     return np.concatenate([np.empty((3, 0, len(measures))), *parts], axis=1)
 
 
-def _batches(outcomes: Sequence[CellResults]) -> Iterator[Sequence[CellResults]]:
+def _batches(cell_results: Sequence[CellResult]) -> Iterator[Sequence[CellResult]]:
     start = rows = 0
-    for stop, outcome in enumerate(outcomes, 1):
-        rows += sum(estimates.estimate.size for estimates in outcome.chunk.estimates.values())
-        if rows >= _ROWS_AT_ONCE or stop == len(outcomes):
-            yield outcomes[start:stop]
+    for stop, cell_result in enumerate(cell_results, 1):
+        rows += sum(estimates.estimate.size for estimates in cell_result.chunk.estimates.values())
+        if rows >= _ROWS_AT_ONCE or stop == len(cell_results):
+            yield cell_results[start:stop]
             start, rows = stop, 0
 
 

@@ -15,7 +15,7 @@ from mlesim.errors import InputError
 from mlesim.models import FAMILIES
 from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell, ModelCell, same_checksum
-from mlesim.simulation.cell_results import CellResults
+from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import UserFunction
 from mlesim.simulation.estimators.maximum_likelihood import BUILT_IN_LABELS
@@ -28,7 +28,7 @@ from mlesim.simulation.store.fingerprint import fingerprint
 from mlesim.simulation.store.folder import CellKey, Store
 from mlesim.simulation.store.manifest import Manifest, StoredCell
 from mlesim.simulation.store.parts import Part
-from mlesim.simulation.store.replay import Replay, allowance, same_data
+from mlesim.simulation.store.replay import Replay, replay_budget, same_data
 from mlesim.simulation.study import Study
 
 _SAVE_SECONDS = 1.0
@@ -103,7 +103,7 @@ class Checkpoint:
         others = {s.key: s.values for s in self._manifest.scenarios if s.key.isalnum()}
         cells = [cell for cell in self._parts if cell[0] in settings or cell[0] in others]
         stored = sum(part.chunk.count for cell in cells for part in self._parts[cell])
-        positions, count = allowance(stored, len(cells))
+        positions, count = replay_budget(stored, len(cells))
         chosen = [cells[position] for position in positions]
         with one_thread():
             for key in {key for key, _ in chosen} - settings.keys():
@@ -229,7 +229,7 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
     model = model or FAMILIES.get(manifest.family or "")
     if model is not None and list(model.names) != manifest.names:
         raise InputError(f"The store's model is {manifest.model_description}, not {model!r}.")
-    (parts, damaged), outcomes = store.parts(manifest, relabelled=True), []
+    (parts, damaged), cell_results = store.parts(manifest, relabelled=True), []
     for path in damaged:
         warnings.warn(
             f"{path} is damaged, and is left out. Run the study again to replace it.", stacklevel=3
@@ -248,14 +248,14 @@ def stored_study(store: Store, model: BaseModel | None) -> Study:
                 # An unfinished study, or one from 0.1.0, is not yet relabelled.
                 fitted = dict.fromkeys(of_model, cell.model)
                 chunk = relabeller.relabelled(cell, scenario.truth, chunk, fitted)
-            outcomes.append(CellResults(index, stored.n, chunk, cell, stored.theory))
+            cell_results.append(CellResult(index, stored.n, chunk, cell, stored.theory))
     return Study(
         model,
         manifest.model_name,
         tuple(manifest.names),
         manifest.scenarios,
         manifest.methods,
-        outcomes,
+        cell_results,
         manifest.level,
         manifest.seed,
         planned=sum(cell.replicates for cell in manifest.cells),

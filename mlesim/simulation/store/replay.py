@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 # A twentieth of the stored replicates are replayed, within these limits.
 _SHARE, _FEWEST, _MOST = 20, 8, 32
 _FEWEST_IN_A_CELL = 4
-# Results agree within this share of the estimates' spread. An optimiser can magnify another
-# processor's last digits that far, and it would take 1e10 replicates to see it in a bias.
+# Results must agree within this share of the estimates' spread. An optimiser can magnify another
+# processor's rounding that far, and a bias of that size would take 1e10 replicates to detect.
 _SAME_RESULT = 1e-5
 # Another version of the fitter stops elsewhere on the same peak.
 _SAME_PEAK = 1e-3
-# For each observation. Other data move a log-likelihood by about the root of n.
+# The tolerance per observation. Other data would move a log-likelihood by about the root of n.
 _SAME_LOGLIK = 1e-7
 _ROUNDING = 1e-11
 
@@ -61,7 +61,7 @@ def _same_loglik(one: Floats, other: Floats, n: int) -> Bools:
     return np.isclose(one, other, rtol=_SAME_LOGLIK, atol=_SAME_LOGLIK * n, equal_nan=True)
 
 
-def allowance(stored_replicates: int, cells: int) -> tuple[Ints, int]:
+def replay_budget(stored_replicates: int, cells: int) -> tuple[Ints, int]:
     """Which of a store's cells to replay, and how many replicates of each."""
     total = min(max(stored_replicates // _SHARE, _FEWEST), _MOST)
     chosen = _spread(cells, total // _FEWEST_IN_A_CELL)
@@ -90,9 +90,9 @@ class Replay:
     def differences(self, count: int) -> Iterator[str]:
         """What differs on about `count` replicates, in words."""
         replicates = self._stored.replicates
-        own = {name: e for name, e in self.estimators.items() if e.opaque}
-        built_in = {name: e for name, e in self.estimators.items() if not e.opaque}
-        if built_in:  # It fits a range of replicates for the price of one.
+        own = {name: e for name, e in self.estimators.items() if e.is_user_function}
+        built_in = {name: e for name, e in self.estimators.items() if not e.is_user_function}
+        if built_in:  # It fits a range of replicates as fast as one.
             start, stop = self._stored.runs()[-1]
             job = Job(self.cell, built_in, self.level)
             yield from self._compare([Task(job, max(start, stop - _FEWEST), stop)], replicates)
@@ -173,12 +173,16 @@ class Replay:
     ) -> bool:
         """Whether another version of the fitter explains the differences.
 
-        It changes only the awkward samples, so most of the ordinary ones must still agree. The
+        A new fitter changes only the hard samples, so most ordinary ones must still agree. The
         built-in MLE is defined by its likelihood, and not by the search, so for that it is enough
         that a stored estimate still has its stored log-likelihood.
         """
         agree = same = self._agree(name, then, now, _SAME_PEAK)
-        if not self.estimators[name].opaque and then.names == now.names and len(replicates):
+        if (
+            not self.estimators[name].is_user_function
+            and then.names == now.names
+            and len(replicates)
+        ):
             same = agree | self._same_likelihood(name, then, replicates)
         explained = 2 * same.sum() >= len(same)
         if explained and not agree.all():

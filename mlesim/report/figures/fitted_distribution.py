@@ -1,4 +1,4 @@
-"""The fitted law over the data that it was fitted to."""
+"""The fitted distribution over the data that it was fitted to."""
 
 from __future__ import annotations
 
