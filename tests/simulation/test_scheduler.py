@@ -86,7 +86,7 @@ def test_many_short_runs_start_the_processes_once():
     with Scheduler(2) as scheduler:
         for start in range(0, 300, 30):
             scheduler.run(cell, estimators, start, start + 30, 0.95)
-    assert MACHINE.starts == 1 and set(MACHINE.calls[90:]) == {"worker"}
+    assert MACHINE.starts == 1 and set(MACHINE.calls[120:]) == {"worker"}
 
 
 # Processes save a tenth of compiled work on two cores, so they need ten seconds of it.

@@ -174,7 +174,7 @@ class Scheduler:
         if compiled and first_tasks < _SIZE_RATIO**2:
             return local
         # Many short runs add up. Then the workers start in the background, for the runs to come.
-        if self._processes.usable and self._serial_seconds > self._processes.start_seconds / 2:
+        if self._processes.usable and self._serial_seconds > self._processes.start_seconds:
             self._processes.start(jobs, wait=False)
         if not self._processes.usable:
             return local
