@@ -38,12 +38,19 @@ class Planner:
                 room = max(d.tolerance - band.value, (d.tolerance - likely.lower) / 2)
                 narrow = self.ladder.count(n) * _growth(d, band.above, room)
                 plans.append(self._plan(n, max(narrow, self.rule.replicates_to_hold(d, n))))
+        plans = [plan for plan in plans if plan.replicates < math.inf]
+        if self._should_climb(d, last_resort=not any(map(self.is_affordable, plans))):
+            plans.append(Plan(4 * self.rule.simulated[-1], FEWEST_REPLICATES))
+        return plans
+
+    def _should_climb(self, d: Discrepancy, last_resort: bool) -> bool:
+        """Whether d still fills half its tolerance at the largest n, but may fall past it."""
         top = self.rule.simulated[-1]
         likely, persistent = d.size(top, Z_PLAN), d.persistent(top, Z_PLAN)
+        if likely is None or (likely.value if last_resort else likely.lower) <= d.tolerance / 2:
+            return False
         falling = persistent is None or persistent.value < d.tolerance
-        if likely and likely.lower > d.tolerance / 2 and (falling or self.rule.is_excused(d, top)):
-            plans.append(Plan(4 * top, FEWEST_REPLICATES))
-        return [plan for plan in plans if plan.replicates < math.inf]
+        return last_resort or falling or self.rule.is_excused(d, top)
 
     def to_violate(self, d: Discrepancy) -> list[Plan]:
         return [plan for n in self.rule.simulated if (plan := self._to_violate_at(d, n))]

@@ -81,14 +81,14 @@ def still_open(planner: Planner, discrepancies: list[Discrepancy]) -> str:
         for d in discrepancies
     }
     d, plan = max(plans.items(), key=lambda item: difficulty(item[1]))
-    objecting = [n for n in rule.simulated if d.objects(n)]
-    n = max(objecting or [m for m in rule.simulated if not plan or m <= plan.n] or rule.simulated)
+    planned = min(plan.n, rule.simulated[-1]) if plan else rule.simulated[-1]
+    n = max([planned, *filter(d.objects, rule.simulated)])
     if not all(map(ladder[n].measures, d.names)):
         return f"Too few fits give an estimate. {ladder[n].failure_report()}."
     sentences = [f"{_state(d, n)}."]
     if outliers := rule.last_outliers(d):
         sentences += [f"At n = {outliers.n:,}, {outliers.share:.2%} of the estimates are outliers."]
-    if objecting and (obstacle := rule.obstacle(d, n)):
+    if d.objects(n) and (obstacle := rule.obstacle(d, n)):
         sentences += [f"The limit has not set in there: {obstacle.why}. {_NOT_THE_ESTIMATOR}"]
     return " ".join([*sentences, _advice(planner, plan)])
 
