@@ -57,7 +57,7 @@ class Planner:
 
     def _to_violate_at(self, d: Discrepancy, n: int) -> Plan | None:
         size, earlier, z = d.size(n, Z_PLAN), n // STRIDE, self.rule.z
-        if size is None or size.lower < d.tolerance:
+        if size is None or not (size.lower >= d.tolerance or d.objects(n)):
             return None
         if not self.ladder.count(earlier):
             return Plan(earlier, FULL_REPLICATES)

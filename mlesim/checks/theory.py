@@ -99,8 +99,12 @@ class Theory:
         if not self.trust_score:
             return []
         moments = self.moments(FIRST_N)
-        involved = zip(self.model.params, moments.null_directions, strict=True)
-        return [name for name, row in involved if row.any() and not self._converges_fast(name)]
+        rows = zip(self.model.params, moments.null_directions, moments.regular, strict=True)
+        return [
+            name
+            for name, involved, regular in rows
+            if involved.any() and (regular or not self._converges_fast(name))
+        ]
 
     @property
     def score_units(self) -> Floats | None:

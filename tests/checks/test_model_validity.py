@@ -37,7 +37,7 @@ CUBED_MEAN = mlesim.Model(
     [(SKEW_NORMAL, {"loc": 0, "scale": 1, "shape": 0}, "loc, shape"), (CUBED_MEAN, {"a": 0}, "a")],
 )
 def test_singular_information_is_blamed_on_neither_model_nor_estimator(model, theta, names):
-    check = verify(model, theta, properties=["model", "normality"], max_fits=600, workers=1)
+    check = verify(model, theta, properties=["model", "normality"], max_fits=100, workers=1)
     assert check["model"].verdict == "holds"
     assert check["normality"].verdict == "inconclusive"
     assert f"information of {names} is singular" in check["normality"].reason

@@ -57,7 +57,7 @@ def test_a_few_failures_at_a_larger_n_are_followed_up():
     def fails_later(x):
         return np.nan if len(x) > 5000 and next(calls) % 50 == 0 else x.mean()
 
-    assert judge("consistency", *MEAN, fails_later, max_n=6400, max_fits=3000).verdict != "holds"
+    assert judge("consistency", *MEAN, fails_later, max_n=25_600).verdict == "violated"
 
 
 def test_a_bias_that_ends_at_a_larger_n_is_no_violation():
