@@ -20,8 +20,8 @@ from mlesim.calculus.terms import difference, shared_terms, terms
 _LOG_TWO = math.log(2)
 #: Below this, expm1(x) is x to the last digit.
 _TINY = sys.float_info.epsilon / 4
-#: The largest argument at which exp is finite.
-_LARGEST_EXPONENT = math.floor(math.log(sys.float_info.max))
+#: Its exponential is below 1e300, from where a bound on rounding counts a step as an overflow.
+_LARGEST_EXPONENT = 690
 
 #: The mantissa and the exponent of a function, from its arguments.
 _LOG_FORMS: dict[str, Callable[..., tuple[Any, Any]]] = {
@@ -195,7 +195,7 @@ class Logarithms:
         first = a.rough_log >= b.rough_log
         large, small = _chosen("seam", first, a, b), _chosen("seam", first, b, a)
         gap = seam(small.exponent == -math.inf, -math.inf, small.exponent - large.exponent)
-        gap = seam(gap > _LARGEST_EXPONENT, _LARGEST_EXPONENT, gap)  # Its mantissa is then 0.
+        gap = seam((small.mantissa == 0) & (gap > _LARGEST_EXPONENT), _LARGEST_EXPONENT, gap)
         parts = large.mantissa, small.mantissa * np.exp(gap)
         if a.mantissa.positive and b.mantissa.positive:
             return _Scaled(unrounded_sum(*parts), large.exponent)

@@ -58,7 +58,7 @@ def _logaddexp(a: Node, b: Node) -> Any:
 
 def _times_log(x: Node, y: Node, logarithm: Callable[[Any], Any], root: float) -> Any:
     # The test is on y as well, since at x = 0 the slope in x is still log y.
-    return seam((x == 0) & (y <= root), 0.0, x * logarithm(y))
+    return seam((x == 0) & (y <= root), 0.0, make("product", x, logarithm(y)))
 
 
 @univariate

@@ -164,6 +164,15 @@ def test_xlogy_keeps_its_slope_where_the_multiplier_is_zero():
     )
 
 
+def test_xlogy_of_zero_is_zero_beside_an_overflow():
+    assert (
+        expand(lambda x, a: special.xlogy(x, np.exp(a)) + special.xlogy(x, a * a), [1e200], x=0.0)[
+            0
+        ]
+        == 0
+    )
+
+
 def test_logaddexp_has_a_hessian_far_out():
     assert [part[0] for part in expand(lambda x, a: np.logaddexp(0, a), [800])] == [800, 1, 0]
 

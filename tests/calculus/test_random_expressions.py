@@ -246,9 +246,9 @@ def numpy_reference(expression, inputs, rng):
     return values, usable, ordinary, out_of_range
 
 
-def exact_derivatives(expression, point, units):
-    """The score and the Hessian, or None at a kink, a jump or an edge."""
-    step, moves = mp.mpf(2) ** -100, list(product((-1, 0, 1), repeat=2))
+def exact_derivatives(expression, point, units, value):
+    """The score and the Hessian, or None at a kink or an edge, or if mpmath has another `value`."""
+    step, moves = mp.mpf(2) ** -100, [*product((-1, 0, 1), repeat=2), (2, 0), (0, 2)]
     x, a, b = map(mp.mpf, point)
     near = [(x, a + i * step * units[0], b + j * step * units[1]) for i, j in moves]
     f = dict(zip(moves, exact_values(expression, near), strict=True))
@@ -257,7 +257,9 @@ def exact_derivatives(expression, point, units):
     cross = (f[1, 1] - f[1, -1] - f[-1, 1] + f[-1, -1]) / 4
     hessian = [part / step**2 for part in (bends[0], cross, cross, bends[1])]
     found = np.array([*score, *hessian], dtype=float)
-    return found if (np.abs(found) < 1e12).all() else None
+    ahead = [(f[2 * i, 2 * j] - 2 * f[i, j] + f[0, 0]) / step**2 for i, j in ((1, 0), (0, 1))]
+    smooth = (np.abs(found) < 1e12).all() and close(ahead, hessian[::3], 1e-9).all()
+    return found if smooth and close(f[0, 0], value, 1e-7) else None
 
 
 SPECIAL = [0.0, 1.0, -1.0, 2.0, math.inf, -math.inf, 1e-12, 1e12, -1e12, 1e-200, 1e200, 720, -720]
@@ -268,6 +270,9 @@ def check(expression, seed):
     rng, count = np.random.default_rng(seed), 60
     plain = rng.lognormal(-0.3, 1, (3, count)) * rng.choice([1, 1, 1, -1], (3, count))
     points = np.where(rng.random((3, count)) < 0.3, rng.choice(SPECIAL, (3, count)), plain)
+    positive = "xab" if seed % 2 else ""  # A promise of that allows other rewrites.
+    if positive:
+        points = np.where(np.isfinite(points) & (points != 0), np.abs(points), np.abs(plain))
     inputs, compared = dict(zip("xab", points, strict=True)), Counter()
     with np.errstate(all="ignore"), mp.workprec(320):
         theirs, usable, ordinary, out_of_range = numpy_reference(expression, inputs, rng)
@@ -275,7 +280,9 @@ def check(expression, seed):
         if not len(usual):
             return compared
         examples = {name: column[usual] for name, column in inputs.items()}
-        formula = Formula(lambda **v: evaluate(expression, v, in_numpy), "x", "ab", {}, examples)
+        formula = Formula(
+            lambda **v: evaluate(expression, v, in_numpy), "x", "ab", {}, examples, positive
+        )
         assert formula.path.compiled, formula.path
         theta = points[1:]
         units = np.where(np.isfinite(theta) & (theta != 0), np.abs(theta), 1)
@@ -292,7 +299,7 @@ def check(expression, seed):
                 beyond_both = out_of_range[k] and mp.isnan(exact)
                 assert beyond_both or close(values[k], exact, 1e-7), (point, values[k], theirs[k])
             elif k < 20 and np.isfinite([values[k], *point]).all():
-                exact = exact_derivatives(expression, point, units[:, k])
+                exact = exact_derivatives(expression, point, units[:, k], values[k])
                 ours = np.r_[score[:, k], hessian[..., k].ravel()]
                 if exact is not None and (ordinary[k] or np.isfinite(ours).all()):
                     compared["derivatives"] += 1
