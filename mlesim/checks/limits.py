@@ -75,7 +75,12 @@ def judge_limits(
         if n >= 3 * len(case.theta):
             ladder.extend(n, min(FULL_REPLICATES, ladder.budget.portion(n, 1 / 32)))
     if reason := case.validity.blocker or reasons.singular(ladder.theory):
-        return [check.finding(Verdict.inconclusive, reason) for check in tolerances]
+        first, *rest = tolerances
+        same = {"reason": reasons.SAME_REASON, "follows_from": first.name}
+        return [
+            first.finding(Verdict.inconclusive, reason),
+            *(check.finding(Verdict.inconclusive, **same) for check in rest),
+        ]
     report(0, "the first samples of each size")
     sizes = _sizes(case)
     started = _simulate_first(ladder, regime, sizes)

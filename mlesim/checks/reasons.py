@@ -20,6 +20,7 @@ SEE_CONSISTENCY = "The estimator is not consistent either; mend that first."
 IMPLIED = "This follows from consistency, which is violated: it cannot hold without that."
 PRESUPPOSED = "No verdict, because this presupposes consistency, which is violated."
 IN_DOUBT = "No verdict, because this presupposes consistency, which the simulations leave in doubt."
+SAME_REASON = "No verdict, for the same reason as consistency."
 _NOT_THE_ESTIMATOR = "That is a matter of this theta, not of the estimator."
 #: No advice is given that would take more replicates than this.
 _MOST_ADVISED = 1e9

@@ -187,7 +187,17 @@ def _run(
                     check.second_look(case, tolerances.get(check.name, 0.0)) or findings[k]
                 )
     report(0, "done")
-    return {finding.name: finding for finding in findings}
+    return _with_causes({finding.name: finding for finding in findings}, checks)
+
+
+def _with_causes(findings: dict[str, Finding], checks: list[Check]) -> dict[str, Finding]:
+    """A cause that was judged but not asked for is quoted, once, by its first consequence."""
+    asked = {check.name: findings.pop(check.name) for check in checks}
+    for name, finding in asked.items():
+        if cause := findings.pop(finding.follows_from or "", None):
+            reason = f"{finding.reason} On {cause.name}: {cause.reason}"
+            asked[name] = replace(finding, reason=reason)
+    return asked
 
 
 def _finished(finding: Finding, gating: bool, call: str) -> Finding:

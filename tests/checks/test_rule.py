@@ -108,6 +108,7 @@ def test_errors_without_a_mean_are_not_unbiased():
 def test_nothing_holds_for_an_estimator_that_fails_on_a_tenth_of_the_samples(name, verdict):
     finding = judge(name, *MEAN, lambda x: np.nan if picks(x, 0.1) else 0.0 * x[0], max_n=1600)
     assert (finding.verdict, finding.follows_from) == (verdict, "consistency")
+    assert "returned NaN" in finding.reason
 
 
 def test_nothing_holds_while_consistency_is_in_doubt():
