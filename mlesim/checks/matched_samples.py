@@ -20,7 +20,12 @@ SAME = 1e-7
 NEAR = 1e-3
 #: A restoration goes on to this gap, near rounding error, so that a slight departure still shows.
 _EXACT = 1e-11
-_PAIRS, _ROUNDS, _NUDGE = 4, 12, 1e-3
+#: Pairs restored at once, and the Gauss-Newton steps that each usually needs, and may have.
+_PAIRS, _USUAL_ROUNDS, _ROUNDS = 6, 6, 10
+#: Observations that may move, beyond one for each parameter.
+_SPARE_ENTRIES = 4
+#: The step of the finite differences, in spreads of the data.
+_NUDGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +35,19 @@ class Pair:
     estimate: Floats
     #: How far apart the two estimates still are, in standard deviations.
     gap: float
+
+
+@dataclass
+class _Restoration:
+    """The least move of some entries of the second sample that gives it the first's estimate."""
+
+    first: int
+    second: int
+    entries: Ints
+    moves: Floats
+    #: The moved sample that has come closest so far, if any is near, and how close.
+    sample: Samples | None = None
+    gap: float = NEAR
 
 
 def numbers_of(samples: Samples) -> Floats | None:
@@ -102,40 +120,54 @@ class Pool:
         if self.values is None:
             return []
         free, size, used = movable(self.values), len(self.theta), set[int]()
-        pairs: list[Pair] = []
+        moving: list[_Restoration] = []
+        affordable = self.allowance // (_USUAL_ROUNDS * (size + _SPARE_ENTRIES + 1))
         for first, second, gap in zip(*self._closest(), strict=True):
-            if len(pairs) == _PAIRS or len(used) == 4 * _PAIRS:
+            if len(moving) == min(_PAIRS, max(affordable, 1)):
                 break
             if gap > SAME and free[second].sum() > size and used.isdisjoint((first, second)):
                 used |= {first, second}
-                entries = np.flatnonzero(free[second])[: 2 * size + 6]
-                pairs += self._restore(first, second, entries)
-        return pairs
-
-    def _restore(self, first: int, second: int, entries: Ints) -> list[Pair]:
-        """Gauss-Newton on the data: the least move of `entries` that brings the estimate back."""
-        target, moves = self.theta[:, [first]], np.zeros(len(entries))
-        nudges = np.vstack([np.zeros(len(entries)), _NUDGE * np.eye(len(entries))])
-        best: tuple[float, Samples | None] = (NEAR, None)
+                entries = np.flatnonzero(free[second])[: size + _SPARE_ENTRIES]
+                moving.append(_Restoration(first, second, entries, np.zeros(len(entries))))
+        everyone = list(moving)
         for _ in range(_ROUNDS):
-            if len(nudges) > min(self.allowance, self.ladder.budget.room(self.samples.n)):
-                break
-            self.allowance -= len(nudges)
-            trials = self._moved(second, entries, moves + nudges)
-            found = self.ladder.apply(trials)
-            theta = found.rows_for("estimate", list(self.ladder.model.params))
-            misses = self._difference(theta, target) / self.sd[:, None]
-            if not (found.success.all() and np.isfinite(misses).all()):
-                break
+            moving = self._restore(moving)
+        return [
+            Pair(self._one(one.first), one.sample, self.theta[:, one.first], one.gap)
+            for one in everyone
+            if one.sample is not None
+        ]
+
+    def _restore(self, moving: list[_Restoration]) -> list[_Restoration]:
+        """One Gauss-Newton step on the data of each, in one batch. Returns those that go on."""
+        room = min(self.allowance, self.ladder.budget.room(self.samples.n))
+        ends = np.cumsum([len(one.entries) + 1 for one in moving])
+        moving = moving[: int(np.searchsorted(ends, room, side="right"))]
+        if not moving:
+            return []
+        nudged = [
+            one.moves + _NUDGE * np.eye(len(one.moves) + 1, len(one.moves), -1) for one in moving
+        ]
+        pairs = zip(moving, nudged, strict=True)
+        trials = Samples.join([self._moved(one.second, one.entries, moves) for one, moves in pairs])
+        self.allowance -= trials.count
+        found, going = self.ladder.apply(trials), []
+        theta = np.where(
+            found.success, found.rows_for("estimate", list(self.ladder.model.params)), np.nan
+        )
+        for one, rows in zip(moving, np.split(np.arange(trials.count), ends), strict=False):
+            misses = self._difference(theta[:, rows], self.theta[:, [one.first]]) / self.sd[:, None]
+            if not np.isfinite(misses).all():
+                continue
             gap = float(np.abs(misses[:, 0]).max())
-            stalled = best[1] is not None and gap > best[0] / 2
-            if gap < best[0]:
-                best = (gap, trials.take(np.array([0])))
-            if gap < _EXACT or stalled:
-                break
-            step = np.linalg.lstsq((misses[:, 1:] - misses[:, :1]) / _NUDGE, -misses[:, 0])[0]
-            moves = moves + step / max(1.0, float(np.abs(step).max()))
-        return [] if best[1] is None else [Pair(self._one(first), best[1], target[:, 0], best[0])]
+            stalled = one.sample is not None and gap > one.gap / 2
+            if gap < one.gap:
+                one.gap, one.sample = gap, trials.take(rows[:1])
+            if gap >= _EXACT and not stalled:
+                step = np.linalg.lstsq((misses[:, 1:] - misses[:, :1]) / _NUDGE, -misses[:, 0])[0]
+                one.moves = one.moves + step / max(1.0, float(np.abs(step).max()))
+                going.append(one)
+        return going
 
     def _moved(self, row: int, entries: Ints, moves: Floats) -> Samples:
         """Copies of one sample, with `entries` moved inside the support by each row of `moves`."""

@@ -24,6 +24,8 @@ _CONTENDERS = 2
 _MOST_LAG = 1.0
 #: In standard errors. An estimate with a score over this is at a kink or an end of the support.
 _STATIONARY = 0.01
+#: In free coordinates: so far toward an edge that, in any units, the rest is of no account.
+_BESIDE_EDGE = 100.0
 
 
 def climb_from(
@@ -87,7 +89,7 @@ def at_known_maxima(likelihood: Likelihood, theta: Floats, lengths: Floats) -> P
         edge, remainder = edge[:, irregular], np.zeros(irregular.sum())
         part = objective.take(irregular).holding(edge != 0)
         found = on_edges(part, climbs.take(irregular), edge, remainder)
-        found.point = part.space.inside(found.point)
+        found.point = part.space.move(part.space.inside(found.point), _BESIDE_EDGE * edge)
         peaks.put(irregular, found)
     return peaks
 

@@ -1,44 +1,35 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
-from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import chain
 from typing import cast
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.fitting.climbs import Kind, Peaks
+from mlesim.fitting.continuation import likeliest
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.direct_search import made_possible
 from mlesim.fitting.local import at_known_maxima, climb_from
 from mlesim.fitting.multimodality import DISTINCT, Modality, Rivals, modality_of
+from mlesim.fitting.newton import MOST_CORRECTIONS, newton
 from mlesim.fitting.objective import Objective
 from mlesim.fitting.profile_starts import beyond_valleys, on_other_kinks
+from mlesim.fitting.rival_search import MOST_VARIED, SMALL_SAMPLE, RivalSearch, values_at
 from mlesim.fitting.spurious import best_genuine
 from mlesim.fitting.varied_starts import VariedStarts
 from mlesim.models import BaseModel, Likelihood, Samples
 
-#: Up to this n, a rival maximum can hide from even a well-started, concave climb.
-_SMALL_SAMPLE = 50
-#: Up to this n, two or three close values can hold the highest maximum.
-_TINY_SAMPLE = 25
-#: Larger samples are searched on this many of their observations, then finished on all.
-_SEARCHED = 1500
 #: Samples searched at once, which bounds the memory for their many starts.
 _SAMPLES_AT_ONCE = 1024
 #: With a smaller standard error, a profile falls by 4 within a factor of 2, so no limit is near.
 _WEAK_SHAPE = 0.25
 #: After a model's own start in a larger sample, only a shape this vague is worth following.
 _VAGUE_SHAPE = 2.0
-#: Further starts grow with the parameters up to this many, since most are then coefficients.
-_MOST_VARIED = 8
-#: For each parameter: the starts that are ranked by likelihood, and those that test for valleys.
-_RANKED_STARTS, _VALLEY_STARTS = 24, 12
+#: For each parameter, the starts from which to test for valleys.
+_VALLEY_STARTS = 12
 #: A first start is chosen from this many for each parameter, on this many observations.
 _FIRST_STARTS, _FIRST_OBSERVATIONS = 8, 32
-#: The distinct maxima of a thinned sample that are finished on the whole.
-_LEADERS = 3
 
 
 class Search:
@@ -50,9 +41,7 @@ class Search:
     def modality(self) -> Modality:
         def search(samples: Samples, thorough: bool) -> tuple[Peaks, Ints]:
             trial, rows = Search(self.model, samples), np.arange(samples.count)
-            free = np.full((len(self.model.params), len(rows)), np.nan)
-            to_beat = np.full(len(rows), -np.inf if thorough else np.inf)
-            return trial._scattered_climbs(trial.likelihood, rows, rows, free, to_beat)
+            return RivalSearch(trial.likelihood, trial.starts, trial._thinned, rows).run(thorough)
 
         return modality_of(self.model, search)
 
@@ -64,14 +53,13 @@ class Search:
         rows, lengths = self.likelihood.rows(None), self.starts.lengths
         peaks = climb_from(self.likelihood, self._first_starts(), lengths=lengths)
         if len(lost := np.flatnonzero(peaks.value == -np.inf)):  # The support missed the data.
-            objective = Objective.of(self.likelihood, lost, lengths[:, lost])
-            start = made_possible(objective, self.starts.ordinary[:, lost])
+            start = self._possible_starts(lost)
             peaks.put(lost, climb_from(self.likelihood, start, lost, lengths=lengths[:, lost]))
         peaks = self.highest(peaks, rows)
         if len(lost := np.flatnonzero(peaks.kind == Kind.UNKNOWN)):
             # No climb can begin where an observation lies on a pole of the density.
             starts = self.starts.scattered(lost, _FIRST_STARTS * len(peaks.theta))
-            on_pole = (_values(self.likelihood, starts, lost) == np.inf).any(axis=1)
+            on_pole = (values_at(self.likelihood, starts, lost) == np.inf).any(axis=1)
             peaks.kind[lost[on_pole]] = Kind.UNBOUNDED
         return peaks
 
@@ -132,12 +120,24 @@ class Search:
             few = self._thinned(far, _FIRST_OBSERVATIONS)
             starts = self.starts.scattered(far, _FIRST_STARTS * len(few.domains))
             each = few.rows(None)
-            first[:, far] = starts[:, each, _values(few, starts, each).argmax(axis=1)]
+            first[:, far] = starts[:, each, values_at(few, starts, each).argmax(axis=1)]
         return first
+
+    def _possible_starts(self, rows: Ints) -> Floats:
+        """Starts whose support holds the data, with the other parameters fitted to that support.
+
+        From a poor start, a free threshold runs into the least observation and a spike there.
+        """
+        objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
+        start = made_possible(objective, likeliest(objective, self.starts.around_data(rows))[0])
+        held = np.broadcast_to(self.starts.locations[:, None], start.shape)
+        if any(domain.discrete for domain in self.likelihood.domains) or not held.any():
+            return start
+        return newton(objective.holding(held), start, MOST_CORRECTIONS).theta
 
     @property
     def _is_small(self) -> bool:
-        return self.likelihood.total <= _SMALL_SAMPLE
+        return self.likelihood.total <= SMALL_SAMPLE
 
     @property
     def _has_own_start(self) -> bool:
@@ -161,7 +161,7 @@ class Search:
             return doubtful
         if self._is_small:
             return np.ones(len(rows), dtype=bool)
-        if rivals is Rivals.IN_SMALL_SAMPLES:
+        if rivals is Rivals.INSMALL_SAMPLES:
             return doubtful
         if self._has_own_start:
             return doubtful | ~peaks.concave
@@ -174,7 +174,7 @@ class Search:
 
     def _has_valleys(self, top: Floats, rows: Ints) -> Bools:
         """Whether the way from any of many starts to the top begins downhill, or ends so."""
-        size, count = len(top), _VALLEY_STARTS * min(len(top), _MOST_VARIED)
+        size, count = len(top), _VALLEY_STARTS * min(len(top), MOST_VARIED)
         space = Coordinates.of(
             self.likelihood.domains, self.starts.lengths[:, np.repeat(rows, count)]
         )
@@ -183,7 +183,7 @@ class Search:
             np.repeat(top, count, axis=1),
         )
         way = np.stack([starts, space.move(starts, space.travel(starts, tops) / 2)], axis=-1)
-        values = _values(self.likelihood, way.reshape(size, len(rows), -1), rows)
+        values = values_at(self.likelihood, way.reshape(size, len(rows), -1), rows)
         summit = self.likelihood.value(top, rows)[:, None]
         here, halfway = values[:, ::2], values[:, 1::2]
         return cast(Bools, ((halfway < here) | (halfway > summit + DISTINCT)).any(axis=1))
@@ -198,109 +198,4 @@ class Search:
 
         `known` has a search of each sample, whose `held` parameters all the climbs keep.
         """
-        pinned = np.full((len(self.likelihood.domains), len(rows)), np.nan)
-        to_beat = np.full(len(rows), -np.inf)
-        if known is not None:
-            pinned = pinned if held is None else np.where(held, known.point, np.nan)
-            to_beat[known.found] = known.value[known.found]
-        if self.likelihood.n <= 2 * _SEARCHED:
-            return self._scattered_climbs(self.likelihood, rows, rows, pinned, to_beat)
-        thinned, each = self._thinned(rows, _SEARCHED), np.arange(len(rows))
-        peaks, group = self._scattered_climbs(thinned, each, rows, pinned, to_beat - np.inf)
-        keep = _distinct_leaders(peaks, group)
-        start, group = peaks.point[:, keep], group[keep]
-        peaks = self._rival_climbs(self.likelihood, start, rows, rows, group, pinned, to_beat)
-        # A support that just holds some of the observations shuts out others.
-        lost = np.setdiff1d(np.flatnonzero(to_beat == -np.inf), group[peaks.value > -np.inf])
-        if not len(lost):
-            return peaks, group
-        again, place = self._scattered_climbs(
-            self.likelihood, rows[lost], rows[lost], pinned[:, lost], to_beat[lost]
-        )
-        return Peaks.join([peaks, again]), np.concatenate([group, lost[place]])
-
-    def _scattered_climbs(
-        self, likelihood: Likelihood, searched: Ints, rows: Ints, pinned: Floats, to_beat: Floats
-    ) -> tuple[Peaks, Ints]:
-        """`searched` are the rows of `likelihood` that stand for the samples `rows`."""
-        size = min(len(likelihood.domains), _MOST_VARIED)
-        count = 2 + size * (2 if self._is_small else 1)
-        is_tiny = self.likelihood.total <= _TINY_SAMPLE
-        scattered = self.starts.scattered(rows, _RANKED_STARTS * size)
-        # Each kind of start, with the rule that picks among them by their log-likelihoods.
-        kinds: Iterable[tuple[Floats, Callable[[Floats], Bools]]] = chain(
-            [(scattered, lambda values: _promising(values, count))],
-            ((scan, _crests) for scan in self.starts.scans(rows)),
-            [(self.starts.on_clusters(rows), _possible)] if is_tiny else [],
-        )
-        picked, groups = [], []
-        for varied, pick in kinds:
-            starts = np.where(np.isnan(pinned)[..., None], varied, pinned[..., None])
-            group, chosen = np.nonzero(pick(_values(likelihood, starts, searched)))
-            picked.append(starts[:, group, chosen])
-            groups.append(group)
-        start, group = np.hstack(picked), np.concatenate(groups)
-        return self._rival_climbs(likelihood, start, searched, rows, group, pinned, to_beat), group
-
-    def _rival_climbs(
-        self,
-        likelihood: Likelihood,
-        start: Floats,
-        searched: Ints,
-        rows: Ints,
-        group: Ints,
-        pinned: Floats,
-        to_beat: Floats,
-    ) -> Peaks:
-        return climb_from(
-            likelihood,
-            start,
-            searched[group],
-            lengths=self.starts.lengths[:, rows[group]],
-            held=~np.isnan(pinned[:, group]),
-            rivals=group,
-            to_beat=to_beat[group],
-        )
-
-
-def _values(likelihood: Likelihood, starts: Floats, rows: Ints) -> Floats:
-    """The log-likelihood at each start; -inf where there is none."""
-    values, given = np.full(starts.shape[1:], -np.inf), ~np.isnan(starts).any(axis=0)
-    if not given.any():
-        return values
-    values[given] = likelihood.value(
-        np.ascontiguousarray(starts[:, given]), rows[np.nonzero(given)[0]]
-    )
-    return values
-
-
-def _promising(values: Floats, count: int) -> Bools:
-    """The `count` likeliest starts of each sample, and for variety as many other possible ones."""
-    chosen = np.zeros(values.shape, dtype=bool)
-    np.put_along_axis(chosen, np.argsort(-values, axis=1, kind="stable")[:, :count], True, axis=1)
-    others = np.isfinite(values) & ~chosen
-    others[:, 0] = False  # The plain start has had its turn.
-    return chosen | (others & (np.cumsum(others, axis=1) <= count))
-
-
-def _possible(values: Floats) -> Bools:
-    return values > -np.inf
-
-
-def _crests(values: Floats) -> Bools:
-    """The two highest local maxima along each row."""
-    around = np.pad(values, ((0, 0), (1, 1)), constant_values=-np.inf)
-    crests = np.where((values > around[:, :-2]) & (values >= around[:, 2:]), values, -np.inf)
-    second = np.sort(crests)[:, -2:][:, :1]
-    return (crests > -np.inf) & (crests >= second)
-
-
-def _distinct_leaders(peaks: Peaks, group: Ints) -> Ints:
-    """The searches that ended on each sample's few highest different maxima."""
-    value = np.where(peaks.found, peaks.value, -np.inf)
-    order = np.lexsort((-value, group))
-    new_group = np.diff(group[order], prepend=-1) != 0
-    order = order[new_group | ((np.diff(value[order], prepend=0) < -DISTINCT) & peaks.found[order])]
-    return cast(
-        Ints, order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) < _LEADERS]
-    )
+        return RivalSearch(self.likelihood, self.starts, self._thinned, rows, known, held).run()

@@ -58,6 +58,10 @@ class Starts:
         """Whether `plain` knows what each parameter means."""
         return all(self._has_role(k) or d.discrete for k, d in self._model.params.items())
 
+    @property
+    def locations(self) -> Bools:
+        return np.array([name in self._symmetry.locations for name in self._model.params])
+
     @cached_property
     def shapes(self) -> Bools:
         """The parameters that may be more than a location, a scale or a coefficient."""

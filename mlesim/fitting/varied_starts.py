@@ -47,6 +47,15 @@ class VariedStarts(Starts):
         )
         return flat.reshape(starts.shape)
 
+    def around_data(self, rows: Ints) -> Floats:
+        """`ordinary`, and it with the locations below, above or across the data, (p, K, rows)."""
+        starts = np.repeat(self.ordinary[:, rows, None], 6, axis=2)
+        least, most = (extreme[rows] for extreme in self._samples.extremes())
+        starts[self.locations, :, 1] = least - self._spread[rows]
+        starts[self.locations, :, 2] = most + self._spread[rows]
+        self._span_the_data(starts, rows)
+        return starts.transpose(0, 2, 1)
+
     def _span_the_data(self, starts: Floats, rows: Ints) -> None:
         """Set the last starts' locations for a support with two ends, which few others satisfy."""
         places = [j for j, k in enumerate(self._model.params) if k in self._symmetry.locations]
