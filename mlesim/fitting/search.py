@@ -161,7 +161,7 @@ class Search:
             return doubtful
         if self._is_small:
             return np.ones(len(rows), dtype=bool)
-        if rivals is Rivals.INSMALL_SAMPLES:
+        if rivals is Rivals.IN_SMALL_SAMPLES:
             return doubtful
         if self._has_own_start:
             return doubtful | ~peaks.concave
