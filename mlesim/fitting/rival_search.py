@@ -77,11 +77,12 @@ class RivalSearch:
         count = 2 + size * (2 if n <= SMALL_SAMPLE else 1)
         scattered = self._starts.scattered(self._rows, _RANKED_STARTS * size)
         yield scattered, lambda values: _promising(values, count)
+        yield from ((scan, _crests) for scan in self._starts.scans(self._rows, narrow=False))
         if n <= _TINY_SAMPLE:
             yield self._starts.on_clusters(self._rows), lambda values: values > -np.inf
 
     def _scans(self) -> Iterator[_Candidates]:
-        return ((scan, _crests) for scan in self._starts.scans(self._rows))
+        return ((scan, _crests) for scan in self._starts.scans(self._rows, narrow=True))
 
     def _picked(
         self, likelihood: Likelihood, rows: Ints, candidates: Iterable[_Candidates]

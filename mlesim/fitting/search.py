@@ -93,6 +93,13 @@ class Search:
         if peaks.nonsmooth.any():
             data = self._samples.take(rows).numbers(self._samples.n)
             found.append(on_other_kinks(objective, peaks, data))
+        if len(
+            edge := np.flatnonzero(peaks.on_boundary & (peaks.kind == Kind.ATTAINED) & doubtful)
+        ):
+            point = peaks.point[:, edge]
+            starts = self.starts.exchanged(point, peaks.theta[:, edge] != point)
+            starts = np.where(objective.free[:, edge, None], starts, point[..., None])
+            found.append((starts.reshape(len(point), -1), np.repeat(edge, starts.shape[2])))
         if not any(len(places) for _, places in found):
             return peaks
         start, places = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))

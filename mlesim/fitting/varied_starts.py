@@ -1,19 +1,27 @@
 """Many starts for each sample, from which to look for rival maxima."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain, islice, permutations, product
 
 import numpy as np
 from scipy import special
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.starts import Starts
 from mlesim.models import Domain
 from mlesim.models.samples import spread_rows
 
-#: A peak that holds 1% of the data then has two of the scanned places in it.
-_SCANNED = 200
+#: A peak that holds 1% of the data has two of the first number of places in it.
+_NARROW_PLACES, _WIDE_PLACES = 200, 25
+#: The places are quantiles, of this many values each.
+_VALUES_PER_PLACE = 8
+#: Three factors of e down, a width is narrow and a weight is small.
+_NARROWING = -3.0
+#: All the orders of four parameters.
+_MOST_EXCHANGES = 24
 
 
 class VariedStarts(Starts):
@@ -67,28 +75,45 @@ class VariedStarts(Starts):
                 across = np.linspace(least - margin, most + margin, len(places))
                 starts[places, :, -2], starts[places, :, -3] = across, across[::-1]
 
-    def scans(self, rows: Ints) -> Iterator[Floats]:
+    def scans(self, rows: Ints, *, narrow: bool) -> Iterator[Floats]:
         """For each parameter that may be a position, starts all along the data, (p, rows, count).
 
-        A narrow peak on a background is felt only from within its own width.
+        A `narrow` peak on a background is felt only from within its own width.
         """
         if self.own is not None:
             return
-        places = np.sort(self._samples.take(rows).numbers(_SCANNED * 8))
-        places = places[:, spread_rows(places.shape[1], min(places.shape[1], _SCANNED))]
+        count = _NARROW_PLACES if narrow else _WIDE_PLACES
+        places = np.sort(self._samples.take(rows).numbers(count * _VALUES_PER_PLACE))
+        places = places[:, spread_rows(places.shape[1], min(places.shape[1], count))]
         space = Coordinates.of(self._domains, self.lengths[:, rows])
-        wide = space.inside(self.plain[:, rows])
-        # Three factors of e down, a width is narrow and a weight is small.
-        narrow = space.move(wide, np.array([[-3.0 * d.bounded] for d in self._domains]))
+        base = space.move(self.ordinary[:, rows], _NARROWING * narrow * space.bounded)
         for j, (name, domain) in enumerate(self._model.params.items()):
             may_be = {name} < self._symmetry.locations or not self._has_role(name)
             inside = (places > domain.low) & (places < domain.high)
             inside &= inside.mean(axis=1, keepdims=True) >= 0.5
             if may_be and not domain.discrete and inside.any():
-                for base in (wide, narrow):
-                    starts = np.repeat(base[..., None], places.shape[1], axis=2)
-                    starts[j] = np.where(inside, places, np.nan)
-                    yield starts
+                starts = np.repeat(base[..., None], places.shape[1], axis=2)
+                starts[j] = np.where(inside, places, np.nan)
+                yield starts
+
+    def exchanged(self, point: Floats, on_edge: Bools) -> Floats:
+        """`point` with like parameters exchanged, and those `on_edge` centred, (p, rows, count).
+
+        A mixture whose weight is restricted, to fix its labels, has a trap on that edge: the fit
+        with the labels the other way round.
+        """
+        alike = defaultdict(list)
+        for j, (name, domain) in enumerate(self._model.params.items()):
+            is_coefficient = self._own_lengths is not None and not domain.bounded
+            role = (domain, self.locations[j], self._symmetry.powers.get(name))
+            alike[j if is_coefficient else role].append(j)
+        places = list(chain(*alike.values()))
+        orders = product(*(islice(permutations(one), _MOST_EXCHANGES) for one in alike.values()))
+        sources = np.array([list(chain(*order)) for order in islice(orders, _MOST_EXCHANGES)])
+        centred = np.where(on_edge, [[domain.centre] for domain in self._domains], point)
+        starts = np.empty((*point.shape, len(sources) - 1))
+        starts[places] = centred[sources[1:]].transpose(1, 2, 0)
+        return starts
 
     def on_clusters(self, rows: Ints) -> Floats:
         """Starts on the tightest few values of each sample, (p, rows, count).
