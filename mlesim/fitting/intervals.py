@@ -94,17 +94,14 @@ class _Ends:
         self._derived, count = isinstance(profile, DerivedProfile), len(sides)
         domain, self._top = profile.domain, profile.fits.loglik[profile.rows]
         self._ends = np.where(sides < 0, domain.low, domain.high)
-        #: An ordinary value of the quantity, from which a limit may lie any distance away.
-        ordinary = profile.fits.search.starts.ordinary[:, profile.rows]
-        self._centre = profile.quantity(ordinary, np.arange(count))
         self._estimate = profile.fits.estimate[profile.index, profile.rows]
         #: From an infinite estimate, the whole line too is walked in factors of e.
         self._from_infinity = np.isinf(self._estimate) & (not domain.bounded) & (not self._derived)
         self._in_logs = self._from_infinity | domain.bounded
-        self._far_out = np.arcsinh((profile.origin - self._centre) / profile.stride)
+        self._far_out = np.arcsinh((profile.origin - profile.centre) / profile.stride)
         #: The factors of e in a stride, and from the estimate back to the centre.
         self._stride = np.where(self._from_infinity, LONGEST_STRIDE, profile.stride)
-        back = profile.travel(profile.origin, self._centre) if domain.bounded else -self._far_out
+        back = profile.travel(profile.origin, profile.centre) if domain.bounded else -self._far_out
         self._way_back = np.fmax(sides * back, 0)
         farthest = _FARTHEST_DERIVED if self._derived else _FARTHEST_LOG + self._way_back
         self._farthest = np.where(self._in_logs, farthest / self._stride, _FARTHEST_LINEAR)
@@ -161,7 +158,9 @@ class _Ends:
         if profile.domain.bounded:
             return profile.domain.move(origin, step)
         inward = profile.stride[members] * np.sinh(self._far_out[members] + step)
-        return np.where(self._from_infinity[members], self._centre[members] + inward, origin + step)
+        return np.where(
+            self._from_infinity[members], profile.centre[members] + inward, origin + step
+        )
 
     def _root(self, peaks: Peaks, members: Ints) -> Floats:
         drop = np.nan_to_num(self._top[members] - peaks.value, nan=np.inf, posinf=np.inf)

@@ -109,7 +109,7 @@ def _iterate(objective: Objective, active: _Active, iteration: int) -> tuple[Cod
 
     stop = np.full(len(value), Stop.UNFINISHED, dtype=np.int8)
     floored = (new.decrement < _ROUNDING_FLOOR) & (new.decrement > active.decrement / 2) & collapsed
-    level = accepted & ((new.decrement < _LEVEL * n) | floored)
+    level = accepted & ((new.decrement < _level(n)) | floored)
     if level.any():
         # Where it is convex, a decrement that grows shows a way off the level ground.
         running = length > np.maximum(COLLAPSED_STEP, np.abs(active.newton).max(axis=0) / 3)
@@ -128,6 +128,10 @@ def _iterate(objective: Objective, active: _Active, iteration: int) -> tuple[Cod
     if not iteration:  # A start without derivatives still has a value.
         active.value = np.fmax(value, -np.inf)
     return stop, new, information
+
+
+def _level(n: float) -> float:
+    return min(_LEVEL * n, _ROUNDING_FLOOR)
 
 
 def _solve(
@@ -179,7 +183,7 @@ def _advance(
         repeated = size > _LONG_STEP
         repeated &= new.step * active.newton > _REPEATED_SHARE * active.newton**2
         if repeated.any():
-            needed = 1 + np.log(np.maximum(score * step / (_LEVEL * likelihood.total), 1))
+            needed = 1 + np.log(np.maximum(score * step / _level(likelihood.total), 1))
             boost = np.where(repeated, np.minimum(2 * active.boost, needed), 1)
         step = np.where(long, np.clip(step * boost, -limit, limit), new.step)
     updates = {

@@ -36,6 +36,8 @@ class Profile(ABC):
         #: The last point that the fit visited, and the quantity's value there.
         self.point = fits.peaks.point[:, rows]
         self.origin = self.quantity(self.point, np.arange(len(rows)))
+        #: An ordinary value of the quantity, from which a limit may lie any distance away.
+        self.centre = self.quantity(fits.search.starts.ordinary[:, rows], np.arange(len(rows)))
 
     def quantity(self, theta: Floats, members: Ints) -> Floats:
         return self.fits.model.quantities(theta)[self.index[members], np.arange(len(members))]
@@ -48,6 +50,11 @@ class Profile(ABC):
         else:
             stride = np.where(se > 0, se, otherwise)
         return np.where((stride > 0) & (stride < np.inf), stride, _BLIND_STRIDE)
+
+    def _with_ordinary(self, guesses: Floats, members: Ints) -> Floats:
+        """From far along a ridge to a limit, an ordinary theta may be the better start."""
+        ordinary = self.fits.search.starts.ordinary[:, None, self.rows[members]]
+        return np.concatenate([guesses, ordinary], axis=1)
 
     def travel(self, start: Floats, end: Floats) -> Floats:
         """The step between two values of the quantity, in its free coordinate."""
@@ -79,8 +86,7 @@ class ParameterProfile(Profile):
     def at(self, target: Floats, members: Ints, guesses: Floats) -> Peaks:
         held, rows = self._held[:, members], self.rows[members]
         objective = self.objective.take(members).holding(held)
-        # From far along a ridge to a limit, an ordinary theta may be the nearer.
-        guesses = np.concatenate([guesses, self.fits.search.starts.ordinary[:, None, rows]], axis=1)
+        guesses = self._with_ordinary(guesses, members)
         start, value = likeliest(objective, np.where(held[:, None], target, guesses))
         if (value == -np.inf).any():
             start = made_possible(objective, start)
@@ -98,17 +104,24 @@ class DerivedProfile(Profile):
 
     def __init__(self, fits: Fits, index: Ints, rows: Ints, width: float = LOOSE) -> None:
         super().__init__(fits, index, rows, _range_of(fits.model, fits.model.names[index[0]]))
+        if self.domain.bounded:  # A probability may have rounded to 0 or 1.
+            self.origin = np.clip(self.origin, *self.domain.interior)
         self.stride, self._width = self._stride(_BLIND_STRIDE * np.abs(self.origin)), width
         self.tangent = np.zeros_like(self.point)
 
     def at(self, target: Floats, members: Ints, guesses: Floats) -> Peaks:
         # Far out, a penalty as narrow as the one beside the estimate would leave no way to climb.
-        away = np.abs(self.travel(self.origin[members], target))
+        ways = [self.travel(start[members], target) for start in (self.origin, self.centre)]
+        away = np.where(
+            self.fits.peaks.on_boundary[self.rows[members]], np.fmin(*np.abs(ways)), np.abs(ways[0])
+        )
         scale = np.fmax(self.stride[members], np.where(away < np.inf, away / 4, 0))
         target, each = np.clip(target, *self.domain.interior), np.arange(len(members))
         penalised = _Penalised(self, target, members, self._width * scale)
         lengths = self.fits.lengths[:, self.rows[members]]
-        start, _ = likeliest(Objective.of(penalised, each, lengths), guesses)
+        start, _ = likeliest(
+            Objective.of(penalised, each, lengths), self._with_ordinary(guesses, members)
+        )
         peaks = climb_from(penalised, start, lengths=lengths)
         peaks.value += penalised.miss(peaks.point, each) ** 2 / 2
         return peaks

@@ -96,10 +96,10 @@ class Search:
         if len(
             edge := np.flatnonzero(peaks.on_boundary & (peaks.kind == Kind.ATTAINED) & doubtful)
         ):
-            point = peaks.point[:, edge]
-            starts = self.starts.exchanged(point, peaks.theta[:, edge] != point)
-            starts = np.where(objective.free[:, edge, None], starts, point[..., None])
-            found.append((starts.reshape(len(point), -1), np.repeat(edge, starts.shape[2])))
+            starts = self.starts.off_edges(peaks.take(edge), rows[edge])
+            starts = np.where(objective.free[:, edge, None], starts, peaks.point[:, edge, None])
+            place, chosen = np.nonzero(values_at(self.likelihood, starts, rows[edge]) > -np.inf)
+            found.append((starts[:, place, chosen], edge[place]))
         if not any(len(places) for _, places in found):
             return peaks
         start, places = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
@@ -109,6 +109,8 @@ class Search:
             rows[places],
             lengths=self.starts.lengths[:, rows[places]],
             held=None if held is None else held[:, places],
+            rivals=places,
+            to_beat=np.where(peaks.found, peaks.value, -np.inf)[places],
         )
         return best_with(more, places)
 

@@ -8,7 +8,8 @@ from itertools import chain, islice, permutations, product
 import numpy as np
 from scipy import special
 
-from mlesim.arrays import Bools, Floats, Ints
+from mlesim.arrays import Floats, Ints
+from mlesim.fitting.climbs import Peaks
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.starts import Starts
 from mlesim.models import Domain
@@ -96,12 +97,26 @@ class VariedStarts(Starts):
                 starts[j] = np.where(inside, places, np.nan)
                 yield starts
 
-    def exchanged(self, point: Floats, on_edge: Bools) -> Floats:
-        """`point` with like parameters exchanged, and those `on_edge` centred, (p, rows, count).
+    def off_edges(self, peaks: Peaks, rows: Ints) -> Floats:
+        """Starts, (p, rows, count), that lead out of the two traps on the edge of a weight.
 
-        A mixture whose weight is restricted, to fix its labels, has a trap on that edge: the fit
-        with the labels the other way round.
+        Where the weight is restricted, to fix a mixture's labels, the labels may be the wrong way
+        round. Where it is 0, the component that has vanished may belong somewhere else.
         """
+        on_edge, size = peaks.theta != peaks.point, len(self._domains)
+        centred = np.where(on_edge, [[domain.centre] for domain in self._domains], peaks.point)
+        undetermined = np.isnan(np.diagonal(peaks.covariance).T) & ~on_edge
+        places = self._quantile(np.array([0.05, 0.5, 0.95]), rows)
+        moved = np.tile(
+            np.where(undetermined, self.ordinary[:, rows], centred)[..., None], 3 * size
+        )
+        for j, domain in enumerate(self._domains):
+            usable = undetermined[j, :, None] & (domain.edge_distance(places) > 0)
+            moved[j, :, 3 * j : 3 * j + 3] = np.where(usable, places, np.nan)
+        return np.concatenate([self._exchanged(centred), moved], axis=2)
+
+    def _exchanged(self, point: Floats) -> Floats:
+        """`point` with like parameters in each other order, (p, rows, count)."""
         alike = defaultdict(list)
         for j, (name, domain) in enumerate(self._model.params.items()):
             is_coefficient = self._own_lengths is not None and not domain.bounded
@@ -110,9 +125,8 @@ class VariedStarts(Starts):
         places = list(chain(*alike.values()))
         orders = product(*(islice(permutations(one), _MOST_EXCHANGES) for one in alike.values()))
         sources = np.array([list(chain(*order)) for order in islice(orders, _MOST_EXCHANGES)])
-        centred = np.where(on_edge, [[domain.centre] for domain in self._domains], point)
         starts = np.empty((*point.shape, len(sources) - 1))
-        starts[places] = centred[sources[1:]].transpose(1, 2, 0)
+        starts[places] = point[sources[1:]].transpose(1, 2, 0)
         return starts
 
     def on_clusters(self, rows: Ints) -> Floats:
