@@ -116,7 +116,7 @@ def misses(name, count, seed=0):
     found = []
     for n in SIZES:
         x = random_samples(model, count // len(SIZES), n, rng)
-        fits = fit_samples(model, mlesim.models.ColumnSamples({"x": x}))
+        fits = fit_samples(model, mlesim.distributions.ColumnSamples({"x": x}))
         ours = np.where(fits.status <= Status.BOUNDARY, fits.loglik, -np.inf)
         with np.errstate(all="ignore"):
             points, values = evolve(name, x, rng)

@@ -11,13 +11,21 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "mlesim.checks": ["Verdict", "Verification", "verify"],
     "mlesim.fitting": ["Fit", "fit"],
-    "mlesim.models": ["Model"],
-    "mlesim.models.censoring": ["censored"],
-    "mlesim.models.domains": ["choice", "circle", "counts", "interval", "positive", "real", "unit"],
-    "mlesim.models.joint": ["JointModel"],
-    "mlesim.models.regression": ["regression"],
-    "mlesim.models.scipy_model": ["from_scipy"],
-    "mlesim.models.table": ["from_table"],
+    "mlesim.distributions": ["Model"],
+    "mlesim.distributions.censoring": ["censored"],
+    "mlesim.distributions.domains": [
+        "choice",
+        "circle",
+        "counts",
+        "interval",
+        "positive",
+        "real",
+        "unit",
+    ],
+    "mlesim.distributions.joint": ["JointModel"],
+    "mlesim.distributions.regression": ["regression"],
+    "mlesim.distributions.scipy_model": ["from_scipy"],
+    "mlesim.distributions.table": ["from_table"],
     "mlesim.simulation": [
         "Estimate",
         "Study",
@@ -66,14 +74,14 @@ __all__ = [
 if TYPE_CHECKING:
     from mlesim import models
     from mlesim.checks import Verdict, Verification, verify
+    from mlesim.distributions import Model
+    from mlesim.distributions.censoring import censored
+    from mlesim.distributions.domains import choice, circle, counts, interval, positive, real, unit
+    from mlesim.distributions.joint import JointModel
+    from mlesim.distributions.regression import regression
+    from mlesim.distributions.scipy_model import from_scipy
+    from mlesim.distributions.table import from_table
     from mlesim.fitting import Fit, fit
-    from mlesim.models import Model
-    from mlesim.models.censoring import censored
-    from mlesim.models.domains import choice, circle, counts, interval, positive, real, unit
-    from mlesim.models.joint import JointModel
-    from mlesim.models.regression import regression
-    from mlesim.models.scipy_model import from_scipy
-    from mlesim.models.table import from_table
     from mlesim.simulation import Estimate, Study, batched, grid, load, mle, performance, simulate
 
 

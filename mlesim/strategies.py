@@ -17,9 +17,9 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from mlesim.arrays import Floats
+from mlesim.distributions import ColumnSamples, Distribution, Domain, Model, Samples, resolve
 from mlesim.errors import InputError, whole_number
 from mlesim.fitting import Status, fit_samples
-from mlesim.models import BaseModel, ColumnSamples, Domain, Model, Samples, resolve
 
 __all__ = ["datasets", "thetas"]
 
@@ -30,7 +30,7 @@ _SIGNED = (0.0, 0.2, -0.2, 0.5, 1.0, 0.1, -0.1, 0.3, -0.3, 0.7, -0.5, -1.0, 2.0)
 _TRIAL_N = 32
 
 
-def thetas(model: BaseModel | str) -> st.SearchStrategy[Theta]:
+def thetas(model: Distribution | str) -> st.SearchStrategy[Theta]:
     """Parameters inside the model's domains, as dicts.
 
     The data's unit ranges from 1e-6 to 1e6, and a location lies up to a million units from zero.
@@ -51,7 +51,7 @@ def thetas(model: BaseModel | str) -> st.SearchStrategy[Theta]:
 
 
 def datasets(
-    model: BaseModel | str,
+    model: Distribution | str,
     theta: Mapping[str, float] | Sequence[Any] | st.SearchStrategy[Any] | None = None,
     *,
     min_size: int | None = None,
@@ -83,13 +83,13 @@ def datasets(
     return dataset()
 
 
-def as_strategy(model: BaseModel, theta: Any) -> st.SearchStrategy[Any]:
+def as_strategy(model: Distribution, theta: Any) -> st.SearchStrategy[Any]:
     if theta is None or isinstance(theta, st.SearchStrategy):
         return thetas(model) if theta is None else theta
     return st.sampled_from(listed_thetas(model, theta))
 
 
-def listed_thetas(model: BaseModel, theta: Any) -> list[Any]:
+def listed_thetas(model: Distribution, theta: Any) -> list[Any]:
     listed = list(theta) if isinstance(theta, list | tuple) else [theta]
     if not listed:
         raise InputError("theta is an empty list; give at least one, or leave it out.")
@@ -109,7 +109,7 @@ def _far(high: int) -> st.SearchStrategy[float]:
     return st.tuples(signs, _sizes(0, high)).map(lambda pair: pair[0] * pair[1])
 
 
-def _values(model: BaseModel, name: str, lengths: Theta) -> st.SearchStrategy[float]:
+def _values(model: Distribution, name: str, lengths: Theta) -> st.SearchStrategy[float]:
     """One parameter's values before any change of units or origin."""
     domain, symmetry = model.params[name], model.symmetry
     if domain.values is not None:
@@ -139,7 +139,7 @@ def _from_edge(domain: Domain, distance: float) -> float:
     return domain.low + distance if math.isfinite(domain.low) else domain.high - distance
 
 
-def _lengths(model: BaseModel) -> Theta:
+def _lengths(model: Distribution) -> Theta:
     """A sizeable value of each coefficient of a regression, to one digit."""
     centre = np.array([domain.centre for domain in model.params.values()])
     with suppress(InputError):
@@ -151,11 +151,11 @@ def _lengths(model: BaseModel) -> Theta:
     return {}
 
 
-def _trial(model: BaseModel, theta: Floats) -> Samples:
+def _trial(model: Distribution, theta: Floats) -> Samples:
     return model.draw(np.random.default_rng(0), theta, 1, _TRIAL_N)
 
 
-def _floats_can_hold(model: BaseModel, theta: Theta) -> bool:
+def _floats_can_hold(model: Distribution, theta: Theta) -> bool:
     """Whether derived quantities and a few draws stay in range, and none rounds onto an edge."""
     try:
         values = model.at(theta)[1]
@@ -177,7 +177,7 @@ def _floats_can_hold(model: BaseModel, theta: Theta) -> bool:
     return bool(np.isfinite(model.likelihood(samples).value(values[:, None])[0]))
 
 
-def _rounded(model: BaseModel, samples: Samples, digits: int | None) -> Samples:
+def _rounded(model: Distribution, samples: Samples, digits: int | None) -> Samples:
     """To that many digits of the sample's range, wherever the support allows."""
     if digits is None or not isinstance(model, Model) or model.support.discrete:
         return samples

@@ -13,7 +13,7 @@ from benchmarks.calibration.execution import complete, read_rows
 from benchmarks.calibration.records import LIMIT_TOLERANCES, Kind, Multiple
 from benchmarks.calibration.runs import PARTS, Run, planned_runs
 from benchmarks.calibration.summary import summary
-from mlesim.models import resolve
+from mlesim.distributions import resolve
 from mlesim.simulation.estimators import as_estimator
 
 PROPERTIES = {"model", "maximum", "invariance", *LIMIT_TOLERANCES}

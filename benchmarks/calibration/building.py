@@ -9,9 +9,9 @@ from scipy import stats
 
 from mlesim import Estimate, batched
 from mlesim.arrays import Bools, Floats
+from mlesim.distributions import resolve
+from mlesim.distributions.samples import ColumnSamples
 from mlesim.fitting import Fits, fit_samples
-from mlesim.models import resolve
-from mlesim.models.samples import ColumnSamples
 
 from .models import MODELS
 from .records import Multiple, Theta

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlesim.models import FAMILIES
+from mlesim.distributions import FAMILIES
 
 REGULAR_FAMILIES = [name for name in FAMILIES if name not in ("uniform", "pareto")]
 #: This share of the thetas is drawn near a degenerate corner, where verdicts may stay open.

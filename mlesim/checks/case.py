@@ -13,7 +13,7 @@ from mlesim.checks.ladder import Ladder
 from mlesim.checks.model_validity import ModelValidity, examine
 from mlesim.checks.theory import Theory
 from mlesim.checks.verdicts import Finding, Verdict
-from mlesim.models.base import BaseModel
+from mlesim.distributions.base import Distribution
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.execution.scheduler import Scheduler
 
@@ -22,7 +22,7 @@ from mlesim.simulation.execution.scheduler import Scheduler
 class Case:
     """An estimator on a prepared model at one theta."""
 
-    model: BaseModel
+    model: Distribution
     theta: Floats
     estimator: Estimator
     seed: int

@@ -11,7 +11,7 @@ from mlesim.results import Result, plain
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlesim.models.base import BaseModel
+    from mlesim.distributions.base import Distribution
     from mlesim.simulation import Study
 
 
@@ -47,7 +47,7 @@ class IntervalAtN:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FiniteSampleCheck(Result):
-    model: BaseModel
+    model: Distribution
     theta: dict[str, float]
     n: int
     level: float

@@ -8,9 +8,9 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.checks.loglik_gap import Gaps, gains, is_member, loglik_at
+from mlesim.distributions import Distribution, Samples
 from mlesim.fitting import Fits, Kind, Peaks, climb_from
 from mlesim.fitting.search import Search
-from mlesim.models import BaseModel, Samples
 
 #: Up to this n, an estimate that is a local maximum is often not the highest.
 _MANY_PEAKS = 100
@@ -25,7 +25,7 @@ class Comparison(Gaps):
 
 
 def find_higher(
-    model: BaseModel, samples: Samples, estimates: Floats, truth: Floats | None = None
+    model: Distribution, samples: Samples, estimates: Floats, truth: Floats | None = None
 ) -> Comparison:
     """Compare each estimate with the highest maximum that a full search of its sample finds.
 
@@ -53,7 +53,7 @@ def find_higher(
 
 
 def screen(
-    model: BaseModel, samples: Samples, estimates: Floats, truth: Floats
+    model: Distribution, samples: Samples, estimates: Floats, truth: Floats
 ) -> tuple[Floats, Bools]:
     """What Newton's method alone gains on each estimate, and where it ended at a clear maximum.
 
@@ -83,7 +83,7 @@ def screen(
         return gain, clear | (usable & search.likelihood.rough)
 
 
-def _filled(model: BaseModel, estimates: Floats, otherwise: Floats) -> Floats:
+def _filled(model: Distribution, estimates: Floats, otherwise: Floats) -> Floats:
     """The estimates as whole thetas, with what they do not report from `otherwise`."""
     own = estimates[: len(model.params)]
     return np.where(np.isnan(own) & ~np.isnan(estimates).all(axis=0), otherwise, own)

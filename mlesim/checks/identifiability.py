@@ -9,11 +9,11 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.checks.theory import FIRST_N
 from mlesim.checks.wording import listed
+from mlesim.distributions import Likelihood, Samples
+from mlesim.distributions.information import cramer_rao, score_moments
+from mlesim.distributions.likelihood import FunctionLikelihood
 from mlesim.fitting import climb_from, fit_samples
 from mlesim.fitting.search import Search
-from mlesim.models import Likelihood, Samples
-from mlesim.models.information import cramer_rao, score_moments
-from mlesim.models.likelihood import FunctionLikelihood
 from mlesim.simulation.cell import ModelCell
 
 _FITTED = 12

@@ -22,11 +22,11 @@ from mlesim.checks.maximum import (
 )
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import sample_sentence, witness_source
+from mlesim.distributions import Distribution, Samples
+from mlesim.distributions.domains import Domain, choice, positive, real
+from mlesim.distributions.likelihood import FunctionLikelihood
 from mlesim.fitting import Fits, Kind, climb_from
 from mlesim.fitting.coordinates import Coordinates
-from mlesim.models import BaseModel, Samples
-from mlesim.models.domains import Domain, choice, positive, real
-from mlesim.models.likelihood import FunctionLikelihood
 
 _SAMPLES = 24
 
@@ -157,7 +157,7 @@ class Refitted:
 
 
 def refit_afresh(
-    model: BaseModel, samples: Samples, estimates: Floats, truth: Floats | None = None
+    model: Distribution, samples: Samples, estimates: Floats, truth: Floats | None = None
 ) -> list[Refitted]:
     """Fit each sample in other coordinates, and compare likelihoods, since maxima can tie.
 
@@ -188,7 +188,7 @@ def refit_afresh(
     return found
 
 
-def why_not_invariant(model: BaseModel, fresh: Refitted, found: list[Refitted]) -> str:
+def why_not_invariant(model: Distribution, fresh: Refitted, found: list[Refitted]) -> str:
     """The cause, for the first of `found` in which the estimate is beaten."""
     if fresh.title in model.derived and not np.isnan(found[0].gaps.gain).all():
         return f"The parameters are at the maximum, but {fresh.title} is not their function."

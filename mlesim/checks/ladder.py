@@ -9,7 +9,7 @@ import numpy as np
 from mlesim.checks.budget import Budget
 from mlesim.checks.rung import Rung
 from mlesim.checks.theory import LEVEL, Theory
-from mlesim.models.samples import Samples
+from mlesim.distributions.samples import Samples
 from mlesim.simulation.estimates import Chunk, Estimates, reported_names
 from mlesim.simulation.estimators import Estimator, MaximumLikelihood
 from mlesim.simulation.execution.scheduler import Scheduler

@@ -8,9 +8,9 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats
 from mlesim.checks.evidence import Witness
+from mlesim.distributions import Distribution, Domain, Samples
 from mlesim.fitting import Fits, climb_from
 from mlesim.fitting.profile import profile_values
-from mlesim.models import BaseModel, Domain, Samples
 
 #: A gain of 1e-3 is an error of sqrt(2e-3) = 0.045 standard errors.
 GAIN_TOLERANCE = 1e-3
@@ -34,14 +34,16 @@ class Gaps:
         """The sample with the greatest gain, if that is over the tolerance."""
         return int(np.nanargmax(self.gain)) if (self.gain > tolerance).any() else None
 
-    def witness(self, model: BaseModel, samples: Samples, estimates: Floats, row: int) -> Witness:
+    def witness(
+        self, model: Distribution, samples: Samples, estimates: Floats, row: int
+    ) -> Witness:
         pairs = zip(model.names, estimates[:, row].tolist(), strict=False)
         estimate = {name: value for name, value in pairs if not np.isnan(value)}
         better = model.named(self.theta[:, row])
         return Witness(samples.one(row), estimate, better, float(self.gain[row]))
 
 
-def is_member(model: BaseModel, theta: Floats) -> Bools:
+def is_member(model: Distribution, theta: Floats) -> Bools:
     pairs = zip(model.params.values(), theta, strict=True)
     inside: Bools = np.all(
         [np.isfinite(t) & (d.circular | d.contains(t)) for d, t in pairs], axis=0

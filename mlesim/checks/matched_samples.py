@@ -10,9 +10,9 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.checks.bands import robust_sd
 from mlesim.checks.ladder import Ladder
-from mlesim.models import ColumnSamples, Samples
-from mlesim.models.domains import real
-from mlesim.models.samples import ObjectSamples
+from mlesim.distributions import ColumnSamples, Samples
+from mlesim.distributions.domains import real
+from mlesim.distributions.samples import ObjectSamples
 
 #: Estimates are the same if they are this close, in their own standard deviations.
 SAME = 1e-7

@@ -14,8 +14,8 @@ from mlesim.checks.higher_maxima import Comparison, find_higher, screen
 from mlesim.checks.loglik_gap import GAIN_TOLERANCE
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import listed, sample_sentence, witness_source
+from mlesim.distributions import Distribution, Samples
 from mlesim.fitting import Status
-from mlesim.models import BaseModel, Samples
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators import Estimator, MaximumLikelihood
 
@@ -39,7 +39,7 @@ _SUSPECTS_AT_ONCE, _MOST_SUSPECTS = 32, 256
 _SCREENED_AT_ONCE = 1 << 20
 
 
-def reported(model: BaseModel, found: Estimates) -> Floats:
+def reported(model: Distribution, found: Estimates) -> Floats:
     """A row for each of the model's names, with NaN for what is not reported or has failed."""
     return np.where(found.success, found.rows_for("estimate", model.names), np.nan)
 
@@ -59,7 +59,7 @@ def too_few(judged: int, tried: int) -> str | None:
     return None
 
 
-def is_our_search(model: BaseModel, estimator: Estimator, samples: Samples) -> bool:
+def is_our_search(model: Distribution, estimator: Estimator, samples: Samples) -> bool:
     """Whether the estimates are mlesim's own work, with no formula of the user's."""
     ours = isinstance(estimator, MaximumLikelihood) and estimator.model is None
     return ours and model.closed_form(samples.take(slice(1))) is None
@@ -81,7 +81,7 @@ def shortfall(witness: Witness) -> str:
 
 
 def why_lower(
-    model: BaseModel, estimator: Estimator, samples: Samples, found: Comparison, tolerance: float
+    model: Distribution, estimator: Estimator, samples: Samples, found: Comparison, tolerance: float
 ) -> str:
     """What the beaten estimates have in common. A cause is named only as far as that shows it."""
     if is_our_search(model, estimator, samples):

@@ -17,12 +17,12 @@ from mlesim.checks.bands import count_band, mean_band
 from mlesim.checks.identifiability import why_not_identified
 from mlesim.checks.theory import FIRST_N
 from mlesim.checks.wording import listed
+from mlesim.distributions import Distribution, Model
+from mlesim.distributions.information import score_moments
+from mlesim.distributions.joint import JointModel
+from mlesim.distributions.quadrature import law_of
 from mlesim.errors import InputError
 from mlesim.fitting import fit_samples
-from mlesim.models import BaseModel, Model
-from mlesim.models.information import score_moments
-from mlesim.models.joint import JointModel
-from mlesim.models.law import law_of
 from mlesim.simulation.cell import ModelCell
 
 COUNT, SIZE = 1024, 400
@@ -59,7 +59,7 @@ class ModelValidity:
     passed: tuple[str, ...] = ()
 
 
-def examine(model: BaseModel, theta: Floats, seed: int, alpha: float) -> ModelValidity:
+def examine(model: Distribution, theta: Floats, seed: int, alpha: float) -> ModelValidity:
     """Noise finds a fault with a chance of at most `alpha`, a third for each test of draws."""
     cell = ModelCell(model, theta, SIZE, seed)
     cell.sampler_checksum()

@@ -14,7 +14,7 @@ from mlesim.checks.loglik_gap import is_member
 from mlesim.checks.matched_samples import Pair, Pool, movable, numbers_of
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import listed, literal, runnable, source
-from mlesim.models import BaseModel
+from mlesim.distributions import Distribution
 
 _THETAS, _MOST_TIES = 20, 64
 #: The replicates among which to look for close estimates, and for equal ones.
@@ -104,7 +104,7 @@ def _pool(case: Case) -> Pool | None:
     return None
 
 
-def _moved(model: BaseModel, centre: Floats, steps: Floats) -> Floats:
+def _moved(model: Distribution, centre: Floats, steps: Floats) -> Floats:
     """`centre` moved by each column of `steps`, bent so as to stay inside the domains."""
     points = np.empty(steps.shape)
     for j, domain in enumerate(model.params.values()):
@@ -119,14 +119,14 @@ def _moved(model: BaseModel, centre: Floats, steps: Floats) -> Floats:
     return points
 
 
-def _logliks(model: BaseModel, pair: Pair, points: Floats) -> Floats:
+def _logliks(model: Distribution, pair: Pair, points: Floats) -> Floats:
     rows = np.zeros(points.shape[1], dtype=np.int64)
     return np.array(
         [model.likelihood(one).value(points, rows) for one in (pair.first, pair.second)]
     )
 
 
-def _explained(model: BaseModel, pair: Pair, sd: Floats) -> float:
+def _explained(model: Distribution, pair: Pair, sd: Floats) -> float:
     """How much the ratio may vary because the two samples are not matched exactly.
 
     Equal estimates may come from maxima that differ a little, which the ratio's slope shows.
@@ -151,7 +151,7 @@ def _range(case: Case, pair: Pair, sd: Floats) -> float:
     return float(np.ptp(difference)) if np.isfinite(difference).all() else np.inf
 
 
-def _curves(model: BaseModel, pair: Pair, sd: Floats, j: int) -> Twins:
+def _curves(model: Distribution, pair: Pair, sd: Floats, j: int) -> Twins:
     name, domain = list(model.params.items())[j]
     values = np.array(domain.values or ())
     if not domain.discrete:

@@ -8,9 +8,9 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats
 from mlesim.checks.bands import NORMAL_IQR
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.information import ScoreMoments, score_moments
 from mlesim.fitting.intervals import wald_multiplier
-from mlesim.models.base import BaseModel
-from mlesim.models.information import ScoreMoments, score_moments
 from mlesim.simulation.cell import ModelCell
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import MaximumLikelihood
@@ -39,7 +39,7 @@ class Theory:
 
     def __init__(
         self,
-        model: BaseModel,
+        model: Distribution,
         theta: Floats,
         seed: int,
         runner: Scheduler,

@@ -16,7 +16,7 @@ from mlesim.results import TEXT_WIDTH, Result, plain
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlesim.models.base import BaseModel
+    from mlesim.distributions.base import Distribution
     from mlesim.simulation import Study
 
 
@@ -85,7 +85,7 @@ class Verification(Result, Mapping[str, Finding]):
     """The findings by property, causes before their consequences."""
 
     properties: dict[str, Finding]
-    model: BaseModel
+    model: Distribution
     theta: dict[str, float]
     #: The estimator's label.
     estimator: str

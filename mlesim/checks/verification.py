@@ -20,8 +20,8 @@ from mlesim.checks.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
 from mlesim.checks.theory import LEVEL
 from mlesim.checks.verdicts import Finding, Verdict, Verification
 from mlesim.checks.wording import runnable, source
+from mlesim.distributions import Distribution, resolve
 from mlesim.errors import InputError, one_of, probability, whole_number
-from mlesim.models import BaseModel, resolve
 from mlesim.simulation import Study
 from mlesim.simulation.estimators import as_estimator
 from mlesim.simulation.execution.progress import Progress, reporting
@@ -32,7 +32,7 @@ ALPHA = 0.001
 
 
 def verify(
-    model: BaseModel | str,
+    model: Distribution | str,
     theta: Mapping[str, Any],
     *,
     estimator: object = None,
@@ -132,7 +132,7 @@ def _read_tolerances(tolerances: Mapping[str, float] | None) -> dict[str, float]
     return limits
 
 
-def _require_truth(model: BaseModel, theta: np.typing.NDArray[np.float64]) -> None:
+def _require_truth(model: Distribution, theta: np.typing.NDArray[np.float64]) -> None:
     for name, value in zip(model.names, model.quantities(theta[:, None])[:, 0], strict=True):
         if not np.isfinite(value):
             raise InputError(
@@ -141,7 +141,7 @@ def _require_truth(model: BaseModel, theta: np.typing.NDArray[np.float64]) -> No
             )
 
 
-def _require_shared_names(model: BaseModel, fitted: BaseModel) -> None:
+def _require_shared_names(model: Distribution, fitted: Distribution) -> None:
     if not set(model.names) & set(fitted.names):
         raise InputError(
             f"The estimator fits {fitted.name}, whose names ({', '.join(fitted.names)}) include "

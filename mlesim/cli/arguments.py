@@ -12,9 +12,9 @@ from mlesim.errors import InputError
 
 if TYPE_CHECKING:
     from mlesim.cli.console import Console
+    from mlesim.distributions import Distribution
     from mlesim.files import Selection
     from mlesim.fitting import Fit
-    from mlesim.models import BaseModel
 
 
 def pairs(words: Sequence[str] | None, example: str) -> dict[str, str]:
@@ -51,8 +51,8 @@ def number_or_name(text: str) -> float | str:
         return text
 
 
-def model_named(spec: str, fix: Sequence[str] | None) -> BaseModel:
-    from mlesim.models import FAMILIES, resolve
+def model_named(spec: str, fix: Sequence[str] | None) -> Distribution:
+    from mlesim.distributions import FAMILIES, resolve
     from mlesim.simulation.user_imports import load_object
 
     family = spec.casefold().replace("-", "_")
@@ -66,15 +66,15 @@ def model_named(spec: str, fix: Sequence[str] | None) -> BaseModel:
     return model.fix(**known) if known else model
 
 
-def censored_model(model: BaseModel) -> BaseModel:
-    from mlesim.models import Model
-    from mlesim.models.censoring import censored
+def censored_model(model: Distribution) -> Distribution:
+    from mlesim.distributions import Model
+    from mlesim.distributions.censoring import censored
 
     return censored(model) if isinstance(model, Model) else model
 
 
 def fitted(
-    model: BaseModel, file: Path, form: Mapping[str, Any], selection: Selection, console: Console
+    model: Distribution, file: Path, form: Mapping[str, Any], selection: Selection, console: Console
 ) -> Fit:
     """The model's fit to the observations in the file. `form` holds options for `read_table`."""
     import mlesim

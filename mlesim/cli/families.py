@@ -7,7 +7,7 @@ from mlesim.cli.console import running
 def models(json: options.Json = False) -> None:
     """List the built-in families, with their parameters."""
     with running(json) as console:
-        from mlesim.models import FAMILIES
+        from mlesim.distributions import FAMILIES
 
         families = {
             name: {

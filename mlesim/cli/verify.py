@@ -14,8 +14,8 @@ from mlesim.cli.fit import described
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
+    from mlesim.distributions import Distribution
     from mlesim.fitting import Fit
-    from mlesim.models import BaseModel
 
 _SECTIONS = "THE FIT\n\n{}\n\n\nAT YOUR n\n\n{}\n\n\nAS n GROWS WITHOUT END\n\n{}"
 
@@ -108,7 +108,7 @@ def _scenario(words: list[str] | None) -> dict[str, float | str]:
     return {name: arguments.number_or_name(text) for name, text in given.items()}
 
 
-def _with_constants(model: BaseModel, scenario: dict[str, float | str]) -> BaseModel:
+def _with_constants(model: Distribution, scenario: dict[str, float | str]) -> Distribution:
     for name in scenario:
         if name not in model.constants:
             raise InputError(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.models import Domain
+from mlesim.distributions import Domain
 
 #: Floats end at 1e308 and 1e-308, which leaves room for one more long step.
 _LARGEST = 1e300

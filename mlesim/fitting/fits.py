@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
+from mlesim.distributions import Distribution, Likelihood, Samples
 from mlesim.fitting.algebra import sandwich
 from mlesim.fitting.climbs import Codes, Peaks
 from mlesim.fitting.search import Search
 from mlesim.fitting.status import Status
-from mlesim.models import BaseModel, Likelihood, Samples
 
 #: In differences for a parameter without a standard error, whose own unit vanishes at an edge.
 _LEAST_UNIT = 1e-3
@@ -20,7 +20,7 @@ _LEAST_UNIT = 1e-3
 class Fits:
     """Arrays with one column for each sample. A failed fit has NaN for its estimates."""
 
-    model: BaseModel
+    model: Distribution
     search: Search
     peaks: Peaks
 
@@ -89,7 +89,7 @@ class Fits:
             return covariance * units * units[:, None]
 
 
-def fit_samples(model: BaseModel, samples: Samples) -> Fits:
+def fit_samples(model: Distribution, samples: Samples) -> Fits:
     """Each column of the result depends on its own sample alone, to the last bit."""
     model = model.prepared()
     with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.calculus import Derivatives
-from mlesim.models import Likelihood
+from mlesim.distributions import Likelihood
 
 
 class Held(Likelihood):

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions import Likelihood
 from mlesim.errors import InputError
 from mlesim.fitting.ascent import ascend_smoothly
 from mlesim.fitting.classification import classify, on_edges
@@ -13,7 +14,6 @@ from mlesim.fitting.climbs import Climbs, Peaks, Stop
 from mlesim.fitting.covariance import inverse_information
 from mlesim.fitting.held import Held
 from mlesim.fitting.objective import Objective
-from mlesim.models import Likelihood
 
 MOST_COMBINATIONS = 100_000
 _MOST_SEARCHES = 1 << 16

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
+from mlesim.distributions import ColumnSamples, Distribution, Samples
 from mlesim.errors import InputError
 from mlesim.fitting.climbs import Kind, Peaks
-from mlesim.models import BaseModel, ColumnSamples, Samples
 
 #: Climbs from varied starts on each sample, and which sample each is for. Unless the flag is set,
 #: those that Newton's method cannot finish are left unknown, which is far quicker.
@@ -37,7 +37,7 @@ class Modality(NamedTuple):
     unbounded: bool = False
 
 
-def modality_of(model: BaseModel, search: ManyClimbs) -> Modality:
+def modality_of(model: Distribution, search: ManyClimbs) -> Modality:
     if model.single_peaked or any(domain.discrete for domain in model.params.values()):
         return Modality(Rivals.NOWHERE)
     if model.single_peaked is not None or model.structure is None:
@@ -46,7 +46,7 @@ def modality_of(model: BaseModel, search: ManyClimbs) -> Modality:
     return found
 
 
-def _tried(model: BaseModel, search: ManyClimbs) -> Modality:
+def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     """Whether many climbs agree on samples made to have rival maxima.
 
     The outcome depends on the model alone, so an estimate still depends on its sample alone.
@@ -70,7 +70,7 @@ def _tried(model: BaseModel, search: ManyClimbs) -> Modality:
     return Modality(Rivals.AT_EDGES if (irregular & best.found[group]).any() else Rivals.NOWHERE)
 
 
-def _awkward_samples(model: BaseModel, count: int = 12) -> ColumnSamples | None:
+def _awkward_samples(model: Distribution, count: int = 12) -> ColumnSamples | None:
     """`count` squared small samples, each pooled from three values of theta."""
     rng, domains, parts = np.random.default_rng(0), model.params.values(), []
     for _ in range(count):

@@ -6,9 +6,9 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.calculus import Derivatives
+from mlesim.distributions import Likelihood
 from mlesim.fitting.algebra import diagonal_matrices, eigenvectors, sandwich, turned_back
 from mlesim.fitting.coordinates import Coordinates
-from mlesim.models import Likelihood
 
 #: A log-likelihood with more rounding error than this is no evidence of anything. It is a tenth of
 #: the least gain that counts against an estimator.

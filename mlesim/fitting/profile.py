@@ -6,6 +6,8 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.calculus import Derivatives, differentiate
+from mlesim.distributions import Distribution, Domain, Likelihood
+from mlesim.distributions.domains import positive, real, unit
 from mlesim.errors import InputError
 from mlesim.fitting.climbs import Peaks
 from mlesim.fitting.continuation import likeliest
@@ -14,8 +16,6 @@ from mlesim.fitting.direct_search import made_possible
 from mlesim.fitting.fits import Fits
 from mlesim.fitting.local import climb_from
 from mlesim.fitting.objective import Objective
-from mlesim.models import BaseModel, Domain, Likelihood
-from mlesim.models.domains import positive, real, unit
 
 #: In a logarithm or a logit, a longer first step could pass over the end of an interval.
 LONGEST_STRIDE = 0.5
@@ -145,7 +145,7 @@ def profile_values(fits: Fits, index: int, targets: Floats, rows: Ints) -> Float
     return peaks.value
 
 
-def _range_of(model: BaseModel, name: str) -> Domain:
+def _range_of(model: Distribution, name: str) -> Domain:
     """Whether a derived quantity keeps one sign, or is a probability, over very varied thetas.
 
     Such a one is followed in its log or logit, which keeps the digits of a tiny value.

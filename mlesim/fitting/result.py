@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlesim.arrays import Floats
+from mlesim.distributions import ColumnSamples, Distribution, Samples, resolve
+from mlesim.distributions.frequencies import read_weighted, split_weights
+from mlesim.distributions.reading import column_names, find_column, is_table
 from mlesim.errors import InputError, one_of, probability, suggest, whole_number
 from mlesim.fitting.fits import Fits, fit_samples
 from mlesim.fitting.intervals import METHODS, interval
 from mlesim.fitting.profile import profile_values
 from mlesim.fitting.status import Status
 from mlesim.fitting.varied_starts import VariedStarts
-from mlesim.models import BaseModel, ColumnSamples, Samples, resolve
-from mlesim.models.frequencies import read_weighted, split_weights
-from mlesim.models.reading import column_names, find_column, is_table
 from mlesim.results import Result, plain
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def fit(
-    model: BaseModel | str, data: Any, *, column: str | None = None, weights: Any = None
+    model: Distribution | str, data: Any, *, column: str | None = None, weights: Any = None
 ) -> Fit:
     """The maximum likelihood fit of `model` to one data set.
 
@@ -78,7 +78,7 @@ def _refuse_impossible_data(fits: Fits, samples: Samples, weights: Floats | None
 class Fit(Result):
     """Estimates, standard errors from the observed information, and the likelihood behind them."""
 
-    def __init__(self, model: BaseModel, samples: Samples, fits: Fits) -> None:
+    def __init__(self, model: Distribution, samples: Samples, fits: Fits) -> None:
         # Whatever shows the data then needs to know nothing of weights.
         self.model, self.samples, self._fits = model, samples.expanded(), fits
         self.n, self.path = samples.total, fits.model.path

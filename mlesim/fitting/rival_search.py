@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions import Likelihood
 from mlesim.fitting.climbs import Kind, Peaks
 from mlesim.fitting.local import climb_from
 from mlesim.fitting.multimodality import DISTINCT
 from mlesim.fitting.objective import Objective
 from mlesim.fitting.varied_starts import VariedStarts
-from mlesim.models import Likelihood
 
 #: Up to this n, a rival maximum can hide from even a well-started, concave climb.
 SMALL_SAMPLE = 50

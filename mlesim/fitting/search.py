@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions import Distribution, Likelihood, Samples
 from mlesim.fitting.climbs import Kind, Peaks
 from mlesim.fitting.continuation import likeliest
 from mlesim.fitting.coordinates import Coordinates
@@ -18,7 +19,6 @@ from mlesim.fitting.profile_starts import beyond_valleys, on_other_kinks
 from mlesim.fitting.rival_search import MOST_VARIED, SMALL_SAMPLE, RivalSearch, values_at
 from mlesim.fitting.spurious import best_genuine
 from mlesim.fitting.varied_starts import VariedStarts
-from mlesim.models import BaseModel, Likelihood, Samples
 
 #: Samples searched at once, which bounds the memory for their many starts.
 _SAMPLES_AT_ONCE = 1024
@@ -33,7 +33,7 @@ _FIRST_STARTS, _FIRST_OBSERVATIONS = 8, 32
 
 
 class Search:
-    def __init__(self, model: BaseModel, samples: Samples) -> None:
+    def __init__(self, model: Distribution, samples: Samples) -> None:
         self.model, self._samples = model, samples
         self.likelihood, self.starts = model.likelihood(samples), VariedStarts(model, samples)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions import Likelihood
 from mlesim.fitting.climbs import Kind, Peaks
 from mlesim.fitting.covariance import in_parts
-from mlesim.models import Likelihood
 
 #: A component with a weight, a centre and a width fits this many observations whatever they are.
 _FEW = 5

@@ -9,15 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions import Distribution, Domain, Samples
 from mlesim.fitting.coordinates import Coordinates
-from mlesim.models import BaseModel, Domain, Samples
 
 #: A start needs one digit, and Newton doubles the digits with each step.
 _SUMMARISED = 128
 
 
 class Starts:
-    def __init__(self, model: BaseModel, samples: Samples) -> None:
+    def __init__(self, model: Distribution, samples: Samples) -> None:
         self._model, self._samples, self._symmetry = model, samples, model.symmetry
         self._domains = tuple(model.params.values())
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import special
 
 from mlesim.arrays import Floats, Ints
+from mlesim.distributions import Domain
+from mlesim.distributions.samples import spread_rows
 from mlesim.fitting.climbs import Peaks
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.starts import Starts
-from mlesim.models import Domain
-from mlesim.models.samples import spread_rows
 
 #: A peak that holds 1% of the data has two of the first number of places in it.
 _NARROW_PLACES, _WIDE_PLACES = 200, 25

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError
-from mlesim.models.base import BaseModel
-from mlesim.models.samples import Samples
 from mlesim.simulation.sources import DataSource, ModelSource
 
 # One generator draws a block of replicates with about this many observations. Making a generator
@@ -104,7 +104,7 @@ class ModelCell(Cell):
 
     source: ModelSource
 
-    def __init__(self, model: BaseModel, theta: Floats, n: int, seed: int) -> None:
+    def __init__(self, model: Distribution, theta: Floats, n: int, seed: int) -> None:
         super().__init__(ModelSource(model, theta), n, seed)
         self.model, self.theta = model, theta
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from mlesim.distributions.base import Distribution
 from mlesim.errors import InputError, whole_number
-from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import Estimator, read_estimator
 
@@ -61,7 +61,7 @@ class EstimatorInfo:
     circular: list[str]
 
     @staticmethod
-    def of(estimator: Estimator, model: BaseModel) -> EstimatorInfo:
+    def of(estimator: Estimator, model: Distribution) -> EstimatorInfo:
         fitted = estimator.fitted(model)
         circular = [name for name, domain in fitted.params.items() if domain.circular]
         same = fitted is model or fitted.expression == model.expression != "model"

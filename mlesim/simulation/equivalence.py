@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.models.base import BaseModel
+from mlesim.distributions.base import Distribution
 
 # Single observations as probes: enough to hold some from a component with a weight of 1%.
 _OBSERVATIONS = 256
@@ -46,7 +46,7 @@ class Equivalent:
 class Equivalence:
     """Finds the equivalents of `truth`. `lengths` are the scales of the unbounded parameters."""
 
-    def __init__(self, model: BaseModel, truth: Floats, n: int, lengths: Floats) -> None:
+    def __init__(self, model: Distribution, truth: Floats, n: int, lengths: Floats) -> None:
         self.model, self.truth, self.found = model, truth, list[Equivalent]()
         self._domains = list(model.params.values())
         self._lengths = np.where([d.bounded for d in self._domains], 1.0, lengths)

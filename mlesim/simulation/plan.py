@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.models.base import BaseModel
+from mlesim.distributions.base import Distribution
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import EstimatorInfo, Scenario, require_distinct
 from mlesim.simulation.estimators import Estimator
@@ -31,7 +31,7 @@ class PreparedScenario:
 
 @dataclass(eq=False)
 class StudyPlan:
-    model: BaseModel
+    model: Distribution
     theta: list[Any]
     sizes: list[int]
     replicates: int
@@ -40,7 +40,7 @@ class StudyPlan:
     seed: int
 
     def __post_init__(self) -> None:
-        self._prepared: dict[str, tuple[BaseModel, dict[str, Estimator]]] = {}
+        self._prepared: dict[str, tuple[Distribution, dict[str, Estimator]]] = {}
         self.settings = [self.setting(values) for values in self.theta]
         require_distinct([setting.scenario for setting in self.settings])
         self.methods = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.models.information import cox_snell, cramer_rao, score_moments
+from mlesim.distributions.information import cox_snell, cramer_rao, score_moments
 from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.sources import DataSource, ModelSource
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.samples import spread_rows
 from mlesim.errors import InputError
 from mlesim.fitting import Status
-from mlesim.models.base import BaseModel
-from mlesim.models.samples import spread_rows
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.equivalence import Equivalence, Equivalent
 from mlesim.simulation.estimates import Chunk, Estimates
@@ -38,7 +38,7 @@ class Relabeller:
         cell: Cell,
         truth: Mapping[str, float],
         chunk: Chunk,
-        estimators: Mapping[str, Estimator | BaseModel],
+        estimators: Mapping[str, Estimator | Distribution],
     ) -> Chunk:
         """`chunk` itself if nothing changes. A loaded study has only the fitted models."""
         changed: dict[str, Estimates] = {}
@@ -56,7 +56,7 @@ class Relabeller:
         return replace(chunk, estimates=chunk.estimates | changed) if changed else chunk
 
     def _estimates(
-        self, cell: Cell, model: BaseModel, truth: Mapping[str, float], found: Estimates
+        self, cell: Cell, model: Distribution, truth: Mapping[str, float], found: Estimates
     ) -> Estimates | None:
         theta = found.rows_for("estimate", list(model.params))
         rows = np.flatnonzero(np.isfinite(found.loglik) & found.success)
@@ -94,7 +94,7 @@ class Relabeller:
                 getattr(new, key)[:, rows[same]] = getattr(again, key)[:, same]
 
 
-def _can_relabel(model: BaseModel, truth: Mapping[str, float], found: Estimates) -> bool:
+def _can_relabel(model: Distribution, truth: Mapping[str, float], found: Estimates) -> bool:
     """A likelihood with one peak has no equivalents, and the search needs derivatives."""
     return not model.single_peaked and all(
         name in found.names
@@ -150,7 +150,7 @@ def _mislabelled(
 
 
 def _with_estimates(
-    model: BaseModel,
+    model: Distribution,
     found: Estimates,
     rows: Ints,
     before: Sequence[Floats],

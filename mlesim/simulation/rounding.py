@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
+from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.errors import InputError
-from mlesim.models.samples import ColumnSamples, Samples
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators import Estimator

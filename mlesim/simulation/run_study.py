@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from mlesim.distributions import resolve
+from mlesim.distributions.base import Distribution
 from mlesim.errors import probability, whole_number
-from mlesim.models import resolve
-from mlesim.models.base import BaseModel
 from mlesim.simulation import rounding
 from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_memory
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def simulate(
-    model: BaseModel | str,
+    model: Distribution | str,
     theta: Mapping[str, Any] | Sequence[Mapping[str, Any]],
     *,
     n: int | Sequence[int],
@@ -87,7 +87,7 @@ def simulate(
     )
 
 
-def load(store: str | os.PathLike[str], model: BaseModel | str | None = None) -> Study:
+def load(store: str | os.PathLike[str], model: Distribution | str | None = None) -> Study:
     """A stored study, finished or not. Only `study.sample` needs the `model`."""
     from mlesim.simulation.store.checkpoint import stored_study
     from mlesim.simulation.store.folder import Store

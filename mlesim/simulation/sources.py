@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.models.base import BaseModel
-from mlesim.models.domains import Domain
-from mlesim.models.samples import Samples
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.domains import Domain
+from mlesim.distributions.samples import Samples
 
 
 class DataSource(ABC):
@@ -73,7 +73,7 @@ class DataSource(ABC):
 class ModelSource(DataSource):
     """A model at its true theta."""
 
-    model: BaseModel
+    model: Distribution
     theta: Floats
     variant: str = ""
 

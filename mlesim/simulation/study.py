@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions.base import Distribution
 from mlesim.errors import InputError, suggest, whole_number
-from mlesim.models.base import BaseModel
 from mlesim.results import Result
 from mlesim.simulation.cell import ModelCell, same_checksum
 from mlesim.simulation.cell_results import CellResult, add_scores
@@ -45,7 +45,7 @@ class Study(Result):
     """Every replicate's estimates, and the tables made from them. pandas loads on first use."""
 
     #: None in a study that was loaded without its model's code.
-    model: BaseModel | None
+    model: Distribution | None
     model_name: str
     #: The model's parameters and derived quantities.
     names: tuple[str, ...]

@@ -11,10 +11,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from mlesim.distributions import resolve
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.domains import Domain, interval
 from mlesim.errors import InputError, suggest
-from mlesim.models import resolve
-from mlesim.models.base import BaseModel
-from mlesim.models.domains import Domain, interval
 from mlesim.simulation.design import grid
 from mlesim.simulation.estimators import batched, mle
 from mlesim.simulation.execution.progress import Progress
@@ -92,7 +92,7 @@ class _Reader:
         refers = isinstance(value, str) and (":" in value or value.endswith(".py"))
         return self._object(value, where) if refers else value
 
-    def _model(self, entry: Any, where: str) -> BaseModel:
+    def _model(self, entry: Any, where: str) -> Distribution:
         if isinstance(entry, str):
             return resolve(self._named(entry, where))
         entry = _table(entry, where, _MODEL, ["family"])
@@ -112,17 +112,17 @@ class _Reader:
         functions = {name: self._object(value, name) for name, value in derived.items()}
         return model.derive(**functions) if functions else model
 
-    def _censored(self, model: BaseModel, entry: Any, where: str) -> BaseModel:
-        from mlesim.models.censoring import censored
+    def _censored(self, model: Distribution, entry: Any, where: str) -> Distribution:
+        from mlesim.distributions.censoring import censored
 
         entry = _table(entry, where, ("at", "below", "visits"))
         return censored(model, **{key: self._named(value, key) for key, value in entry.items()})
 
-    def _regression(self, model: BaseModel, entry: Any, where: str) -> BaseModel:
+    def _regression(self, model: Distribution, entry: Any, where: str) -> Distribution:
         import pandas as pd
 
+        from mlesim.distributions.regression import regression
         from mlesim.files import read_table
-        from mlesim.models.regression import regression
 
         keys = ("formula", "data", "exposure", "encoding")
         entry = dict(_table(entry, where, keys, ("formula", "data")))

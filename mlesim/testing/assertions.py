@@ -14,8 +14,8 @@ from mlesim.checks.invariance import refit_afresh, why_not_invariant
 from mlesim.checks.loglik_gap import GAIN_TOLERANCE
 from mlesim.checks.maximum import shortfall, why_lower
 from mlesim.checks.verification import ALPHA
+from mlesim.distributions import Distribution
 from mlesim.errors import InputError
-from mlesim.models import BaseModel
 from mlesim.testing.failures import Inconclusive, Violated, read_seed, told
 from mlesim.testing.trial import Trial
 
@@ -25,7 +25,7 @@ _ORIGINS = (100.0, -1e5)
 
 
 def assert_properties(
-    model: BaseModel | str, theta: Mapping[str, Any], *, seed: int | None = None, **options: Any
+    model: Distribution | str, theta: Mapping[str, Any], *, seed: int | None = None, **options: Any
 ) -> Verification:
     """Fail unless every gating property holds or does not apply. The options are `verify`'s."""
     __tracebackhide__ = True
@@ -40,7 +40,7 @@ def assert_properties(
 
 
 def assert_maximum(
-    model: BaseModel | str,
+    model: Distribution | str,
     data: Any,
     *,
     estimator: object = None,
@@ -59,7 +59,7 @@ def assert_maximum(
 
 
 def assert_invariant(
-    model: BaseModel | str,
+    model: Distribution | str,
     data: Any,
     *,
     estimator: object = None,
@@ -79,7 +79,7 @@ def assert_invariant(
 
 
 def assert_equivariant(
-    model: BaseModel | str,
+    model: Distribution | str,
     data: Any,
     *,
     estimator: object = None,
@@ -129,7 +129,7 @@ def _changes(trial: Trial, scale: float | None, shift: float | None) -> list[tup
 
 
 def assert_order_invariant(
-    model: BaseModel | str,
+    model: Distribution | str,
     data: Any,
     *,
     estimator: object = None,

@@ -18,8 +18,8 @@ from filelock import FileLock
 from hypothesis.strategies import SearchStrategy
 
 from mlesim.checks.verification import ALPHA, read_properties
+from mlesim.distributions import Distribution, resolve
 from mlesim.errors import InputError, probability, whole_number
-from mlesim.models import BaseModel, resolve
 from mlesim.pytest_plugin import NOTE
 from mlesim.simulation.estimators import read_estimator
 from mlesim.strategies import as_strategy, listed_thetas
@@ -61,7 +61,7 @@ class PropertyCheck:
 
 
 def parametrize_with_checks(
-    model: BaseModel | str,
+    model: Distribution | str,
     *,
     estimator: object = None,
     theta: Any = None,

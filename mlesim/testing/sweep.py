@@ -21,8 +21,8 @@ from mlesim.checks import CHECKS, Verdict, Verification, verify
 from mlesim.checks.budget import MAX_OBSERVATIONS
 from mlesim.checks.case import ExactCheck
 from mlesim.checks.theory import FIRST_N
-from mlesim.models import BaseModel
-from mlesim.models.information import score_moments
+from mlesim.distributions import Distribution
+from mlesim.distributions.information import score_moments
 from mlesim.testing.failures import told
 
 Scenario = Mapping[str, Any]
@@ -47,7 +47,7 @@ class Tally:
 class Sweep:
     def __init__(
         self,
-        model: BaseModel,
+        model: Distribution,
         names: Sequence[str],
         max_fits: int,
         seed: int,

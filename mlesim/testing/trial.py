@@ -12,9 +12,9 @@ from mlesim.arrays import Floats
 from mlesim.checks.loglik_gap import GAIN_TOLERANCE, loglik_at
 from mlesim.checks.theory import LEVEL
 from mlesim.checks.wording import MOST_PASTED, listed, literal
+from mlesim.distributions import ColumnSamples, Distribution, Samples, resolve
 from mlesim.errors import InputError
 from mlesim.fitting import Kind, Status, fit_samples
-from mlesim.models import BaseModel, ColumnSamples, Samples, resolve
 from mlesim.simulation.estimators import as_estimator
 from mlesim.testing.failures import Violated, message
 
@@ -30,7 +30,7 @@ class Trial:
     def __init__(
         self,
         assertion: str,
-        model: BaseModel | str,
+        model: Distribution | str,
         data: Any,
         estimator: object,
         tolerance: float,

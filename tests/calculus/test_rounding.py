@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 
 from mlesim.calculus import Formula
-from mlesim.models.families import FAMILIES
+from mlesim.distributions.families import FAMILIES
 
 EXAMPLES = {"x": np.array([0.5, 0.9, 0.2]), "a": np.array([0.7, 0.4, 0.9])}
 FIRST = np.zeros(1, int)

@@ -6,7 +6,7 @@ from scipy import special
 
 import mlesim
 from mlesim import positive, real, verify
-from mlesim.models.information import score_moments
+from mlesim.distributions.information import score_moments
 
 
 def normal_logpdf(x, mean, sd=1.0):

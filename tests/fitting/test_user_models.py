@@ -10,8 +10,8 @@ from scipy import optimize, special, stats
 
 import mlesim
 from mlesim import Model, positive, real
+from mlesim.distributions import FAMILIES
 from mlesim.fitting import fit_samples
-from mlesim.models import FAMILIES
 
 
 def bell(x, mean, sd):

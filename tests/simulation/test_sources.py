@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import mlesim
-from mlesim.models import ColumnSamples
+from mlesim.distributions import ColumnSamples
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import as_estimator
 from mlesim.simulation.execution.jobs import Job, Task

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlesim.models import FAMILIES
+from mlesim.distributions import FAMILIES
 from mlesim.strategies import datasets
 from mlesim.testing import (
     assert_equivariant,

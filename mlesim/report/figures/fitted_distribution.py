@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mlesim.arrays import Floats
+from mlesim.distributions import ColumnSamples, Model
+from mlesim.distributions.quadrature import law_of
 from mlesim.errors import InputError
 from mlesim.fitting import Fit
-from mlesim.models import ColumnSamples, Model
-from mlesim.models.law import law_of
 from mlesim.report.figures import style
 from mlesim.report.figures.errors import bin_edges, density
 from mlesim.report.figures.likelihood import FitView

@@ -1,8 +1,8 @@
 """The forms that an estimator may take, behind one interface."""
 
+from mlesim.distributions import FAMILIES
+from mlesim.distributions.base import Distribution
 from mlesim.errors import InputError, suggest
-from mlesim.models import FAMILIES
-from mlesim.models.base import BaseModel
 from mlesim.simulation.estimators.base import Estimator
 from mlesim.simulation.estimators.estimator_output import Estimate
 from mlesim.simulation.estimators.maximum_likelihood import MaximumLikelihood, mle
@@ -28,7 +28,7 @@ def read_estimator(spec: object) -> Estimator:
         return spec
     if spec is None or spec is mle or (isinstance(spec, str) and spec == "mle"):
         return MaximumLikelihood()
-    if isinstance(spec, BaseModel) or (isinstance(spec, str) and spec in FAMILIES):
+    if isinstance(spec, Distribution) or (isinstance(spec, str) and spec in FAMILIES):
         return mle(model=spec)
     if not callable(spec):
         raise InputError(
@@ -39,6 +39,6 @@ def read_estimator(spec: object) -> Estimator:
     return UserFunction(spec)
 
 
-def as_estimator(spec: object, model: BaseModel) -> Estimator:
+def as_estimator(spec: object, model: Distribution) -> Estimator:
     """The estimator that a user means by `spec`, ready to fit `model`."""
     return read_estimator(spec).at(model)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from mlesim.models.base import BaseModel
-from mlesim.models.samples import Samples
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.samples import Samples
 from mlesim.simulation.estimates import Estimates
 
 
@@ -30,7 +30,7 @@ class Estimator(ABC):
     is_user_function = False
     takes_batches = False
     #: The model whose parameters it estimates. It is set by `at`.
-    fitted_model: BaseModel
+    fitted_model: Distribution
 
     @property
     @abstractmethod
@@ -43,7 +43,7 @@ class Estimator(ABC):
         """Python source for it, as far as that can be known."""
 
     @abstractmethod
-    def at(self, model: BaseModel) -> Estimator:
+    def at(self, model: Distribution) -> Estimator:
         """A copy that is ready to `apply`. It fits `model`, unless it has a model of its own."""
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Estimator(ABC):
         self, samples: Samples, level: float, position: BatchPosition = NO_POSITION
     ) -> Estimates: ...
 
-    def fitted(self, model: BaseModel) -> BaseModel:
+    def fitted(self, model: Distribution) -> Distribution:
         """The model that `at(model)` would fit, without a scenario's constants."""
         return model
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError, suggest
 from mlesim.fitting import Fit, Status
 from mlesim.fitting.intervals import wald_multiplier
-from mlesim.models.base import BaseModel
-from mlesim.models.samples import Samples
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.isolation import brief
 
@@ -40,7 +40,7 @@ class AmbiguousAxesError(Exception):
 class OutputReader:
     """Collects what one estimator returns for `count` samples."""
 
-    def __init__(self, model: BaseModel, label: str, count: int, level: float) -> None:
+    def __init__(self, model: Distribution, label: str, count: int, level: float) -> None:
         self._model, self._label, self._level = model, label, level
         self._row_of = {name: row for row, name in enumerate(model.names)}
         self._known = {*model.declared, *model.constants}

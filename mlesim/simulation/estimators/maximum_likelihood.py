@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions import resolve
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.samples import Samples
 from mlesim.errors import one_of
 from mlesim.fitting import Fits, Status, climb_from, fit_samples
 from mlesim.fitting.intervals import METHODS
 from mlesim.fitting.intervals import interval as fitted_interval
-from mlesim.models import resolve
-from mlesim.models.base import BaseModel
-from mlesim.models.samples import Samples
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.base import NO_POSITION, BatchPosition, Estimator
 
@@ -25,7 +25,7 @@ BUILT_IN_LABELS = ("the built-in MLE", "the MLE of ")
 class MaximumLikelihood(Estimator):
     interval: str = "wald"
     #: The model to fit, if the user has chosen one.
-    model: BaseModel | None = None
+    model: Distribution | None = None
 
     @property
     def label(self) -> str:
@@ -39,7 +39,7 @@ class MaximumLikelihood(Estimator):
         other = "" if self.model is None else f", model={self.model.expression}"
         return f'mlesim.mle(interval="{self.interval}"{other})'
 
-    def at(self, model: BaseModel) -> Estimator:
+    def at(self, model: Distribution) -> Estimator:
         ready = replace(self)
         ready.fitted_model = model
         if self.model is None:
@@ -52,7 +52,7 @@ class MaximumLikelihood(Estimator):
         ready.model = ready.fitted_model = other.prepared()
         return ready
 
-    def fitted(self, model: BaseModel) -> BaseModel:
+    def fitted(self, model: Distribution) -> Distribution:
         return self.model or model
 
     def apply(
@@ -96,7 +96,7 @@ class MaximumLikelihood(Estimator):
         )
 
 
-def mle(interval: str = "wald", model: BaseModel | str | None = None) -> Estimator:
+def mle(interval: str = "wald", model: Distribution | str | None = None) -> Estimator:
     """The built-in MLE with "wald" or "profile" intervals; `model` is another one to fit."""
     one_of("interval", interval, METHODS)
     return MaximumLikelihood(interval, None if model is None else resolve(model))

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError
 from mlesim.fitting import Status
-from mlesim.models.base import BaseModel
-from mlesim.models.samples import Samples
 from mlesim.simulation.cell import within_blocks
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.base import NO_POSITION, BatchPosition, Estimator
@@ -45,7 +45,7 @@ class UserFunction(Estimator):
                 return f"{name}.{self.label}"
         return self.label if self.label.isidentifier() else "estimator"
 
-    def at(self, model: BaseModel) -> Estimator:
+    def at(self, model: Distribution) -> Estimator:
         ready = type(self)(model.adapt(self.function))
         ready.fitted_model = model
         return ready

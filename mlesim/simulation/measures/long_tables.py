@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from mlesim.arrays import Floats, Ints
+from mlesim.distributions.domains import circle
 from mlesim.fitting import Status
-from mlesim.models.domains import circle
 from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import PER_NAME, Estimates
 from mlesim.simulation.measures.definitions import Pairing, Replicates

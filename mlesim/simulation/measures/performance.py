@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
+from mlesim.distributions.reading import find_column, is_table
 from mlesim.errors import InputError, probability, suggest
 from mlesim.fitting.intervals import wald_multiplier
-from mlesim.models.reading import find_column, is_table
 from mlesim.simulation.measures.definitions import FROM_THEORY, Pairing, Replicates, read_measures
 from mlesim.simulation.measures.group_means import Groups
 

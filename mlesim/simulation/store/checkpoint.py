@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from mlesim.distributions import FAMILIES
+from mlesim.distributions.base import Distribution
 from mlesim.errors import InputError
-from mlesim.models import FAMILIES
-from mlesim.models.base import BaseModel
 from mlesim.simulation.cell import Cell, ModelCell, same_checksum
 from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import Chunk
@@ -222,7 +222,7 @@ def _joined(parts: list[Part], estimators: list[str]) -> Chunk:
     return replace(chunk, estimates={name: chunk.estimates[name] for name in estimators})
 
 
-def stored_study(store: Store, model: BaseModel | None) -> Study:
+def stored_study(store: Store, model: Distribution | None) -> Study:
     manifest = store.manifest()
     if manifest is None:
         raise InputError(f"{store.folder} is not a store: it has no manifest.json.")

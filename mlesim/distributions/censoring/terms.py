@@ -1,0 +1,103 @@
+"""The log-likelihood of one censored observation, for arrays and for tracing alike."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats
+from mlesim.calculus.graph import Node
+from mlesim.calculus.special import log_one_minus_exp, seam
+from mlesim.distributions.censoring.tail import NumericalTail
+from mlesim.distributions.domains import Domain
+from mlesim.distributions.model import Model
+
+Function = Callable[..., Any]
+
+
+#: Two tails whose logs are nearer than this lose too many digits in their difference.
+_NARROW = 3e-3
+#: Gauss's two points lie this share of an interval's width from its ends.
+_GAUSS = (1 - 3**-0.5) / 2
+
+
+@dataclass(frozen=True)
+class Terms:
+    logpdf: Function
+    logsf: Function
+    logcdf: Function
+    support: Domain
+
+    @classmethod
+    def of(cls, family: Model) -> "Terms":
+        """With whichever tail the family lacks taken from the other, or from its density."""
+        logsf, logcdf = family.logsf, family.logcdf
+        if logsf is None and logcdf is None:
+            logsf, logcdf = (NumericalTail(family.logpdf, family.support, up) for up in (1, -1))
+        return cls(family.logpdf, logsf or _other(logcdf), logcdf or _other(logsf), family.support)
+
+    def of_times(self, time: Any, event: Any, **theta: Any) -> Any:
+        return seam(
+            event > 0,
+            _where(event > 0, self.logpdf, time, theta),
+            self._tail(time, event <= 0, theta, upper=True),
+        )
+
+    def of_bounds(self, left: Any, right: Any, **theta: Any) -> Any:
+        exact, apart = left == right, left < right
+        # The probability is a difference of two tails; those on the interval's side keep digits.
+        beyond = self._tail(right, apart, theta, upper=True)
+        low, high = apart & (beyond > -math.log(2)), apart & (beyond <= -math.log(2))
+        larger = seam(
+            low,
+            self._tail(right, low, theta, upper=False),
+            self._tail(left, high, theta, upper=True),
+        )
+        smaller = seam(low, self._tail(left, low, theta, upper=False), beyond)
+        gap = smaller - larger
+        between = seam(smaller > -np.inf, larger + log_one_minus_exp(gap), larger)
+        if self.support.discrete:
+            return seam(exact, _where(exact, self.logpdf, left, theta), between)
+
+        narrow, width = apart & (gap > -_NARROW), right - left
+        first = _where(exact | narrow, self.logpdf, left + _GAUSS * width, theta)
+        second = _where(narrow, self.logpdf, right - _GAUSS * width, theta)
+        integral = (first + second) / 2 + np.log(np.cosh((first - second) / 2) * width)
+        # A wide interval between two modes holds little too, but there the rule is off.
+        miss = np.exp(integral - larger) + np.expm1(gap)
+        agrees = narrow & (miss < 1e-10) & (miss > -1e-10)
+        return seam(exact, first, seam(agrees, integral, between))
+
+    def _tail(self, x: Any, wanted: Any, theta: Mapping[str, Any], *, upper: bool) -> Any:
+        """log P(X > x) or log P(X <= x), also outside the support, where no formula need hold."""
+        below = x < self.support.low if self.support.discrete else x <= self.support.low
+        above = x >= self.support.high
+        x = np.floor(x) if self.support.integer else x
+        inside = _where(wanted & ~below & ~above, self.logsf if upper else self.logcdf, x, theta)
+        whole, nothing = (below, above) if upper else (above, below)
+        return seam(whole, 0.0, seam(nothing, -np.inf, inside))
+
+
+def _other(tail: Any) -> Function:
+    return lambda x, **theta: log_one_minus_exp(tail(x, **theta))
+
+
+def _where(wanted: Any, function: Function, x: Any, theta: Mapping[str, Any]) -> Any:
+    """`function` where it is wanted. On arrays it is spared the rest, and repeated arguments."""
+    if isinstance(x, Node):
+        return function(x, **theta)
+    shape = np.broadcast_shapes(np.shape(x), *map(np.shape, theta.values()))
+    chosen: Bools = np.broadcast_to(wanted, shape)
+    values = np.zeros(shape)
+    if not chosen.any():
+        return values
+    points = np.broadcast_to(x, shape)[chosen]
+    varying = {k: np.broadcast_to(v, shape)[chosen] for k, v in theta.items() if np.ndim(v)}
+    # All who outlive a study are censored at one time.
+    fresh = np.r_[True, np.any([v[1:] != v[:-1] for v in (points, *varying.values())], axis=0)]
+    arguments = {**theta, **{name: column[fresh] for name, column in varying.items()}}
+    computed: Floats = np.broadcast_to(function(points[fresh], **arguments), fresh.sum())
+    values[chosen] = computed[np.cumsum(fresh) - 1]
+    return values

@@ -1,0 +1,11 @@
+"""Fisher information and what follows from it, computed from a model's log-density."""
+
+from mlesim.distributions.information.theory import (
+    ScoreMoments,
+    cox_snell,
+    cramer_rao,
+    information_matrix,
+    score_moments,
+)
+
+__all__ = ["ScoreMoments", "cox_snell", "cramer_rao", "information_matrix", "score_moments"]

@@ -1,0 +1,259 @@
+"""The distribution of the score, from weighted outcomes: nodes of a quadrature, or simulations."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats
+from mlesim.distributions.information.growth import DEPTH_WEIGHTS, Growth
+from mlesim.distributions.likelihood import Likelihood
+from mlesim.distributions.quadrature import Quadrature
+from mlesim.distributions.quadrature.tails import Tail
+
+#: An eigenvalue of an information matrix with a unit diagonal that is only rounding error.
+_SINGULAR = 1e-12
+#: How far E[U] / sd(U) may be from 0 through finite differences alone. A wall gives about 1.
+_CENTRED = 1e-4
+#: Standard errors that Monte Carlo noise exceeds with a chance of 7e-6.
+_NOISE = 4.5
+#: A moment that is infinite is taken without outcomes this rare, which no simulation meets often.
+_RARE = 1e-7
+
+
+class ScoreLaw(ABC):
+    """Moments for one observation, in coordinates phi with d theta = basis @ d phi."""
+
+    basis: Floats
+    mean: Floats
+    information: Floats
+    curvature: Floats
+    #: By coordinate: E[U] = 0 with a positive variance; that variance is finite; so is E|U|^3.
+    regular: Bools
+    finite: Bools
+    light: Bools
+    exact: bool
+    #: The largest relative standard error that simulation leaves on the information's diagonal.
+    noise = 0.0
+
+    @abstractmethod
+    def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
+        """The skewness and excess kurtosis of each entry of `loadings @ U`."""
+
+    @abstractmethod
+    def bias_term(self, inverse: Floats) -> Floats:
+        """E[U (U' A U + tr(A H))], for the matrix A = `inverse`."""
+
+    @cached_property
+    def spectrum(self) -> tuple[Floats, Floats]:
+        """The information's pseudo-inverse over the regular coordinates, and its null vectors."""
+        chosen = np.flatnonzero(self.regular)
+        values, within = np.linalg.eigh(self.information[np.ix_(chosen, chosen)])
+        vectors = np.zeros((len(self.regular), len(chosen)))
+        vectors[chosen] = within
+        known = values > _SINGULAR * values.max(initial=0)
+        return (vectors[:, known] / values[known]) @ vectors[:, known].T, vectors[:, ~known]
+
+    @property
+    def smooth(self) -> bool:
+        """Whether var(U) = -E[H], which fails at a kink."""
+        pairs = np.ix_(self.regular, self.regular)
+        return bool(np.allclose(self.information[pairs], self.curvature[pairs], atol=1e-2))
+
+
+class WeightedScores(ScoreLaw):
+    """`likelihood` has one sample for each weight, and each counts as `size` observations."""
+
+    def __init__(self, likelihood: Likelihood, theta: Floats, weights: Floats, size: int) -> None:
+        self._likelihood, self._theta, self._size = likelihood, theta, size
+        self.weights = weights / weights.sum()
+        self._steps = _steps(likelihood, theta, self.weights)
+        rooms = [_room(d.edge_distance(t)) for d, t in zip(likelihood.domains, theta, strict=True)]
+        self._units = np.minimum(self._steps * 10 * np.sqrt(size), rooms)
+        across = np.ones(len(weights))
+        value, score, hessian = likelihood.derivatives(
+            np.outer(theta, across), np.outer(self._units, across)
+        )
+        usable = (np.abs(score) < 1e75) & (value > -np.inf)  # Fourth powers must stay finite.
+        self.finite = ~usable @ np.abs(self.weights) < 1e-10
+        self.light = self.finite.copy()
+        self._tame = True
+        self.score = np.where(usable, score, 0)
+        self.hessian = np.where(np.isfinite(hessian) & usable & usable[:, None], hessian, 0)
+        self.mean = self.score @ self.weights / size
+        self.information = (self.score * self.weights) @ self.score.T / size
+        self.curvature = -self.hessian @ self.weights / size
+
+    def _standardise(self) -> None:
+        """Rescale the coordinates to unit variance, where they have one."""
+        variance = np.diag(self.information)
+        factor = np.where(self.finite & (variance > 0), variance, 1.0) ** -0.5
+        square = np.outer(factor, factor)
+        self.basis = np.diag(self._units * factor)
+        self.mean, self.score = self.mean * factor, self.score * factor[:, None]
+        self.information, self.curvature = self.information * square, self.curvature * square
+        self.hessian = self.hessian * square[:, :, None]
+
+    def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
+        z = loadings @ self.score
+        z /= np.sqrt(z**2 @ self.weights)[:, None]
+        if not self._tame:
+            for row in z:
+                order = np.argsort(-np.abs(row))
+                limit = abs(row[order[np.argmax(np.cumsum(self.weights[order]) > _RARE)]])
+                np.clip(row, -limit, limit, out=row)
+        return z**3 @ self.weights, z**4 @ self.weights - 3
+
+    def bias_term(self, inverse: Floats) -> Floats:
+        quadratic = ((inverse @ self.score) * self.score).sum(axis=0)
+        trace = np.einsum("tu,tum->m", inverse, self.hessian)
+        term: Floats = self.score @ (self.weights * (quadratic + trace)) / self._size
+        return term
+
+
+class IntegratedScores(WeightedScores):
+    exact = True
+
+    def __init__(self, likelihood: Likelihood, theta: Floats, quadrature: Quadrature) -> None:
+        super().__init__(likelihood, theta, quadrature.weights, 1)
+        # A light tail has no power law to extrapolate, but its far end must add nothing.
+        far = (np.abs(self.weights) < 1e-19) & (not quadrature.discrete)
+        far[[first for first, _ in quadrature.tails]] = False
+        remote = self.score[:, far] ** 2 @ self.weights[far]
+        self.finite &= remote <= 1e-2 * np.diag(self.information)
+        #: The parameters that move an end of the support at which the density is steep.
+        self.moves_wall = np.zeros(len(theta), dtype=bool)
+        for first, tail in quadrature.tails:
+            self._add_tail(first, tail)
+            if tail.is_steep_end:
+                # The Hellinger distance then grows faster than the step, whatever E[U] is.
+                self.moves_wall |= self._excludes(first)
+        self._standardise()
+        centred = np.abs(self.mean) < _CENTRED + 10 * quadrature.error
+        self.regular = self.finite & centred & ~self.moves_wall & (np.diag(self.information) > 0)
+
+    def _add_tail(self, first: int, tail: Tail) -> None:
+        """Put the score's extrapolation in place of its value at the tail's first probe."""
+        probes, mass = slice(first, first + 3), self.weights[first]
+        score, hessian = (
+            Growth(self.score[:, probes], tail),
+            Growth(self.hessian[..., probes], tail),
+        )
+        self.finite &= score.has_moment(2)
+        self.light &= score.has_moment(3)
+        self._tame &= bool(score.has_moment(4)[self.finite].all())
+        self.mean = self.mean + mass * score.mean_gain
+        self.information = self.information + mass * score.product_gain
+        self.curvature = self.curvature - mass * hessian.mean_gain
+        self.weights = np.append(self.weights, mass * DEPTH_WEIGHTS)
+        self.weights[first] = 0
+        self.score = np.concatenate([self.score, score.at_depths()], axis=-1)
+        self.hessian = np.concatenate([self.hessian, hessian.at_depths()], axis=-1)
+
+    def _excludes(self, row: int) -> Bools:
+        """Which parameters can, by a small move, make this outcome impossible."""
+        size = len(self._theta)
+        moves = np.hstack([np.diag(self._steps), -np.diag(self._steps)]) / 16
+        points = self._theta[:, None] + moves
+        domains = self._likelihood.domains
+        allowed = np.all([d.contains(t) for d, t in zip(domains, points, strict=True)], axis=0)
+        impossible = self._likelihood.value(points, np.full(2 * size, row)) == -np.inf
+        return cast(Bools, np.any((impossible & allowed).reshape(2, size), axis=0))
+
+
+class SimulatedScores(WeightedScores):
+    exact = False
+
+    def __init__(self, likelihood: Likelihood, theta: Floats) -> None:
+        count = likelihood.count
+        super().__init__(likelihood, theta, np.ones(count), likelihood.n)
+        self._standardise()
+        noise = self.score.std(axis=1) / np.sqrt(count) / self._size
+        self.regular = self.finite & (np.abs(self.mean) < _NOISE * noise)
+        # Where the two forms of the information agree, the curvature is by far the less noisy.
+        products = self.score * self.score[:, None]
+        gap = (products + self.hessian).std(axis=2) / np.sqrt(count) / self._size
+        agree = np.abs(self.information - self.curvature) <= _NOISE * gap
+        quieter = np.diag(self.hessian.std(axis=2) < products.std(axis=2))
+        pairs = np.ix_(self.regular, self.regular)
+        terms = products
+        if (
+            agree[pairs].all()
+            and quieter[self.regular].all()
+            and (np.linalg.eigvalsh(self.curvature[pairs]) > 1e-6).all()
+        ):
+            self.information[pairs], terms = self.curvature[pairs], -self.hessian
+        diagonal = np.diagonal(terms)[:, self.regular]
+        relative = diagonal.std(axis=0) / np.abs(diagonal.mean(axis=0))
+        self.noise = float(relative.max(initial=0) / np.sqrt(count))
+
+    def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
+        """What exceeds the noise of a normal sample, scaled as if for one of n observations."""
+        skewness, kurtosis = super().shape(loadings)
+        count = len(self.weights)
+        return (
+            _beyond(skewness, 3 * np.sqrt(15 / count)) * np.sqrt(self._size),
+            _beyond(kurtosis, 3 * np.sqrt(24 / count)) * self._size,
+        )
+
+    def bias_term(self, inverse: Floats) -> Floats:
+        """As -E[grad tr(A H)] - 2 cov(H, A U), by Bartlett's third identity.
+
+        The noise of a simulated third moment of U would grow with n, and drown the answer.
+        """
+        centred = self.hessian - self.hessian.mean(axis=2, keepdims=True)
+        covariance = np.einsum("kum,um->k", centred, inverse @ self.score) / len(self.weights)
+        rows = np.arange(min(len(self.weights), max(64, 4000 // self._size)))
+        scale, slopes = np.diag(self.basis), []
+        ratio = np.outer(scale / self._units, scale / self._units)
+        for j, step in enumerate(np.minimum(0.03 * scale, self._units / 30)):
+            traces = []
+            for side in (1, -1):
+                theta = np.outer(self._theta, np.ones(len(rows)))
+                theta[j] += side * step
+                units = np.outer(self._units, np.ones(len(rows)))
+                hessian = self._likelihood.derivatives(theta, units, rows).hessian.mean(axis=2)
+                traces.append((inverse * ratio * hessian).sum())
+            slopes.append((traces[0] - traces[1]) / (2 * step) * scale[j])
+        term: Floats = -(np.array(slopes) + 2 * covariance) / self._size
+        return term
+
+
+def _beyond(values: Floats, noise: float) -> Floats:
+    return values - np.clip(values, -noise, noise)
+
+
+def _room(edge_distance: Floats) -> float:
+    return float(edge_distance) if edge_distance > 0 else np.inf
+
+
+def _steps(likelihood: Likelihood, theta: Floats, weights: Floats) -> Floats:
+    """For each parameter, a step that changes a typical outcome's log-likelihood by about 0.1."""
+    size, outcomes = len(theta), 64 if likelihood.n == 1 else 8
+    rows = np.searchsorted(np.cumsum(weights), (np.arange(outcomes) + 0.5) / outcomes)
+    here = likelihood.value(np.outer(theta, np.ones(outcomes)), rows)
+    sign, longest = _inward(likelihood, theta)
+    first = steps = np.minimum(np.where(theta == 0, 0.1, np.abs(theta) / 10), longest)
+    for _ in range(24):
+        points = np.repeat(theta[:, None] + np.diag(sign * steps), outcomes, axis=1)
+        moved = likelihood.value(points, np.tile(rows, size)).reshape(size, outcomes)
+        change = np.sqrt(np.mean(np.fmin((moved - here) ** 2, 1), axis=1))
+        factor = np.where(change > 0.7, 1 / 64, np.minimum(0.1 / change, 64))
+        better = np.minimum(steps * factor, longest)
+        if (np.abs(np.log(better / steps)) < 1).all():
+            return cast(Floats, better)
+        steps = better
+    return np.where((change > 0) & (change <= 0.7), steps, first)
+
+
+def _inward(likelihood: Likelihood, theta: Floats) -> tuple[Floats, Floats]:
+    """The side on which each parameter has more room, and the longest step to take."""
+    signs, longest = [], []
+    for domain, value in zip(likelihood.domains, theta, strict=True):
+        signs.append(1.0 if domain.high - value >= value - domain.low else -1.0)
+        width = 2 * np.pi if domain.circular else domain.high - domain.low
+        longest.append(min(_room(domain.edge_distance(value)), width) / 4)
+    return np.array(signs), np.array(longest)

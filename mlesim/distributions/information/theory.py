@@ -1,0 +1,224 @@
+"""What theory says of the MLE: its information, its smallest variance and its first-order bias."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Protocol, cast, runtime_checkable
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.information.score_law import IntegratedScores, ScoreLaw, SimulatedScores
+from mlesim.errors import InputError
+
+#: The n at which a JointModel is simulated when none is given.
+_USUAL_N = 400
+#: An entry of a null direction that is under this share of the largest is rounding error.
+_UNINVOLVED = 1e-4
+
+
+@dataclass(frozen=True)
+class ScoreMoments:
+    """For one observation, with respect to theta / units.
+
+    A `choice` parameter has no score: it is not regular, and its entries are 0.
+    """
+
+    units: Floats
+    mean: Floats
+    information: Floats
+    curvature: Floats
+    #: E[U] = 0 with a finite, positive variance, and no steep end of the support moves.
+    regular: Bools
+    #: Whether these come from quadrature, and not from simulation.
+    exact: bool
+    #: The relative standard error of a simulated information.
+    noise: float
+    #: Of the influence I^-1 U; NaN where not regular. The kurtosis is the excess over 3.
+    skewness: Floats
+    kurtosis: Floats
+    #: The pseudo-inverse of the information over the regular parameters, and 0 elsewhere.
+    inverse: Floats
+    #: The directions, as columns, in which the score is always 0. Theta may still be identified.
+    null_directions: Floats
+
+
+@runtime_checkable
+class HasScoreLaw(Protocol):
+    """A model whose observations differ in law, and which averages over them itself."""
+
+    def score_law(self, theta: Floats, n: int | None) -> ScoreLaw: ...
+
+
+def score_law(model: Distribution, theta: Floats, n: int | None = None) -> ScoreLaw | None:
+    """The law of the score of the continuous parameters, or None if there are none."""
+    chosen = {name: t for name, t in model.named(theta).items() if model.params[name].discrete}
+    if len(chosen) == len(theta):
+        return None
+    key = ("score law", theta.tobytes())
+    smooth = (
+        model.remembered(("chosen", *chosen.values()), lambda: model.fix(**chosen).prepared())
+        if chosen
+        else model
+    )
+    at = theta[_continuous(model)]
+    law: ScoreLaw | None
+    with np.errstate(all="ignore"):
+        if isinstance(smooth, HasScoreLaw):
+            own = smooth
+            law = model.remembered((*key, n), lambda: own.score_law(at, n))
+        else:
+            law = model.remembered(key, lambda: _integrated(smooth, at))
+        return cast(
+            ScoreLaw | None,
+            law or model.remembered((*key, n), lambda: simulated(smooth, at, n or _USUAL_N)),
+        )
+
+
+def _integrated(model: Distribution, theta: Floats) -> ScoreLaw | None:
+    quadrature = model.quadrature(theta)
+    if quadrature is None or not 0 < quadrature.mass < np.inf:
+        return None
+    return IntegratedScores(model.likelihood(quadrature.as_rows()), theta, quadrature)
+
+
+def simulated(model: Distribution, theta: Floats, n: int) -> ScoreLaw:
+    # More data sets than parameters, or their scores could not span them all.
+    count = max(min(400_000 // n, 1000), 64, 4 * len(theta))
+    samples = model.draw(np.random.default_rng(0), theta, count, n)
+    likelihood = model.likelihood(samples)
+    law = SimulatedScores(likelihood, theta)
+    if len(likelihood.errors) == count:
+        raise InputError(f"The log-likelihood of {model.name} raised {likelihood.errors[0]}.")
+    return law
+
+
+def score_moments(model: Distribution, theta: Floats, n: int | None = None) -> ScoreMoments:
+    """`n` matters where observations are not alike: in a JointModel, and in a regression."""
+    size, law = len(theta), score_law(model, theta, n)
+    units, mean, regular = np.ones(size), np.zeros(size), np.zeros(size, dtype=bool)
+    information, curvature, inverse = np.zeros((3, size, size))
+    skewness, kurtosis = np.full((2, size), np.nan)
+    null_directions = np.zeros((size, 0))
+    if law is not None:
+        live = _continuous(model)
+        pairs = np.ix_(live, live)
+        dual = _dual(law)
+        units[live] = _units(law, dual)
+        dual, basis = dual * units[live], law.basis / units[live, None]
+        mean[live], regular[live] = law.mean @ dual, law.regular
+        information[pairs] = dual.T @ law.information @ dual
+        curvature[pairs] = dual.T @ law.curvature @ dual
+        own_inverse, null = law.spectrum
+        inverse[pairs] = basis @ own_inverse @ basis.T
+        null_directions = np.zeros((size, null.shape[1]))
+        null_directions[live] = basis @ null
+        null_directions[np.abs(null_directions) < _UNINVOLVED * np.abs(null_directions).max(0)] = 0
+        scoreless = np.eye(size)[:, live & (np.diag(information) == 0)]
+        null_directions = np.hstack([null_directions, scoreless])
+        with np.errstate(all="ignore"):
+            skewness[regular], kurtosis[regular] = law.shape((basis @ own_inverse)[law.regular])
+    exact = law is None or law.exact
+    return ScoreMoments(
+        units,
+        mean,
+        information,
+        curvature,
+        regular,
+        exact,
+        law.noise if law else 0.0,
+        skewness,
+        kurtosis,
+        inverse,
+        null_directions,
+    )
+
+
+def information_matrix(model: Distribution, theta: Floats) -> Floats:
+    """E[U U'] for one observation: inf where it diverges, NaN for a `choice` parameter."""
+    matrix, law = np.full((len(theta), len(theta)), np.nan), score_law(model, theta)
+    if law is not None:
+        dual, live = _dual(law), _continuous(model)
+        own = dual.T @ law.information @ dual
+        own[np.outer(~law.finite, ~law.finite)] = np.nan
+        own[~law.finite, ~law.finite] = np.inf
+        matrix[np.ix_(live, live)] = own
+    return matrix
+
+
+def cramer_rao(model: Distribution, theta: Floats, n: int) -> Floats:
+    """The least standard deviation for each of `model.names`; NaN where there is no bound."""
+    law = score_law(model, theta, n)
+    if law is None:
+        return np.full(len(model.names), np.nan)
+    slopes, bounded = _slopes(model, theta, law)
+    variance = ((slopes @ law.spectrum[0]) * slopes).sum(axis=1)
+    return np.sqrt(np.where(bounded & (variance > 0), variance / n, np.nan))
+
+
+def cox_snell(model: Distribution, theta: Floats, n: int) -> Floats:
+    """The bias of order 1/n for each of `model.names`; NaN unless the model is smooth there.
+
+    Bartlett's identity turns the third derivatives of the usual formula into second ones:
+    n bias = -I^-1 E[U (U' I^-1 U + tr(I^-1 H))] / 2.
+    """
+    law = score_law(model, theta, n)
+    on_edge = any(
+        d.edge_distance(t) == 0 and not d.discrete
+        for d, t in zip(model.params.values(), theta, strict=True)
+    )
+    if law is None or on_edge or not (law.regular.all() and law.light.all() and law.smooth):
+        return np.full(len(model.names), np.nan)
+    inverse = law.spectrum[0]
+    slopes, bounded = _slopes(model, theta, law)
+    bias = -slopes @ inverse @ law.bias_term(inverse) / 2
+    if model.derived:
+        bias[len(theta) :] += _bends(model, theta, law)[len(theta) :] / 2
+    return np.where(bounded, bias / n, np.nan)
+
+
+def _continuous(model: Distribution) -> Bools:
+    return np.array([not domain.discrete for domain in model.params.values()])
+
+
+def _dual(law: ScoreLaw) -> Floats:
+    """Its transpose takes a score in phi to one in theta."""
+    return np.asarray(np.linalg.inv(law.basis), dtype=float)
+
+
+def _units(law: ScoreLaw, dual: Floats) -> Floats:
+    size = np.abs(dual).max(axis=0)  # Divided out first, to keep extreme scales in range.
+    variance = ((law.information @ (dual / size)) * (dual / size)).sum(axis=0)
+    units: Floats = np.where(law.finite & (variance > 0), variance, 1.0) ** -0.5 / size
+    return units
+
+
+def _slopes(model: Distribution, theta: Floats, law: ScoreLaw) -> tuple[Floats, Bools]:
+    """Each quantity's gradient in phi, and whether it rests on regular, identified directions."""
+    live, units = _continuous(model), np.ones(len(theta))
+    units[live] = _units(law, _dual(law))
+    slopes = model.jacobian(theta[:, None], units[:, None])[:, :, 0]
+    on_choice = (slopes[:, ~live] != 0).any(axis=1)
+    slopes = slopes[:, live] @ (law.basis / units[live, None])
+    stray = np.hstack([slopes[:, ~law.regular], slopes @ law.spectrum[1]])
+    size = np.abs(slopes).max(axis=1)
+    return slopes, ~on_choice & (np.abs(stray).max(axis=1, initial=0) <= 1e-6 * size)
+
+
+def _bends(model: Distribution, theta: Floats, law: ScoreLaw) -> Floats:
+    """tr(I^-1 G) for each quantity's Hessian G: its second derivatives along a root of I^-1."""
+    live = _continuous(model)
+    values, vectors = np.linalg.eigh(law.spectrum[0])
+    axes = np.zeros((len(theta), len(values)))
+    axes[live] = law.basis @ vectors * np.sqrt(np.maximum(values, 0))
+    room = np.array([d.edge_distance(t) for d, t in zip(model.params.values(), theta, strict=True)])
+    with np.errstate(all="ignore"):
+        steps = 1 / (64 * np.maximum(np.abs(axes[live] / room[live, None]).max(axis=0), 1))
+    centre = model.quantities(theta[:, None])
+    bends = np.zeros(len(centre))
+    for (multiple, weight), side in product(((1, 4 / 3), (2, -1 / 12)), (1, -1)):
+        moved = model.quantities(theta[:, None] + side * multiple * steps * axes)
+        bends += weight * ((moved - centre) / steps**2).sum(axis=1)
+    return bends

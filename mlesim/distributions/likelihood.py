@@ -1,0 +1,134 @@
+"""A model bound to a batch of samples: log-likelihoods, scores and Hessians.
+
+Every method takes `theta` of shape (p, B), and `rows`, which says which sample goes with each of
+its columns (by default all, in order). Derivatives are with respect to theta / units. `units` has
+the shape of `theta`, or is (p, p, B) for general directions, indexed [parameter, direction].
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.calculus import BoundFormula, Derivatives, differentiate
+from mlesim.distributions.domains import Domain
+
+#: A relative step that changes the last five digits of a number, and so how it rounds.
+_JITTER = 1e-11
+#: The fourth difference, which is 0 for a smooth function, scaled to three sds of white noise.
+_FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1]) * 3 / 70**0.5
+
+
+class Likelihood(ABC):
+    #: Whether it may have kinks or jumps, so that a Hessian must be checked before it is trusted.
+    rough: bool = True
+    #: Whether `derivatives` is exact, and so can be taken along a unit of zero.
+    analytic: bool = False
+    #: How many observations each of the n terms stands for, if not one. Terms include them.
+    weights: Floats | None = None
+
+    def __init__(self, domains: Sequence[Domain], count: int, n: int) -> None:
+        self.domains, self.count, self.n = tuple(domains), count, n
+        #: What the user's code raised, by sample.
+        self.errors: dict[int, str] = {}
+
+    @property
+    def total(self) -> float:
+        """The number of observations in a sample."""
+        return self.n if self.weights is None else float(self.weights.sum())
+
+    def rows(self, rows: Ints | None) -> Ints:
+        return np.arange(self.count) if rows is None else rows
+
+    @abstractmethod
+    def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
+        """The log-likelihoods, which are -inf where a sample is impossible."""
+
+    def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
+        chosen = self.rows(rows)
+        return differentiate(lambda at, index: self.value(at, chosen[index]), theta, units, self.n)
+
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
+        """The rounding error of `value`. Without a formula, it is measured over tiny steps."""
+        steps = np.maximum(_JITTER * units, 4 * np.spacing(np.abs(theta)))
+        steps = np.where([[domain.discrete] for domain in self.domains], 0, steps)
+        values = [self.value(theta + k * steps, rows) for k in range(-2, 3)]
+        noise = np.abs(sum(w * v for w, v in zip(_FOURTH_DIFFERENCE, values, strict=True)))
+        # Beside an end of the support some of the values are impossible, which is no noise.
+        return np.where(np.isfinite(values[2]), np.where(np.isfinite(noise), noise, 0), np.inf)
+
+    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+        return self.derivatives(theta, units, rows).score
+
+    def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives | None:
+        """The derivatives of each observation's term, on a last axis; None if there are none."""
+        return None
+
+    def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
+        """For a model with an exact test of which parameters run off to infinity: their signs,
+        (p, B), and the covariance of theta / units for the rest.
+        """
+        return None
+
+    def is_past_support(self, theta: Floats, rows: Ints) -> Bools:
+        """Where a sample is impossible: whether the support has left some observations outside.
+
+        Otherwise theta itself is impossible, as when probabilities add up to more than 1.
+        """
+        return np.zeros(len(rows), dtype=bool)
+
+    def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats | None:
+        terms = self.terms(theta, units, rows)
+        return None if terms is None else terms.score
+
+
+class FunctionLikelihood(Likelihood):
+    """Any batched function `value(theta, rows)`, differentiated by finite differences."""
+
+    def __init__(
+        self,
+        value: Callable[[Floats, Ints], Floats],
+        domains: Sequence[Domain],
+        count: int,
+        n: int,
+    ) -> None:
+        super().__init__(domains, count, n)
+        self._value = value
+
+    def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.fmax(self._value(theta, self.rows(rows)), -np.inf)
+
+
+class SumLikelihood(Likelihood):
+    """A sum over independent observations of one formula."""
+
+    def __init__(self, formula: BoundFormula, domains: Sequence[Domain]) -> None:
+        super().__init__(domains, formula.count, formula.n)
+        self._formula = formula
+        self.rough, self.errors = formula.rough, formula.errors
+        self.analytic = formula.analytic
+
+    def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
+        return np.fmax(self._formula.value(theta, self.rows(rows)), -np.inf)  # fmax drops NaN
+
+    def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
+        return self._formula.sums(theta, units, self.rows(rows))
+
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
+        bound = self._formula.rounding(theta, rows)
+        return super().rounding(theta, units, rows) if bound is None else bound
+
+    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+        return self._formula.sums(theta, units, self.rows(rows), order=1).score
+
+    def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
+        return self._formula.terms(theta, units, self.rows(rows))
+
+    def is_past_support(self, theta: Floats, rows: Ints) -> Bools:
+        terms = self._formula.terms(theta, np.ones_like(theta), rows, order=0).value
+        return np.asarray((terms > -np.inf).any(axis=1))
+
+    def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+        return self._formula.terms(theta, units, self.rows(rows), order=1).score

@@ -1,0 +1,326 @@
+"""A model of independent observations, given by a log-density in plain NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlesim.arrays import Bools, Floats
+from mlesim.calculus import Formula, Path
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.domains import Domain, positive_counts, real, require_domain
+from mlesim.distributions.guesses import apply_to_rows, takes_batches
+from mlesim.distributions.likelihood import SumLikelihood
+from mlesim.distributions.reading import column_names, find_column, is_table, numeric_column
+from mlesim.distributions.samples import ColumnSamples, Samples, spread_rows
+from mlesim.distributions.signatures import require_signature, wanted_names
+from mlesim.distributions.symmetry import Symmetry, find_symmetry
+from mlesim.distributions.weighting import WEIGHT, WeightedFormula
+from mlesim.errors import InputError
+
+if TYPE_CHECKING:
+    from mlesim.distributions.quadrature import Quadrature
+
+
+def example_values(domain: Domain) -> Floats:
+    """Five ordinary members of a domain, to try a function on."""
+    if domain.values is not None:
+        return np.resize(domain.values, 5)
+    if domain.integer:
+        return cast(
+            Floats,
+            np.minimum(
+                max(domain.low, min(0, domain.high - 7)) + np.array([1, 0, 2, 7, 3.0]), domain.high
+            ),
+        )
+    return domain.move(domain.centre, np.array([0.3, -0.8, 1.1, -0.2, 0.65]))
+
+
+class Model(Distribution):
+    """Independent observations with the log-density `logpdf(x, **params)`.
+
+    `sample(rng, size, **params)` draws `size` of them; without it, a sampler is derived from the
+    density. `logsf` and `logcdf` are the logs of P(X > x) and P(X <= x), for censoring. `start(x)`
+    and `mle(x)` give start values and a closed-form estimate, as a dict or in `params` order; they
+    run faster if they reduce along `axis=-1`. `constants` declares known quantities, for `fix`.
+    """
+
+    has_rows = True
+
+    def __init__(
+        self,
+        logpdf: Callable[..., Any],
+        sample: Callable[..., Any] | None = None,
+        params: Mapping[str, Domain] | None = None,
+        support: Domain = real,
+        *,
+        logsf: Callable[..., Any] | None = None,
+        logcdf: Callable[..., Any] | None = None,
+        start: Callable[..., Any] | None = None,
+        mle: Callable[..., Any] | None = None,
+        constants: Mapping[str, Domain] | None = None,
+        name: str = "model",
+    ) -> None:
+        super().__init__(params or {}, constants=constants, name=name)
+        self.logpdf, self.sample, self.logsf, self.logcdf = logpdf, sample, logsf, logcdf
+        self.start, self.mle = start, mle
+        self.support = require_domain("support", support)
+        names = [*self.declared, *self.constants]
+        #: The name of the observations' column in simulated data.
+        self.response = "observed" if "x" in names else "x"
+        require_signature("logpdf", logpdf, ["x"], names)
+        for role, function, leading in (
+            ("sample", sample, ["rng", "size"]),
+            ("logsf", logsf, ["x"]),
+            ("logcdf", logcdf, ["x"]),
+        ):
+            if function is not None:
+                require_signature(role, function, leading, names)
+
+    # The likelihood.
+
+    @property
+    def row_constants(self) -> list[str]:
+        """The fixed names that have a value for each observation."""
+        return [name for name, value in self.fixed.items() if not isinstance(value, float)]
+
+    def formula(
+        self, term: Callable[..., Any], columns: Mapping[str, Floats], *, weighted: bool = False
+    ) -> Formula:
+        """`term(**columns, **params)`, with this model's fixed values; `columns` are examples."""
+        if weighted:
+            return self.formula(
+                lambda **arguments: arguments.pop(WEIGHT) * term(**arguments),
+                {**columns, WEIGHT: example_values(positive_counts)},
+            )
+        self.require_constants()
+        domains = {**self.declared, **self.constants}
+        examples = {**columns, **{k: example_values(domains[k]) for k in self.row_constants}}
+        names = list(examples)
+        for j, (name, domain) in enumerate(self.params.items()):
+            examples[name] = np.roll(example_values(domain), j + 1)
+        numbers = {name: value for name, value in self.fixed.items() if isinstance(value, float)}
+        domains |= {**self.params, self.response: self.support}
+        positive = [name for name, d in domains.items() if d.extremes[0] > 0 and not d.discrete]
+        return Formula(term, names, list(self.params), numbers, examples, positive)
+
+    def sum_of(self, formula: Callable[..., Formula], samples: ColumnSamples) -> SumLikelihood:
+        """The likelihood whose terms are `formula()`, which takes the keyword `weighted`."""
+        if samples.weights is None:
+            bound = formula().bind(samples.columns)
+        else:
+            both = formula(), formula(weighted=True)
+            bound = WeightedFormula(*both, samples.columns, samples.weights)
+        likelihood = SumLikelihood(bound, list(self.params.values()))
+        likelihood.weights = samples.weights
+        return likelihood
+
+    def _density(self, *, weighted: bool = False) -> Formula:
+        def term(**arguments: Any) -> Any:
+            return self.logpdf(arguments.pop(self.response), **arguments)
+
+        examples = {self.response: example_values(self.support)}
+        formula: Formula = self.remembered(
+            ("density", weighted), lambda: self.formula(term, examples, weighted=weighted)
+        )
+        return formula
+
+    @property
+    def path(self) -> Path:
+        return self._density().path
+
+    @property
+    def structure(self) -> Hashable | None:
+        key = self._density().key
+        return key and (key, tuple(self.params.items()), self.support, self.start, self.mle)
+
+    def likelihood(self, samples: Samples) -> SumLikelihood:
+        return self.sum_of(self._density, self.own(samples))
+
+    def log_density(self, x: ArrayLike, theta: Floats) -> Floats:
+        """At one theta, with -inf outside the support."""
+        x = np.asarray(x, dtype=float)
+        inside = self.support.contains(x)
+        values = np.full(x.shape, -np.inf)
+        values[inside] = self._pointwise(x[inside], np.asarray(theta)[:, None])
+        return values
+
+    def _pointwise(self, x: Floats, theta: Floats) -> Floats:
+        """Each x at its own column of theta, or all at one; any row constants at their first."""
+        if not len(x):
+            return x
+        shape = (1, -1) if theta.shape[1] == 1 else (-1, 1)
+        x = x.reshape(shape)
+        known = {k: np.full(x.shape, v[0, 0]) for k, v in self.known_columns(1).items()}
+        bound = self._density().bind({self.response: x, **known})
+        terms = bound.terms(theta, np.ones_like(theta), np.arange(len(x)), order=0).value
+        return np.fmax(terms.ravel(), -np.inf)
+
+    @property
+    def symmetry(self) -> Symmetry:
+        if self.row_constants:
+            return Symmetry()
+        model = self.prepared()
+        found: Symmetry = model.by_structure(
+            "symmetry", lambda: find_symmetry(model._pointwise, model.params, model.support)
+        )
+        return found
+
+    def quadrature(self, theta: Floats) -> Quadrature | None:
+        from mlesim.distributions.quadrature import quadrature_of
+
+        return quadrature_of(self, theta)
+
+    # Hints for the fitter.
+
+    def closed_form(self, samples: Samples) -> Floats | None:
+        if self.mle is None or self.params != self.declared:
+            return None
+        # `mle` knows nothing of weights. On a mere stand-in for the data, it gives only a start.
+        expanded = samples.expanded()
+        return self._guess(self.mle, expanded) if expanded.n == samples.total else None
+
+    def first_guess(self, samples: Samples) -> Floats | None:
+        function = self.start or self.mle
+        return None if function is None else self._guess(function, samples.expanded())
+
+    def _guess(self, function: Callable[..., Any], samples: Samples) -> Floats:
+        columns, names = self.columns(samples), list(self.declared)
+        wanted = wanted_names(function, list(self.fixed), skip=1)
+        known: dict[str, Any] = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
+
+        def is_batched() -> bool:
+            x = np.random.default_rng(0).choice(example_values(self.support), size=(4, 9))
+            few = {k: np.resize(v, x.shape) if np.ndim(v) else v for k, v in known.items()}
+            return takes_batches(function, x, few, names)
+
+        batched = self.by_structure(("batched", function), is_batched)
+        values = apply_to_rows(function, columns[self.response], known, names, batched=batched)
+        return values[[names.index(name) for name in self.params]]
+
+    def thinned(self, samples: Samples, most: int) -> Samples:
+        return self.own(samples).thinned(most)
+
+    def admits(self, samples: Samples) -> Bools:
+        return cast(Bools, self.support.contains(self.columns(samples)[self.response]).all(axis=1))
+
+    # Data, simulated and real.
+
+    def known_columns(self, n: int) -> dict[str, Floats]:
+        """The row constants, repeated in turn to fill n rows: each (1, n)."""
+        for name in self.row_constants:
+            if isinstance(column := self.fixed[name], str):
+                raise InputError(
+                    f"{name} comes from the column {column!r}, so simulating needs its values: "
+                    f"use model.fix({name}=frame[{column!r}]), or the `.model` of a fit."
+                )
+        columns = {name: np.asarray(self.fixed[name]) for name in self.row_constants}
+        return {name: values[None, spread_rows(len(values), n)] for name, values in columns.items()}
+
+    def columns(self, samples: Samples) -> dict[str, Floats]:
+        if not isinstance(samples, ColumnSamples):
+            raise InputError(f"{self.name} fits columns of numbers, not a JointModel's data.")
+        own = {k: samples.columns[k] for k in self.row_constants if k in samples.columns}
+        if len(own) < len(self.row_constants):
+            own = self.known_columns(samples.n) | own
+        return {self.response: samples.values, **own}
+
+    def own(self, samples: Samples) -> ColumnSamples:
+        """The samples with just the columns that this model reads."""
+        return ColumnSamples(self.columns(samples), weights=samples.weights)
+
+    def draw(
+        self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
+    ) -> ColumnSamples:
+        known = self.known_columns(n)
+        if self.sample is None and known:
+            values = np.empty((replicates, n))
+            distinct, group = np.unique(
+                np.vstack(list(known.values())), axis=1, return_inverse=True
+            )
+            for k, column in enumerate(distinct.T):
+                row = dict(zip(known, column, strict=True))
+                model = self.remembered(tuple(column), partial(self._at_row, row))
+                values[:, group == k] = model.draw(
+                    rng, theta, replicates, (group == k).sum()
+                ).values
+        else:
+            tiled = {name: np.tile(column[0], replicates) for name, column in known.items()}
+            values = self.draw_values(rng, replicates * n, theta, tiled).reshape(replicates, n)
+        return ColumnSamples({self.response: values, **known}, frozenset(known))
+
+    def _at_row(self, row: Mapping[str, float]) -> Model:
+        return self.fix(**row).prepared()
+
+    def draw_values(
+        self, rng: np.random.Generator, size: int, theta: Floats, varying: Mapping[str, Floats]
+    ) -> Floats:
+        """`size` validated draws at theta, except that `varying` gives some names a value each."""
+        self.require_constants()
+        if self.sample is None:
+            from mlesim.distributions.quadrature import law_of
+
+            law = self.remembered(("law", theta.tobytes()), lambda: law_of(self, theta))
+            return self._validated(law.draw(rng, size), size, theta)
+        try:
+            with np.errstate(all="ignore"):
+                drawn = self.sample(rng, size, **(self.arguments(theta) | dict(varying)))
+                values = np.asarray(drawn, dtype=float)
+        except Exception as error:
+            raise InputError(f"The sampler failed at {self.named(theta)}: {error!r}.") from error
+        return self._validated(values, size, theta)
+
+    def _validated(self, values: Floats, size: int, theta: Floats) -> Floats:
+        if values.shape != (size,):
+            raise InputError(
+                f"The sampler returned the shape {values.shape} when asked for size={size}. "
+                "It must return that many values: pass `size` on to the generator."
+            )
+        support, least, most = self.support, values.min(), values.max()
+        if not support.low <= least <= most <= support.high:
+            bad = least if not least >= support.low else most
+            raise InputError(
+                f"The sampler drew {bad:g} at {self.named(theta)}, which is outside the support "
+                f"{support}. Mend `sample`, or declare the right `support`."
+            )
+        # A true value can round onto an open edge, as gamma(0.005) does to 0 in 2% of draws.
+        low, high = support.extremes
+        return values if low <= least and most <= high else np.clip(values, low, high)
+
+    def read(self, data: Any) -> ColumnSamples:
+        self.require_constants()
+        names, known = column_names(data) if is_table(data) else [], {}
+        domains = {**self.declared, **self.constants}
+        for name in self.row_constants:
+            source = self.fixed[name]
+            if name in names and not (isinstance(source, str) and source in names):
+                source = name  # As in simulated data.
+            if isinstance(source, str):
+                if not is_table(data):
+                    raise InputError(f"{name} comes from the column {source!r}; pass a DataFrame.")
+                names.remove(found := find_column(names, source))
+                source = numeric_column(data[found], f"Column {found!r}", domains[name])
+            known[name] = np.asarray(source)[None]
+        if not is_table(data):
+            values = numeric_column(data, "The sample", self.support)
+        elif len(names) == 1:
+            values = numeric_column(data[names[0]], f"Column {names[0]!r}", self.support)
+        else:
+            raise InputError(
+                f"{self.name} needs one column of observations, but the data offer {names}. "
+                "Pass only the columns that it needs, or choose one with column=."
+            )
+        for name, column in known.items():
+            if column.size != len(values):
+                raise InputError(f"{name} has {column.size} values for {len(values)} observations.")
+        return ColumnSamples({self.response: values[None], **known}, frozenset(known))
+
+    def given(self, samples: Samples) -> Model:
+        if not self.row_constants:
+            return self
+        columns = self.columns(samples.expanded())
+        return self.fix(**{name: columns[name][0] for name in self.row_constants})

@@ -1,0 +1,210 @@
+"""A probability law known only by its log-density."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlesim.arrays import Floats
+from mlesim.distributions.domains import Domain
+from mlesim.distributions.quadrature.inverse import Inverse
+from mlesim.distributions.quadrature.panels import Panels, integrate
+from mlesim.distributions.quadrature.survey import REACH, LogDensity, Survey, filled, survey
+from mlesim.distributions.quadrature.tails import RUNG, Tail, find_tails
+from mlesim.errors import InputError
+
+#: A mass this close to 1 ends the search for more.
+_FOUND = 1e-8
+#: A sampler forgives this much, which is a normalising constant typed to five digits.
+_NORMALISED = 1e-4
+
+
+@dataclass(frozen=True)
+class _Integral:
+    panels: Panels
+    tails: list[Tail]
+    #: The factor by which the panels' masses were scaled down.
+    scale: float
+
+    @cached_property
+    def mass(self) -> float:
+        return float(self.panels.weights.sum() * self.scale + sum(t.mass for t in self.tails))
+
+    @property
+    def error(self) -> float:
+        return float(self.panels.errors.sum() * self.scale + sum(t.error for t in self.tails))
+
+
+class Law:
+    """Quadrature, distribution function and sampler for any log-density on one variable.
+
+    `hints` are values near which something may happen, such as a narrow mode. `breaks` are values
+    that no panel may straddle, for integrands that jump where the density does not.
+    """
+
+    def __init__(
+        self,
+        log_density: Callable[[Floats], ArrayLike],
+        support: Domain,
+        hints: ArrayLike = (),
+        breaks: ArrayLike = (),
+    ) -> None:
+        self.support, self._given = support, log_density
+        self._members = None if support.values is None else np.array(support.values)
+        hints, breaks = (np.asarray(values, dtype=float).ravel() for values in (hints, breaks))
+        hints, breaks = hints[np.isfinite(hints)], breaks[np.isfinite(breaks)]
+        #: The range that is integrated over. A finite set is summed over its indices.
+        self._line = support
+        if self._members is not None:
+            self._line = Domain(0, len(self._members) - 1, True, True, integer=True)
+            hints, breaks = np.empty(0), np.arange(len(self._members), dtype=float)
+        elif support.circular:
+            self._line, hints = Domain(-math.pi, math.pi), support.difference(hints, 0)
+        with np.errstate(all="ignore"):
+            self._integral = self._best_integral(hints, breaks)
+        panels = self._integral.panels
+        self.tails = self._integral.tails
+        #: The total, and a bound on its numerical error if no mode was overlooked.
+        self.mass, self.error = self._integral.mass, self._integral.error
+        held = panels.weights != 0
+        #: Nodes and their probabilities, not renormalised. Each tail's three probes come last.
+        self.points = self._outcomes(
+            np.hstack([panels.points[held], *(t.probes for t in self.tails)])
+        )
+        self.weights = np.hstack(
+            [panels.weights[held] * self._integral.scale, *([t.mass, 0, 0] for t in self.tails)]
+        )
+
+    @property
+    def edges(self) -> Floats:
+        return np.union1d(self._integral.panels.low, self._integral.panels.high)
+
+    @property
+    def complete(self) -> bool:
+        """Whether all the mass of a proper density has been found."""
+        return abs(self.mass - 1) <= _FOUND + min(self.error, 0.1)
+
+    @property
+    def resolved(self) -> bool:
+        """Whether floats can hold the law, so that a mass other than 1 is the density's fault."""
+        if not 0 < self.mass < math.inf:
+            return self.mass > 0
+        return self.error + sum(t.mass_past_floats for t in self.tails) < 1e-6 * self.mass
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        """P(X <= x), with the mass scaled to 1. On the circle it starts at -pi."""
+        x = np.asarray(x, dtype=float)
+        if self._members is not None:
+            line = np.searchsorted(self._members, x, side="right").astype(float)
+        else:
+            line = np.floor(x) + 1 if self.support.integer else self.support.difference(x, 0)
+        with np.errstate(all="ignore"):
+            return self._share_below(line.ravel()).reshape(x.shape)
+
+    def quantile(self, u: ArrayLike) -> Floats:
+        u = np.asarray(u, dtype=float)
+        with np.errstate(over="ignore"):
+            line = self._inverse(u.ravel())
+        if self._line.integer:
+            np.floor(line, out=line)
+        np.clip(line, *self._extremes, out=line)
+        return self._outcomes(line).reshape(u.shape)
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Floats:
+        if not abs(self.mass - 1) <= _NORMALISED + min(self.error, 0.1):
+            raise InputError(
+                f"The density has a total mass of {self.mass:.6g} over {self.support}, not 1, so "
+                "no sampler can be derived from it. Check the normalising constant in logpdf and "
+                "the model's support, or give the model a `sample` function."
+            )
+        return self.quantile(rng.random(size))
+
+    def _outcomes(self, line: Floats) -> Floats:
+        return line if self._members is None else self._members[line.astype(np.intp)]
+
+    def _log_density(self, line: Floats) -> Floats:
+        """Finite or -inf. A continuum's ends and poles count as holes, for tails to fill."""
+        low, high = self._line.extremes if self._line.integer else self._line.interior
+        inside = (line >= low) & (line <= high)
+        log = np.full(line.shape, -np.inf)
+        if inside.any():
+            log[inside] = self._given(self._outcomes(line[inside]))
+        log[~(log < np.inf)] = -np.inf
+        return log
+
+    def _best_integral(self, hints: Floats, breaks: Floats) -> _Integral:
+        attempts = []
+        for grid in self._surveys(hints):
+            found = _integral(self._log_density, grid, hints, breaks)
+            if abs(found.mass - 1) <= _FOUND + min(found.error, 0.1):
+                return found
+            attempts.append(found)
+        # A shorter reach is trusted only if it gives 1: it would hide a divergent integral.
+        near = [found for found in attempts[2:] if abs(found.mass - 1) < _NORMALISED]
+        return min([attempts[1], *near], key=lambda found: abs(found.mass - 1))
+
+    def _surveys(self, hints: Floats) -> Iterator[Survey]:
+        grid = survey(self._log_density, self._line, hints, REACH)
+        yield grid
+        yield filled(grid, self._log_density)
+        # Far out, a formula that cancels large terms returns nonsense, which can look like mass.
+        ends = [end for end in (self._line.low, self._line.high) if math.isfinite(end)]
+        size = 2.0 ** math.ceil(math.log2(np.abs([*hints, *ends, 1.0]).max()))
+        for octaves in (32, 20, 8) if len(ends) < 2 else ():
+            yield survey(self._log_density, self._line, hints, min(size * 2.0**octaves, REACH))
+
+    def _share_below(self, line: Floats) -> Floats:
+        if not 0 < self.mass < math.inf:
+            return np.full(line.shape, np.nan)
+        below = self._integral.panels.mass_below(line) * self._integral.scale
+        for tail in self.tails:
+            below += tail.mass_below(line)
+        return np.minimum(below / self.mass, 1.0)
+
+    @cached_property
+    def _inverse(self) -> Inverse:
+        with np.errstate(all="ignore"):
+            ladders = [np.unique(tail.ladder()) for tail in self.tails]
+            low = np.hstack([self._integral.panels.low, *(ladder[:-1] for ladder in ladders)])
+            high = np.hstack([self._integral.panels.high, *(ladder[1:] for ladder in ladders)])
+            return Inverse(self._share_below, low, high)
+
+    @cached_property
+    def _extremes(self) -> tuple[float, float]:
+        """The range of draws, which must not round onto a zero or a pole of the density."""
+        panels, spans = self._integral.panels, [tail.span for tail in self.tails]
+        low = min([panels.low[0], *(span[0] for span in spans)])
+        high = max([panels.high[-1], *(span[1] for span in spans)])
+        return (low, min(high - 1, 1e308)) if self._line.integer else Domain(low, high).interior
+
+
+def _integral(log_density: LogDensity, grid: Survey, hints: Floats, breaks: Floats) -> _Integral:
+    if grid.log_scale == -np.inf:
+        return _Integral(integrate(log_density, np.empty(0), np.empty(0), grid.discrete), [], 1.0)
+    tails = find_tails(grid, log_density)
+    weighty = grid.weighty()
+    cells = np.searchsorted(grid.x, breaks, side="right") - 1
+    weighty[cells[(cells >= 0) & (cells < len(weighty))]] = True
+    changes = np.diff(weighty, prepend=False, append=False)
+    edges = np.hstack([grid.x[grid.corners() | changes], hints, breaks, *map(_approach, tails)])
+    edges = np.unique(np.rint(edges) if grid.discrete else edges)
+    low, high = edges[:-1], edges[1:]
+    cell = np.searchsorted(grid.x, low, side="right") - 1
+    wanted = np.append(weighty, False)[cell]
+    for tail in tails:
+        wanted &= (high <= tail.span[0]) | (low >= tail.span[1])
+    panels = integrate(
+        lambda x: log_density(x) - grid.log_scale, low[wanted], high[wanted], grid.discrete
+    )
+    return _Integral(panels, tails, float(np.exp(grid.log_scale)))
+
+
+def _approach(tail: Tail) -> Floats:
+    """Edges that close in on a tail geometrically, as a score that is singular there needs."""
+    return cast(
+        Floats, np.r_[tail.origin, tail.origin + tail.offset * RUNG ** np.arange(tail.rungs)]
+    )

@@ -1,5 +1,0 @@
-"""Observations that are known only to lie beyond a time, or between two."""
-
-from mlesim.models.censoring.model import CensoredModel, censored
-
-__all__ = ["CensoredModel", "censored"]

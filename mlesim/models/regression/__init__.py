@@ -1,5 +1,0 @@
-"""Covariates on one parameter of a family."""
-
-from mlesim.models.regression.model import RegressionModel, regression
-
-__all__ = ["RegressionModel", "regression"]

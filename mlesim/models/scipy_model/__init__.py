@@ -1,5 +1,0 @@
-"""Any SciPy distribution as a model."""
-
-from mlesim.models.scipy_model.model import ScipyModel, from_scipy
-
-__all__ = ["ScipyModel", "from_scipy"]
