@@ -37,6 +37,8 @@ _SLOWEST_DECAY = -0.2
 _SHORTEST_RUN = 0.25
 #: A parameter that runs off keeps at least this pace beside t; a Burr scale's is 1 / c.
 _SLOWEST_RUN = 0.004
+#: Or else it keeps pace with this power of t; the generalized gamma's shapes go about as t**0.8.
+_SLOWEST_POWER = 0.2
 #: An unbounded likelihood gains a multiple of t; a gain at a hundredth of that pace is a limit's.
 _SLOWEST_DIVERGENCE = 0.01
 #: A supremum further than this above the last point is too uncertain to report.
@@ -299,7 +301,10 @@ def _trend_of(
     steps, moves = np.diff(path.t, axis=0), path.moves(objective.space)
     gains = np.diff(path.value, axis=0)
     courses = Trend.of(steps[:, None], moves)
-    runs = (courses.rate > _SLOWEST_DECAY) & (np.abs(courses.slope) > _SLOWEST_RUN)
+    # Where the walked parameter runs off very fast, the others go only as the log of its log.
+    far = np.where(walked, np.abs(np.log(objective.space.units(path.theta[-1]))), 0).sum(axis=0)
+    slowest_run = np.minimum(_SLOWEST_RUN, _SLOWEST_POWER / far)
+    runs = (courses.rate > _SLOWEST_DECAY) & (np.abs(courses.slope) > slowest_run)
     runs &= (courses.monotone | np.isnan(steps[0])) & objective.free
     runs &= ~np.array([[domain.circular] for domain in objective.space.domains])
     edge = np.where(walked, side, np.where(runs, np.sign(moves[1]), 0))

@@ -211,12 +211,12 @@ class _Ends:
         secant = here + (self._z - root) / slope
         self._last[members], self._last_root[members] = here, root
         late, reach = iteration >= _PURE_SECANTS, np.minimum(4 * here, self._farthest[members])
-        if not self._derived:
-            stride = self._stride[members]
-            longest = np.maximum(_LONGEST_LOG_STEP, (self._way_back[members] - here * stride) / 2)
-            reach = np.where(
-                self._in_logs[members], np.minimum(reach, here + longest / stride), reach
-            )
+        stride = self._stride[members]
+        to_centre = self._way_back[members] - here * stride
+        longest = np.maximum(_LONGEST_LOG_STEP, to_centre / 2)
+        if self._derived:
+            longest = np.maximum(longest, -3 * to_centre)
+        reach = np.where(self._in_logs[members], np.minimum(reach, here + longest / stride), reach)
         usable = (secant > low) & (secant < high) & (not late or iteration % 3 != 0)
         fallback = np.where(np.isinf(high), reach, (low + high) / 2)
         distance = np.where(usable, np.minimum(secant, reach), fallback)

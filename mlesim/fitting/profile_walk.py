@@ -103,7 +103,8 @@ class ProfileWalk:
             done, t[usable], position[usable], found.theta[:, usable], found.value[usable]
         )
         self._error[done] = error[usable]
-        self._failures[which] += ~usable
+        # Shorter steps toward the end of floating point would gain next to nothing.
+        self._failures[which] += ~usable * np.where(space.is_in_range(target), 1, 2)
         self.obstacle[which[~usable]] = found.stop[~usable]
         self.left_support[which[~usable]] = found.value[~usable] == -np.inf
         # Short steps grow faster, since a walk begins with one far shorter than it will need.
