@@ -50,7 +50,7 @@ class Program:
         self._lock = threading.Lock()
         nodes = reachable([value])
         varying = dependents(nodes, parameters)
-        self.rough = is_rough(nodes, varying)
+        self.rough = is_rough(value, varying)
         self._stored = [
             node
             for node in _frontier([value], lambda node: node.index not in varying)

@@ -300,14 +300,20 @@ _RULES: dict[str, Callable[..., Any]] = {
 TRACED.update({name: partial(make, op) for name, op in _RENAMED.items()} | _RULES)
 
 
-def is_rough(nodes: list[Node], varying: set[int]) -> bool:
-    """Whether the value may have a kink or a jump in the `varying` nodes.
+def is_rough(output: Node, varying: set[int]) -> bool:
+    """Whether `output` may have a kink or a jump in the `varying` nodes.
 
-    A choice with -inf on one side is only the end of the support, and is smooth where finite.
+    A choice with -inf on one side is only the end of the support, and is smooth where finite. What
+    only feeds a condition, or the scaling of a mantissa, leaves no mark on the value.
     """
-    return any(
-        node.args[0].index in varying
-        and not (node.op == "where" and any(arg.is_constant(-math.inf) for arg in node.args))
-        for node in nodes
-        if node.op in ("abs", "where")
-    )
+    seen, pending = set[int](), [output]
+    while pending:
+        node = pending.pop()
+        if node.index in seen or node.boolean or node.op == "exponent":
+            continue
+        seen.add(node.index)
+        is_end = node.op == "where" and any(arg.is_constant(-math.inf) for arg in node.args)
+        if node.op in ("abs", "where") and node.args[0].index in varying and not is_end:
+            return True
+        pending += node.args
+    return False

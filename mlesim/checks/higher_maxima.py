@@ -20,22 +20,26 @@ _MANY_PEAKS = 100
 class Comparison(Gaps):
     #: The best maxima that were found, of whatever kind.
     fits: Fits
+    estimates: Floats
     #: Which estimates are themselves local maxima.
     is_local: Bools
 
 
 def find_higher(
-    model: Distribution, samples: Samples, estimates: Floats, truth: Floats | None = None
+    model: Distribution, samples: Samples, estimates: Floats | None, truth: Floats | None = None
 ) -> Comparison:
     """Compare each estimate with the highest maximum that a full search of its sample finds.
 
-    `estimates` is as for `loglik_at`. The built-in search is joined by climbs from the estimate and
-    from the true theta, and no closed form is taken on trust. Only an attained maximum counts, so
-    no estimator is blamed for a limit or a spike, nor for a spurious peak unless it aimed at that.
+    `estimates` is as for `loglik_at`, or None for those of the built-in search itself. That search
+    is joined by climbs from the estimate and from the true theta, and no closed form is taken on
+    trust. Only an attained maximum counts, so no estimator is blamed for a limit or a spike, nor
+    for a spurious peak unless it aimed at that.
     """
     with np.errstate(all="ignore"):
         search = Search(model.prepared(), samples)
         each, built_in = np.arange(samples.count), search.run(trusts_formula=False)
+        if estimates is None:
+            estimates = np.where(built_in.found, built_in.point, np.nan)
         own, own_rows = _climbs(search, _filled(model, estimates, built_in.point), built_in)
         parts, rows = [built_in, own], [each, own_rows]
         if truth is not None:
@@ -49,7 +53,7 @@ def find_higher(
         attained, fits = best.kind == Kind.ATTAINED, Fits(search.model, search, best)
         claimed = loglik_at(fits, estimates, attained)
         gain = np.where(attained, gains(best.value, claimed), np.nan)
-        return Comparison(best.theta, gain, fits, gains(nearest, claimed) < gain / 2)
+        return Comparison(best.theta, gain, fits, estimates, gains(nearest, claimed) < gain / 2)
 
 
 def screen(
@@ -91,7 +95,8 @@ def _filled(model: Distribution, estimates: Floats, otherwise: Floats) -> Floats
 
 def _climbs(search: Search, start: Floats, known: Peaks) -> tuple[Peaks, Ints]:
     """Climbs from those starts that are thetas of the model, and their samples."""
-    rows = np.flatnonzero(is_member(search.model, start) & (start != known.theta).any(axis=0))
+    is_known = (start == known.theta).all(axis=0) | (start == known.point).all(axis=0)
+    rows = np.flatnonzero(is_member(search.model, start) & ~is_known)
     if not len(rows):
         return known.take(rows), rows
     to_beat = np.where(known.found, known.value, -np.inf)[rows]

@@ -123,13 +123,27 @@ class Maximum(ExactCheck):
         counts = {least: _SEARCHED_SMALLEST} | {
             n: count for n, count in _SEARCHED_LARGER.items() if n > least
         }
-        for samples, found in batches(case, {n: max(c // share, 2) for n, c in counts.items()}):
+        counts = {n: max(count // share, 2) for n, count in counts.items()}
+        for samples, found in self._to_search(case, counts):
             tally.seen[samples.n] = samples.count
             rows = np.arange(samples.count)
             if finding := self._search(case, tolerance, samples, found, rows, samples.count):
                 return finding
         # The limits add replicates that can be screened at no further call, so wait for them.
         return self._summary(tally, tolerance) if case.has_limits else self._rest(case, tolerance)
+
+    def _to_search(
+        self, case: Case, counts: dict[int, int]
+    ) -> Iterator[tuple[Samples, Estimates | None]]:
+        """The smallest samples are the dearest to fit, so the built-in search does that only once."""
+        least = min(counts)
+        count = min(counts[least], case.budget.portion(least, 1 / 4))
+        samples = case.ladder.theory.cell(least).samples(0, max(count, 1))
+        if count and is_our_search(case.model, case.estimator, samples) and len(counts) > 1:
+            case.budget.spend(least, count)
+            yield samples, None
+            counts = {n: counts[n] for n in counts if n > least}
+        yield from batches(case, counts)
 
     def second_look(self, case: Case, tolerance: float) -> Finding | None:
         return self._rest(case, tolerance) if self.name in case.memo else None
@@ -167,19 +181,25 @@ class Maximum(ExactCheck):
         return None
 
     def _search(
-        self, case: Case, tolerance: float, samples: Samples, found: Estimates, rows: Ints, of: int
+        self,
+        case: Case,
+        tolerance: float,
+        samples: Samples,
+        found: Estimates | None,
+        rows: Ints,
+        of: int,
     ) -> Finding | None:
         """Search `samples` in full. They are the replicates `rows`, out of `of` at their n."""
-        model, tally, estimates = case.model, case.memo[self.name], reported(case.model, found)
-        compared = find_higher(model, samples, estimates, case.theta)
+        model, tally = case.model, case.memo[self.name]
+        compared = find_higher(model, samples, found and reported(model, found), case.theta)
         if (row := compared.worst(tolerance)) is None:
             tally.searched += int((~np.isnan(compared.gain)).sum())
             tally.largest_gain = np.nanmax(compared.gain, initial=tally.largest_gain)
             return None
-        witness = compared.witness(model, samples, estimates, row)
+        witness = compared.witness(model, samples, compared.estimates, row)
         ours = is_our_search(model, case.estimator, samples)
         cause = why_lower(model, case.estimator, samples, compared, tolerance)
-        if not (found.success[row] or ours):
+        if found and not (found.success[row] or ours):
             message = found.messages.get(row) or f"the status {Status(found.status[row]).label}"
             cause = f'The estimator failed there, with "{message}".'
         reason = (

@@ -21,6 +21,9 @@ _THETAS, _MOST_TIES = 20, 64
 _CONTINUOUS_POOL, _DISCRETE_POOL = 48, 256
 #: The most fits that go into restoring estimates.
 _ALLOWANCE = 500
+#: The shares of fits that must succeed at the smaller n, and at the larger. Where many have no
+#: MLE, a moved sample soon has none either.
+_MOST_SUCCEED, _SOME_SUCCEED = 0.75, 1 / 3
 #: Maxima that differ by g standard deviations move the log-likelihood ratio by some tens of g.
 _RANGE_PER_SD = 100
 #: The most that an optimiser's stopping rule may explain: the tolerance for a maximum.
@@ -89,7 +92,7 @@ def _pool(case: Case) -> Pool | None:
     """At the smallest n at which enough fits succeed."""
     ladder, least = case.ladder, 2 * len(case.theta) + 6
     share = 1 / 16 if case.has_limits else 1 / 3
-    for n in (least, 4 * least, 16 * least):
+    for n, needed in ((least, _MOST_SUCCEED), (16 * least, _SOME_SUCCEED)):
         values = numbers_of(ladder.theory.cell(n).samples(0, _CONTINUOUS_POOL))
         continuous = values is not None and movable(values).any()
         batch = ladder.first(n, _CONTINUOUS_POOL if continuous else _DISCRETE_POOL, share)
@@ -98,7 +101,7 @@ def _pool(case: Case) -> Pool | None:
         samples, found = batch
         theta = found.rows_for("estimate", list(case.model.params))
         kept = np.flatnonzero(found.success & is_member(case.model, theta))
-        if len(kept) >= max(samples.count / 3, 2):
+        if len(kept) >= max(needed * samples.count, 2):
             allowance = min(_ALLOWANCE, ladder.budget.portion(n, share))
             return Pool(ladder, samples.take(kept), theta[:, kept], allowance)
     return None
