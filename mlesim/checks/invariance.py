@@ -188,9 +188,14 @@ def refit_afresh(
     return found
 
 
+def is_derived_apart(model: Distribution, fresh: Refitted, found: list[Refitted]) -> bool:
+    """Whether the first fit that beats the estimate is that of a derived quantity alone."""
+    return fresh.title in model.derived and not np.isnan(found[0].gaps.gain).all()
+
+
 def why_not_invariant(model: Distribution, fresh: Refitted, found: list[Refitted]) -> str:
     """The cause, for the first of `found` in which the estimate is beaten."""
-    if fresh.title in model.derived and not np.isnan(found[0].gaps.gain).all():
+    if is_derived_apart(model, fresh, found):
         return f"The parameters are at the maximum, but {fresh.title} is not their function."
     return (
         "That only follows from `maximum`: the estimate is not the MLE in any coordinates. The "
@@ -239,7 +244,8 @@ class Invariance(ExactCheck):
                 source = witness_source(case.ladder.theory.cell(n), row, witness)
                 evidence = {"witness": witness, "reproduce": source, "refits": refits}
                 verdict = Verdict.inconclusive if ours else Verdict.violated
-                return self.finding(verdict, reason, **evidence)
+                follows = None if is_derived_apart(case.model, one, found) else "maximum"
+                return self.finding(verdict, reason, follows_from=follows, **evidence)
         # A fresh fit that ends lower has missed the maximum, and says nothing of the estimate.
         agreed = np.abs([one.gaps.gain for one in found]) <= tolerance
         judged = int(agreed.sum(axis=1).max())

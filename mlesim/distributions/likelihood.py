@@ -16,8 +16,8 @@ from mlesim.distributions.domains import Domain
 
 #: A relative step that changes the last five digits of a number, and so how it rounds.
 _JITTER = 1e-11
-#: The fourth difference, which is 0 for a smooth function, scaled to three sds of white noise.
-_FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1]) * 3 / 70**0.5
+#: Values at that spacing. Their fourth differences are rounding error, magnified sqrt(70) times.
+_JITTERED = 9
 
 
 class Likelihood(ABC):
@@ -53,10 +53,11 @@ class Likelihood(ABC):
         """The rounding error of `value`. Without a formula, it is measured over tiny steps."""
         steps = np.maximum(_JITTER * units, 4 * np.spacing(np.abs(theta)))
         steps = np.where([[domain.discrete] for domain in self.domains], 0, steps)
-        values = [self.value(theta + k * steps, rows) for k in range(-2, 3)]
-        noise = np.abs(sum(w * v for w, v in zip(_FOURTH_DIFFERENCE, values, strict=True)))
+        middle = _JITTERED // 2
+        values = [self.value(theta + (k - middle) * steps, rows) for k in range(_JITTERED)]
+        noise = 3 * np.abs(np.diff(values, 4, axis=0)).max(axis=0) / 70**0.5
         # Beside an end of the support some of the values are impossible, which is no noise.
-        return np.where(np.isfinite(values[2]), np.where(np.isfinite(noise), noise, 0), np.inf)
+        return np.where(np.isfinite(values[middle]), np.where(np.isfinite(noise), noise, 0), np.inf)
 
     def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
         return self.derivatives(theta, units, rows).score

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
+from mlesim.calculus import differentiate
 from mlesim.fitting.algebra import diagonal_matrices, inverse, sandwich
 from mlesim.fitting.objective import Objective
 from mlesim.fitting.singularities import is_quadratic, sides_beyond_support
 
 #: Derivatives of single observations are held for at most this many observations at a time.
 _MOST_TERMS = 1 << 16
+#: Differences sized for this many terms span 0.3 standard errors, and a fall of 0.05.
+_LONG_STEPS = 10**7
 
 
 def in_parts(columns: Ints, n: int) -> Iterator[Ints]:
@@ -37,6 +40,8 @@ def irregular_covariance(objective: Objective, theta: Floats, at_limit: Bools) -
     """
     likelihood = objective.likelihood
     information = -objective.derivatives(theta).hessian
+    if not likelihood.analytic and at_limit.any():
+        information[..., at_limit] = _over_long_steps(objective.take(at_limit), theta[:, at_limit])
     unsure = ~is_quadratic(objective, theta, np.diagonal(information).T)
     known = ~objective.free
     if unsure.any():
@@ -52,3 +57,12 @@ def irregular_covariance(objective: Objective, theta: Floats, at_limit: Bools) -
     information = np.where(either, diagonal_matrices(known), information)
     result = inverse_information(objective.holding(known), theta, information)
     return np.where(either, np.nan, result)
+
+
+def _over_long_steps(objective: Objective, theta: Floats) -> Floats:
+    """The information by differences that stay clear of the rounding error far along a ridge."""
+    units = objective.space.units(theta)
+    found = differentiate(
+        lambda points, index: objective.take(index).value(points), theta, units, _LONG_STEPS
+    )
+    return -found.hessian
