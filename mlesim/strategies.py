@@ -17,7 +17,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from mlesim.arrays import Floats
-from mlesim.distributions import ColumnSamples, Distribution, Domain, Model, Samples, resolve
+from mlesim.distributions import ColumnSamples, Distribution, Domain, Samples, resolve
 from mlesim.errors import InputError, whole_number
 from mlesim.fitting import Status, fit_samples
 
@@ -170,20 +170,27 @@ def _floats_can_hold(model: Distribution, theta: Theta) -> bool:
     sizes = np.abs(numbers[numbers != 0])
     if not ((sizes > 1e-60) & (sizes < 1e60)).all():
         return False
-    if isinstance(model, Model) and not model.support.discrete:
-        room = np.minimum(model.support.edge_distance(numbers), np.ptp(numbers))
+    if support := _continuous_support(model):
+        room = np.minimum(support.edge_distance(numbers), np.ptp(numbers))
         if (room < 1e-10 * np.abs(numbers)).any():
             return False
     return bool(np.isfinite(model.likelihood(samples).value(values[:, None])[0]))
 
 
+def _continuous_support(model: Distribution) -> Domain | None:
+    """The support, if the data are exact values of one continuous family."""
+    support = model.support if model.family is model else None
+    return None if support is None or support.discrete else support
+
+
 def _rounded(model: Distribution, samples: Samples, digits: int | None) -> Samples:
     """To that many digits of the sample's range, wherever the support allows."""
-    if digits is None or not isinstance(model, Model) or model.support.discrete:
+    support = _continuous_support(model)
+    if digits is None or support is None:
         return samples
     assert isinstance(samples, ColumnSamples)
     values = samples.values
     places = digits - math.floor(math.log10(np.ptp(values) or np.abs(values).max() or 1.0))
     rounded = np.array([[round(value, places) for value in values[0].tolist()]])
-    kept = np.where(model.support.edge_distance(rounded) > 0, rounded, values)
-    return replace(samples, columns=samples.columns | {model.response: kept})
+    kept = np.where(support.edge_distance(rounded) > 0, rounded, values)
+    return replace(samples, columns=samples.columns | {next(iter(samples.columns)): kept})

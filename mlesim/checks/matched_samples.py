@@ -173,7 +173,7 @@ class Pool:
         """Copies of one sample, with `entries` moved inside the support by each row of `moves`."""
         assert self.values is not None
         model, copies = self.ladder.model, self.samples.take(np.full(len(moves), row))
-        support = getattr(getattr(model, "family", model), "support", real)
+        support = model.support or real
         values, old = np.tile(self.values[row], (len(moves), 1)), self.values[row, entries]
         spread = robust_sd(self.values[np.isfinite(self.values)]) / 2
         reach = np.minimum(spread / support.unit(old), 1) if support.bounded else spread

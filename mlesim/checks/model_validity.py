@@ -17,10 +17,8 @@ from mlesim.checks.bands import count_band, mean_band
 from mlesim.checks.identifiability import why_not_identified
 from mlesim.checks.theory import FIRST_N
 from mlesim.checks.wording import listed
-from mlesim.distributions import Distribution, Model
+from mlesim.distributions import Distribution
 from mlesim.distributions.information import score_moments
-from mlesim.distributions.joint import JointModel
-from mlesim.distributions.quadrature import law_of
 from mlesim.errors import InputError
 from mlesim.fitting import fit_samples
 from mlesim.simulation.cell import ModelCell
@@ -152,10 +150,10 @@ class _Exam:
 
     def misfit(self) -> Fault | None:
         """Compare the draws with the density's distribution function, far into both tails."""
-        plain = getattr(self.model, "family", self.model)
-        if not isinstance(plain, Model) or list(plain.params) != list(self.model.params):
+        plain = self.model.family
+        if plain is None:
             return None
-        law = law_of(plain, self.theta)
+        law = plain.numerical(self.theta)
         if not 0 < law.mass < math.inf:
             return None
         draws = plain.draw(np.random.default_rng(self.cell.key), self.theta, COUNT * SIZE, 1).values
@@ -237,7 +235,7 @@ class _Exam:
             f"{brief.capitalize()}: {evidence}.{self._what_it_draws()} Make `sample` and the "
             "log-density describe the same law."
         )
-        if isinstance(self.model, JointModel):
+        if not self.model.has_rows:
             nuisance = "nuisance parameters that multiply with n have been profiled out"
             return Fault(f"{brief}, or {nuisance}", f"{detail} The same happens if {nuisance}.")
         return Fault(brief, detail)

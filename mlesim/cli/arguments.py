@@ -67,10 +67,9 @@ def model_named(spec: str, fix: Sequence[str] | None) -> Distribution:
 
 
 def censored_model(model: Distribution) -> Distribution:
-    from mlesim.distributions import Model
     from mlesim.distributions.censoring import censored
 
-    return censored(model) if isinstance(model, Model) else model
+    return censored(model) if model.family is model else model
 
 
 def fitted(

@@ -177,6 +177,20 @@ def choice(*values: float) -> Domain:
     return Domain(members[0], members[-1], True, True, values=members)
 
 
+def example_values(domain: Domain) -> Floats:
+    """Five ordinary members of a domain, to try a function on."""
+    if domain.values is not None:
+        return np.resize(domain.values, 5)
+    if domain.integer:
+        return cast(
+            Floats,
+            np.minimum(
+                max(domain.low, min(0, domain.high - 7)) + np.array([1, 0, 2, 7, 3.0]), domain.high
+            ),
+        )
+    return domain.move(domain.centre, np.array([0.3, -0.8, 1.1, -0.2, 0.65]))
+
+
 def require_domain(name: str, domain: object) -> Domain:
     if not isinstance(domain, Domain):
         raise InputError(

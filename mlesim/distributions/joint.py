@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +10,6 @@ from mlesim.arrays import Floats, Ints
 from mlesim.calculus import Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain
-from mlesim.distributions.guesses import stacked
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.samples import ObjectSamples, Samples
 from mlesim.distributions.signatures import require_signature
@@ -44,7 +42,7 @@ class JointModel(Distribution):
         super().__init__(params or {}, constants=constants, name=name)
         self.loglik, self.sample, self.start, self.mle = loglik, sample, start, mle
         self._size = size or _length
-        names = [*self.declared, *self.constants]
+        names = list(self.domains)
         require_signature("loglik", loglik, ["data"], names)
         if sample is not None:
             require_signature("sample", sample, ["rng", "n"], names)
@@ -82,24 +80,6 @@ class JointModel(Distribution):
     def likelihood(self, samples: Samples) -> Likelihood:
         self.require_constants()
         return _JointLikelihood(self, samples)
-
-    def closed_form(self, samples: Samples) -> Floats | None:
-        return self._guess(self.mle, samples) if self.params == self.declared else None
-
-    def first_guess(self, samples: Samples) -> Floats | None:
-        return self._guess(self.start or self.mle, samples)
-
-    def _guess(self, function: Callable[[Any], Any] | None, samples: Samples) -> Floats | None:
-        if function is None:
-            return None
-        names = list(self.declared)
-        values = np.full((len(names), samples.count), np.nan)
-        for row in range(samples.count):
-            answer: Any = {}
-            with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
-                answer = function(samples.one(row))
-            values[:, row] = stacked(answer, names, ())
-        return values[[names.index(name) for name in self.params]]
 
 
 class _JointLikelihood(Likelihood):

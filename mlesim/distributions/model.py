@@ -3,53 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mlesim.arrays import Bools, Floats
 from mlesim.calculus import Formula, Path
-from mlesim.distributions.base import Distribution
-from mlesim.distributions.domains import Domain, positive_counts, real, require_domain
-from mlesim.distributions.guesses import apply_to_rows, takes_batches
+from mlesim.calculus.special import log_one_minus_exp
+from mlesim.distributions.domains import (
+    Domain,
+    example_values,
+    positive_counts,
+    real,
+    require_domain,
+)
 from mlesim.distributions.likelihood import SumLikelihood
-from mlesim.distributions.reading import column_names, find_column, is_table, numeric_column
+from mlesim.distributions.links import LinkHints
+from mlesim.distributions.quadrature import NumericalDistribution, NumericalTail, Quadrature
+from mlesim.distributions.quadrature.rule import representatives
+from mlesim.distributions.rows import ResponseFormat, RowDistribution
 from mlesim.distributions.samples import ColumnSamples, Samples, spread_rows
 from mlesim.distributions.signatures import require_signature, wanted_names
+from mlesim.distributions.starts import apply_to_rows, takes_batches
 from mlesim.distributions.symmetry import Symmetry, find_symmetry
 from mlesim.distributions.weighting import WEIGHT, WeightedFormula
 from mlesim.errors import InputError
 
-if TYPE_CHECKING:
-    from mlesim.distributions.quadrature import Quadrature
 
-
-def example_values(domain: Domain) -> Floats:
-    """Five ordinary members of a domain, to try a function on."""
-    if domain.values is not None:
-        return np.resize(domain.values, 5)
-    if domain.integer:
-        return cast(
-            Floats,
-            np.minimum(
-                max(domain.low, min(0, domain.high - 7)) + np.array([1, 0, 2, 7, 3.0]), domain.high
-            ),
-        )
-    return domain.move(domain.centre, np.array([0.3, -0.8, 1.1, -0.2, 0.65]))
-
-
-class Model(Distribution):
+class Model(RowDistribution):
     """Independent observations with the log-density `logpdf(x, **params)`.
 
     `sample(rng, size, **params)` draws `size` of them; without it, a sampler is derived from the
     density. `logsf` and `logcdf` are the logs of P(X > x) and P(X <= x), for censoring. `start(x)`
     and `mle(x)` give start values and a closed-form estimate, as a dict or in `params` order; they
     run faster if they reduce along `axis=-1`. `constants` declares known quantities, for `fix`.
+    `link_hints` say how a regression should treat the family.
     """
-
-    has_rows = True
 
     def __init__(
         self,
@@ -64,12 +56,13 @@ class Model(Distribution):
         mle: Callable[..., Any] | None = None,
         constants: Mapping[str, Domain] | None = None,
         name: str = "model",
+        link_hints: LinkHints | None = None,
     ) -> None:
         super().__init__(params or {}, constants=constants, name=name)
         self.logpdf, self.sample, self.logsf, self.logcdf = logpdf, sample, logsf, logcdf
-        self.start, self.mle = start, mle
+        self.start, self.mle, self.link_hints = start, mle, link_hints or LinkHints()
         self.support = require_domain("support", support)
-        names = [*self.declared, *self.constants]
+        names = list(self.domains)
         #: The name of the observations' column in simulated data.
         self.response = "observed" if "x" in names else "x"
         require_signature("logpdf", logpdf, ["x"], names)
@@ -81,12 +74,21 @@ class Model(Distribution):
             if function is not None:
                 require_signature(role, function, leading, names)
 
-    # The likelihood.
-
     @property
-    def row_constants(self) -> list[str]:
-        """The fixed names that have a value for each observation."""
-        return [name for name, value in self.fixed.items() if not isinstance(value, float)]
+    def family(self) -> Model:
+        return self
+
+    def with_family(self, family: Model) -> Model:
+        return family
+
+    def log_tails(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """`logsf` and `logcdf`. A missing one comes from the other, or else from the density."""
+        logsf, logcdf = self.logsf, self.logcdf
+        if logsf is None and logcdf is None:
+            logsf, logcdf = (NumericalTail(self.logpdf, self.support, side) for side in (1, -1))
+        return logsf or partial(_other_tail, logcdf), logcdf or partial(_other_tail, logsf)
+
+    # The likelihood.
 
     def formula(
         self, term: Callable[..., Any], columns: Mapping[str, Floats], *, weighted: bool = False
@@ -98,7 +100,7 @@ class Model(Distribution):
                 {**columns, WEIGHT: example_values(positive_counts)},
             )
         self.require_constants()
-        domains = {**self.declared, **self.constants}
+        domains = self.domains
         examples = {**columns, **{k: example_values(domains[k]) for k in self.row_constants}}
         names = list(examples)
         for j, (name, domain) in enumerate(self.params.items()):
@@ -124,10 +126,9 @@ class Model(Distribution):
             return self.logpdf(arguments.pop(self.response), **arguments)
 
         examples = {self.response: example_values(self.support)}
-        formula: Formula = self.remembered(
+        return self.remembered(
             ("density", weighted), lambda: self.formula(term, examples, weighted=weighted)
         )
-        return formula
 
     @property
     def path(self) -> Path:
@@ -139,7 +140,7 @@ class Model(Distribution):
         return key and (key, tuple(self.params.items()), self.support, self.start, self.mle)
 
     def likelihood(self, samples: Samples) -> SumLikelihood:
-        return self.sum_of(self._density, self.own(samples))
+        return self.sum_of(self._density, self.as_exact(samples))
 
     def log_density(self, x: ArrayLike, theta: Floats) -> Floats:
         """At one theta, with -inf outside the support."""
@@ -165,30 +166,60 @@ class Model(Distribution):
         if self.row_constants:
             return Symmetry()
         model = self.prepared()
-        found: Symmetry = model.by_structure(
+        return model.by_structure(
             "symmetry", lambda: find_symmetry(model._pointwise, model.params, model.support)
         )
+
+    # Integrals over one row.
+
+    def numerical(self, theta: Floats, breaks: ArrayLike = ()) -> NumericalDistribution:
+        """One row's distribution. Constants that vary by row take the first row's values."""
+        model = self.prepared()
+        known = {name: float(column[0, 0]) for name, column in model.known_columns(1).items()}
+        hints = np.array(list((model.arguments(theta) | known).values()))
+
+        def integrated(at: Floats, hints: Floats, breaks: ArrayLike) -> NumericalDistribution:
+            log_density = partial(model.log_density, theta=at)
+            return NumericalDistribution(log_density, model.support, hints, breaks)
+
+        # A mixture's component of weight 0 is absent from the density, but not from the score.
+        if (inside := model._off_the_edges(theta)) is not None:
+            breaks = np.append(breaks, integrated(inside, hints, ()).edges)
+        found = integrated(theta, hints, breaks)
+        if not found.complete and model.sample is not None and not known:
+            with suppress(InputError):  # Draws may show a missed mode, unless the sampler fails.
+                pilot = model.draw_values(np.random.default_rng(0), 64, theta, {})
+                again = integrated(theta, np.append(hints, pilot), breaks)
+                return min(found, again, key=lambda one: abs(one.mass - 1))
         return found
 
-    def quadrature(self, theta: Floats) -> Quadrature | None:
-        from mlesim.distributions.quadrature import quadrature_of
+    def _off_the_edges(self, theta: Floats) -> Floats | None:
+        """Theta with those parameters moved inside that lie on an edge; None if none does."""
+        inside = np.array(
+            [
+                domain.centre if domain.edge_distance(value) == 0 and not domain.discrete else value
+                for domain, value in zip(self.params.values(), theta, strict=True)
+            ]
+        )
+        return None if np.array_equal(inside, theta) or self.support.values else inside
 
-        return quadrature_of(self, theta)
+    def quadrature(self, theta: Floats) -> Quadrature:
+        return self.over_rows(lambda row: Quadrature.of(row.numerical(theta), self.response))
+
+    def over_rows(self, quadrature: Callable[[Model], Quadrature]) -> Quadrature:
+        """The average over rows of `quadrature(the model with that row's constants)`."""
+        if not self.row_constants:
+            return quadrature(self)
+        n = int(np.lcm.reduce([np.size(self.fixed[name]) for name in self.row_constants]))
+        columns = self.known_columns(min(n, 10_000_000))
+        rows, shares = representatives(np.vstack(list(columns.values())))
+        known = [dict(zip(columns, map(float, row), strict=True)) for row in rows.T]
+        parts = [quadrature(self.fix(**row).prepared()).with_constants(row) for row in known]
+        return Quadrature.mixture(parts, shares)
 
     # Hints for the fitter.
 
-    def closed_form(self, samples: Samples) -> Floats | None:
-        if self.mle is None or self.params != self.declared:
-            return None
-        # `mle` knows nothing of weights. On a mere stand-in for the data, it gives only a start.
-        expanded = samples.expanded()
-        return self._guess(self.mle, expanded) if expanded.n == samples.total else None
-
-    def first_guess(self, samples: Samples) -> Floats | None:
-        function = self.start or self.mle
-        return None if function is None else self._guess(function, samples.expanded())
-
-    def _guess(self, function: Callable[..., Any], samples: Samples) -> Floats:
+    def _evaluate(self, function: Callable[..., Any], samples: Samples) -> Floats:
         columns, names = self.columns(samples), list(self.declared)
         wanted = wanted_names(function, list(self.fixed), skip=1)
         known: dict[str, Any] = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
@@ -199,16 +230,19 @@ class Model(Distribution):
             return takes_batches(function, x, few, names)
 
         batched = self.by_structure(("batched", function), is_batched)
-        values = apply_to_rows(function, columns[self.response], known, names, batched=batched)
-        return values[[names.index(name) for name in self.params]]
+        return apply_to_rows(function, columns[self.response], known, names, batched=batched)
 
     def thinned(self, samples: Samples, most: int) -> Samples:
-        return self.own(samples).thinned(most)
+        return self.as_exact(samples).thinned(most)
 
     def admits(self, samples: Samples) -> Bools:
         return cast(Bools, self.support.contains(self.columns(samples)[self.response]).all(axis=1))
 
     # Data, simulated and real.
+
+    @property
+    def response_format(self) -> ResponseFormat:
+        return ResponseFormat(self.name, self.support, self.response)
 
     def known_columns(self, n: int) -> dict[str, Floats]:
         """The row constants, repeated in turn to fill n rows: each (1, n)."""
@@ -222,15 +256,14 @@ class Model(Distribution):
         return {name: values[None, spread_rows(len(values), n)] for name, values in columns.items()}
 
     def columns(self, samples: Samples) -> dict[str, Floats]:
-        if not isinstance(samples, ColumnSamples):
-            raise InputError(f"{self.name} fits columns of numbers, not a JointModel's data.")
+        """The response, and the constants that vary by row: the samples' own, or else ours."""
+        samples = self.column_samples(samples)
         own = {k: samples.columns[k] for k in self.row_constants if k in samples.columns}
         if len(own) < len(self.row_constants):
             own = self.known_columns(samples.n) | own
         return {self.response: samples.values, **own}
 
-    def own(self, samples: Samples) -> ColumnSamples:
-        """The samples with just the columns that this model reads."""
+    def as_exact(self, samples: Samples) -> ColumnSamples:
         return ColumnSamples(self.columns(samples), weights=samples.weights)
 
     def draw(
@@ -262,10 +295,8 @@ class Model(Distribution):
         """`size` validated draws at theta, except that `varying` gives some names a value each."""
         self.require_constants()
         if self.sample is None:
-            from mlesim.distributions.quadrature import law_of
-
-            law = self.remembered(("law", theta.tobytes()), lambda: law_of(self, theta))
-            return self._validated(law.draw(rng, size), size, theta)
+            derived = self.remembered(("sampler", theta.tobytes()), lambda: self.numerical(theta))
+            return self._validated(derived.draw(rng, size), size, theta)
         try:
             with np.errstate(all="ignore"):
                 drawn = self.sample(rng, size, **(self.arguments(theta) | dict(varying)))
@@ -291,36 +322,6 @@ class Model(Distribution):
         low, high = support.extremes
         return values if low <= least and most <= high else np.clip(values, low, high)
 
-    def read(self, data: Any) -> ColumnSamples:
-        self.require_constants()
-        names, known = column_names(data) if is_table(data) else [], {}
-        domains = {**self.declared, **self.constants}
-        for name in self.row_constants:
-            source = self.fixed[name]
-            if name in names and not (isinstance(source, str) and source in names):
-                source = name  # As in simulated data.
-            if isinstance(source, str):
-                if not is_table(data):
-                    raise InputError(f"{name} comes from the column {source!r}; pass a DataFrame.")
-                names.remove(found := find_column(names, source))
-                source = numeric_column(data[found], f"Column {found!r}", domains[name])
-            known[name] = np.asarray(source)[None]
-        if not is_table(data):
-            values = numeric_column(data, "The sample", self.support)
-        elif len(names) == 1:
-            values = numeric_column(data[names[0]], f"Column {names[0]!r}", self.support)
-        else:
-            raise InputError(
-                f"{self.name} needs one column of observations, but the data offer {names}. "
-                "Pass only the columns that it needs, or choose one with column=."
-            )
-        for name, column in known.items():
-            if column.size != len(values):
-                raise InputError(f"{name} has {column.size} values for {len(values)} observations.")
-        return ColumnSamples({self.response: values[None], **known}, frozenset(known))
 
-    def given(self, samples: Samples) -> Model:
-        if not self.row_constants:
-            return self
-        columns = self.columns(samples.expanded())
-        return self.fix(**{name: columns[name][0] for name in self.row_constants})
+def _other_tail(tail: Any, x: Any, /, **theta: Any) -> Any:
+    return log_one_minus_exp(tail(x, **theta))

@@ -10,6 +10,11 @@ from mlesim.arrays import Floats
 from mlesim.distributions.domains import Domain, real
 from mlesim.errors import InputError, suggest
 
+#: A known value: a number, the name of a column of the data, or one number for each row.
+Known = float | str | Floats
+#: A column's values, and what to call it in a message.
+Column = tuple[Any, str]
+
 
 def is_table(data: Any) -> bool:
     """Whether `data` has named columns, as a DataFrame or a dict does."""
@@ -34,6 +39,22 @@ def find_column(names: Iterable[Any], wanted: str) -> Any:
     raise InputError(
         f"The data have no column {wanted!r}, only {listed}." + suggest(wanted, map(str, names))
     )
+
+
+def titled_column(table: Any, name: str) -> Column:
+    label = find_column(column_names(table), name)
+    return table[label], f"Column {label!r}"
+
+
+def known_values(name: str, source: Known, domain: Domain, table: Any, rows: int) -> Floats:
+    """A known quantity's value in each row. `source` names a column of the table, or has them."""
+    if isinstance(source, str):
+        if not is_table(table):
+            raise InputError(f"{name} comes from the column {source!r}; pass a DataFrame.")
+        source = numeric_column(*titled_column(table, source), domain)
+    if np.size(source) != rows:
+        raise InputError(f"{name} has {np.size(source)} values for {rows} observations.")
+    return np.asarray(source)
 
 
 def folded_name(name: Any) -> str:

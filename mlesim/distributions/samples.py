@@ -14,6 +14,8 @@ from mlesim.arrays import Floats, Ints
 
 #: A frequency table of up to this many observations can be written out in about a millisecond.
 _MOST_EXPANDED = 1 << 17
+#: The first two columns, if values are known only to lie in intervals. An open end is infinite.
+BOUNDS = ("left", "right")
 
 
 class Samples(ABC):
@@ -121,8 +123,12 @@ class ColumnSamples(Samples):
         return values.take(spread_rows(self.n, min(most, self.total), self.weights), axis=1)
 
     def typical(self) -> Floats:
-        """One finite number for each row."""
-        return self.values
+        """One finite number for each row: its value, or the middle of its interval."""
+        if tuple(self.columns)[:2] != BOUNDS:
+            return self.values
+        left, right = (self.columns[name] for name in BOUNDS)
+        left, right = np.where(left > -np.inf, left, right), np.where(right < np.inf, right, left)
+        return left / 2 + right / 2
 
     def extremes(self) -> tuple[Floats, Floats]:
         values = self.typical()

@@ -51,8 +51,7 @@ class Equivalence:
         self._domains = list(model.params.values())
         self._lengths = np.where([d.bounded for d in self._domains], 1.0, lengths)
         self._few = count = 2 * len(truth) + 16
-        response = model.response_model
-        if response is model and not response.row_constants:  # Identically distributed rows.
+        if model.family is model and not model.row_constants:  # Identically distributed rows.
             count, n = max(count, _OBSERVATIONS), 1
         elif model.has_rows:
             n = min(n, _OBSERVATIONS)

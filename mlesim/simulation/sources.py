@@ -111,8 +111,7 @@ class ModelSource(DataSource):
 
     @property
     def support(self) -> Domain | None:
-        response = self.model.response_model
-        return None if response is None else response.support
+        return self.model.support
 
     def with_likelihood(self) -> ModelSource:
         return self

@@ -208,3 +208,9 @@ def test_derived_quantities_are_kept_or_refused(people):
     assert fit.se["spread"] == pytest.approx(fit.se["shape"] / fit.params["shape"] ** 2, 1e-6)
     with pytest.raises(InputError, match="twice is derived from scale"):
         regression(family.derive(twice=lambda scale: 2 * scale), "time ~ age", people)
+
+
+def test_a_covariate_may_have_the_name_of_the_parameter_that_it_sets():
+    frame = pd.DataFrame({"rate": [0, 0, 1, 1], "y": [8, 10, 1, 5]})
+    fit = mlesim.fit(regression("poisson", "y ~ rate", frame), frame)
+    assert fit.params == pytest.approx({"Intercept": np.log(9), "rate": -np.log(3)})

@@ -1,65 +1,65 @@
 """Censored observations as columns: `time, event`, or `left, right`."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.distributions.domains import Domain
-from mlesim.distributions.reading import column_names, find_column, is_table, numeric_column, place
-from mlesim.distributions.samples import ColumnSamples
+from mlesim.distributions.reading import (
+    Column,
+    column_names,
+    folded_name,
+    is_table,
+    numeric_column,
+    place,
+    titled_column,
+)
+from mlesim.distributions.rows import ResponseFormat
+from mlesim.distributions.samples import BOUNDS
 from mlesim.errors import InputError
 
-TIMES, BOUNDS = ("time", "event"), ("left", "right")
-#: A column's values, and what to call it in a message.
-Column = tuple[Any, str]
+TIMES = ("time", "event")
 _EXTENDED = Domain(closed_low=True, closed_high=True)
 
 
-@dataclass(frozen=True, eq=False)
-class CensoredSamples(ColumnSamples):
-    """An open end of an interval is an infinity."""
+class CensoredFormat(ResponseFormat):
+    def find(self, data: Any, unused: list[Any]) -> tuple[list[str], list[Column]]:
+        names = set(map(folded_name, column_names(data))) if is_table(data) else set()
+        found = [layout for layout in (TIMES, BOUNDS) if names >= set(layout)]
+        if len(found) == 1:
+            return list(found[0]), [titled_column(data, name) for name in found[0]]
+        if found:
+            raise InputError("The data have both time, event and left, right; pass only one pair.")
+        has = f"the columns {column_names(data)}" if is_table(data) else "no named columns"
+        raise InputError(
+            "Censored data need the columns time and event (1 if observed, 0 if censored), or "
+            f"left and right (an empty end is open), but these have {has}. Rename them, as in "
+            'frame.rename(columns={"hours": "time", "failed": "event"}).'
+        )
 
-    def typical(self) -> Floats:
-        """A finite stand-in for each observation, good enough to guess start values from."""
-        if not self.columns.keys() >= {*BOUNDS}:
-            return self.values
-        left, right = (self.columns[name] for name in BOUNDS)
-        left, right = np.where(left > -np.inf, left, right), np.where(right < np.inf, right, left)
-        return left / 2 + right / 2
+    def complete(self, labels: list[str], written: str) -> list[str]:
+        """`time ~` implies event, and `left ~` implies right."""
+        if len(labels) not in (1, 2):
+            raise InputError(
+                'The left side of the formula must be "time", "time + event" or "left + right", '
+                f"not {written!r}."
+            )
+        return [*labels, "right" if labels[0].casefold() == "left" else "event"][:2]
 
+    def labels_in(self, table: Any, labels: list[str]) -> list[str]:
+        """Data simulated under a detection limit or visits have bounds, whatever the formula."""
+        names = set(map(folded_name, column_names(table)))
+        return list(BOUNDS) if names >= {*BOUNDS} and labels[0].casefold() not in names else labels
 
-def layout_of(data: Any) -> tuple[str, str]:
-    """Which pair of columns the data have."""
-    names = (
-        {str(name).strip().casefold() for name in column_names(data)} if is_table(data) else set()
-    )
-    found = [layout for layout in (TIMES, BOUNDS) if names >= set(layout)]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise InputError("The data have both time, event and left, right; pass only one pair.")
-    has = f"the columns {column_names(data)}" if is_table(data) else "no named columns"
-    raise InputError(
-        "Censored data need the columns time and event (1 if observed, 0 if censored), or left "
-        f"and right (an empty end is open), but these have {has}. Rename them, as in "
-        'frame.rename(columns={"hours": "time", "failed": "event"}).'
-    )
+    def layout(self, labels: Sequence[str]) -> tuple[str, ...]:
+        return BOUNDS if tuple(label.casefold() for label in labels) == BOUNDS else TIMES
 
-
-def read_columns(data: Any, support: Domain) -> dict[str, Floats]:
-    layout = layout_of(data)
-    labels = [find_column(column_names(data), name) for name in layout]
-    first, second = ((data[label], f"Column {label!r}") for label in labels)
-    return read_pair(layout, first, second, support)
-
-
-def read_pair(
-    layout: tuple[str, str], first: Column, second: Column, support: Domain
-) -> dict[str, Floats]:
-    values = (_times if layout == TIMES else _bounds)(first, second, support)
-    return {name: column[None] for name, column in zip(layout, values, strict=True)}
+    def read(self, labels: Sequence[str], columns: Sequence[Column]) -> dict[str, Floats]:
+        layout = self.layout(labels)
+        values = (_times if layout == TIMES else _bounds)(columns[0], columns[1], self.support)
+        return {name: column[None] for name, column in zip(layout, values, strict=True)}
 
 
 def _times(time: Column, event: Column, support: Domain) -> tuple[Floats, Floats]:

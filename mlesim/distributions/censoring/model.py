@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -12,28 +12,31 @@ from numpy.typing import ArrayLike
 
 from mlesim.arrays import Floats
 from mlesim.calculus import Formula, Path
-from mlesim.distributions import resolve
 from mlesim.distributions.base import Distribution
-from mlesim.distributions.censoring.data import BOUNDS, TIMES, CensoredSamples, read_columns
+from mlesim.distributions.censoring.data import TIMES, CensoredFormat
 from mlesim.distributions.censoring.scheme import ObservedCensoring, Scheme
-from mlesim.distributions.censoring.terms import Terms
-from mlesim.distributions.domains import Domain
+from mlesim.distributions.censoring.terms import CensoredTerms
+from mlesim.distributions.domains import Domain, example_values
+from mlesim.distributions.expressions import UNKNOWN
+from mlesim.distributions.families import resolve
 from mlesim.distributions.likelihood import SumLikelihood
-from mlesim.distributions.model import Model, example_values
-from mlesim.distributions.quadrature import Quadrature, law_of
-from mlesim.distributions.quadrature.quadrature import over_rows
-from mlesim.distributions.reading import column_names, find_column, numeric_column
-from mlesim.distributions.samples import ColumnSamples, Samples
+from mlesim.distributions.model import Model
+from mlesim.distributions.quadrature import NumericalDistribution, Quadrature
+from mlesim.distributions.reading import numeric_column
+from mlesim.distributions.rows import RowDistribution
+from mlesim.distributions.samples import BOUNDS, ColumnSamples, Samples
 from mlesim.distributions.symmetry import Symmetry
 from mlesim.errors import InputError
 
+#: The constants that say how values are censored. The likelihood needs neither.
+_LIMITS = ("at", "below")
 
-class CensoredModel(Distribution):
-    has_rows = True
+
+class CensoredModel(RowDistribution):
+    may_be_random = frozenset({"at"})
 
     def __init__(self, family: Model, visits: Floats) -> None:
-        reserved = {*TIMES, *BOUNDS, "at", "below"} & {*family.declared, *family.constants}
-        if reserved:
+        if reserved := {*TIMES, *BOUNDS, *_LIMITS} & family.domains.keys():
             raise InputError(f"Censoring needs the name {min(reserved)!r}; rename that parameter.")
         limits = {
             "at": Domain(family.support.low, np.inf, family.support.discrete, True),
@@ -41,35 +44,24 @@ class CensoredModel(Distribution):
         }
         name = f"censored {family.name}"
         super().__init__(family.declared, constants=family.constants | limits, name=name)
-        self.params, self.fixed = dict(family.params), dict(family.fixed)
-        self.derived, self.defaults = dict(family.derived), family.defaults
-        self._family, self.visits = family, visits
-        #: The censoring time as f(rng, size), where it is random.
-        self.random_times: Callable[..., Any] | None = None
+        self._inherit(family)
+        self._family, self.visits, self.support = family, visits, family.support
+        self.link_hints = replace(family.link_hints, solver=None)
 
     @property
     def family(self) -> Model:
-        """The model of the true values, with this one's domains and fixed values."""
-        fixed = {name: v for name, v in self.fixed.items() if name not in ("at", "below")}
-        family: Model = self.remembered(
-            "family", lambda: self._family.restrict(**self.params).fix(**fixed).prepared()
-        )
-        return family
+        return self.remembered("family", lambda: self._family.with_settings_of(self).prepared())
 
-    def over(self, family: Model) -> CensoredModel:
-        """Another family under the same censoring."""
-        model = CensoredModel(family, self.visits)
-        model.random_times = self.random_times
-        return model.fix(**{k: v for k, v in self.fixed.items() if k in ("at", "below")})
+    def with_family(self, family: Model) -> CensoredModel:
+        limits = {k: v for k, v in (self.fixed | self.random).items() if k in _LIMITS}
+        return CensoredModel(family, self.visits).fix(**limits)
 
     def fix(self, **values: Any) -> Self:
-        times = values.pop("at") if callable(values.get("at")) else None
         if np.ndim(values.get("below", 0)) or isinstance(values.get("below"), str):
             raise InputError(f"below must be one number, not {values['below']!r}.")
         model = super().fix(**values)
-        if times is not None:
-            model.fixed.pop("at", None)
-            model.random_times, model.expression = times, "model"
+        if values.keys() - _LIMITS:
+            model.support = model.family.support  # Fixing a location can narrow it.
         return model
 
     def require_constants(self) -> None:
@@ -80,7 +72,8 @@ class CensoredModel(Distribution):
     def _formula(self, layout: tuple[str, str], *, weighted: bool = False) -> Formula:
         def build() -> Formula:
             family = self.family
-            terms, x = Terms.of(family), example_values(family.support)
+            terms = CensoredTerms(family.logpdf, *family.log_tails(), family.support)
+            x = example_values(family.support)
             if layout == TIMES:
                 times = {"time": x, "event": np.arange(5.0) % 2}
                 return family.formula(terms.of_times, times, weighted=weighted)
@@ -88,8 +81,7 @@ class CensoredModel(Distribution):
             bounds = {"left": np.r_[x[:4], -np.inf], "right": np.r_[x[0], x[2:4], np.inf, x[1]]}
             return family.formula(terms.of_bounds, bounds, weighted=weighted)
 
-        formula: Formula = self.remembered((layout, weighted), build)
-        return formula
+        return self.remembered((layout, weighted), build)
 
     @property
     def path(self) -> Path:
@@ -104,10 +96,9 @@ class CensoredModel(Distribution):
     def symmetry(self) -> Symmetry:
         return self.family.symmetry
 
-    def _censored(self, samples: Samples) -> CensoredSamples:
+    def _censored(self, samples: Samples) -> ColumnSamples:
         """The columns that the likelihood needs. Plain observations count as uncensored."""
-        if not isinstance(samples, ColumnSamples):
-            raise InputError(f"{self.name} fits columns of numbers, not a JointModel's data.")
+        samples = self.column_samples(samples)
         layout = next((pair for pair in (TIMES, BOUNDS) if samples.columns.keys() >= {*pair}), None)
         if layout is None:
             columns = {"time": samples.values, "event": np.ones_like(samples.values)}
@@ -115,15 +106,14 @@ class CensoredModel(Distribution):
             columns = {name: samples.columns[name] for name in layout}
         known = self.family.columns(samples)
         del known[self.family.response]
-        return CensoredSamples(columns | known, frozenset(known), weights=samples.weights)
+        return ColumnSamples(columns | known, frozenset(known), weights=samples.weights)
 
     def likelihood(self, samples: Samples) -> SumLikelihood:
         own = self._censored(samples)
         layout = TIMES if "time" in own.columns else BOUNDS
         return self.family.sum_of(partial(self._formula, layout), own)
 
-    def typical(self, samples: Samples) -> ColumnSamples:
-        """The samples as if nothing were censored."""
+    def as_exact(self, samples: Samples) -> ColumnSamples:
         own = self._censored(samples)
         values, support = own.typical(), self.family.support
         values = np.ceil(values) if support.integer else values
@@ -137,7 +127,7 @@ class CensoredModel(Distribution):
         )
 
     def first_guess(self, samples: Samples) -> Floats | None:
-        return self.family.first_guess(self.typical(samples))
+        return self.family.first_guess(self.as_exact(samples))
 
     def thinned(self, samples: Samples, most: int) -> Samples:
         return self._censored(samples).thinned(most)
@@ -146,7 +136,7 @@ class CensoredModel(Distribution):
 
     @property
     def scheme(self) -> Scheme:
-        at = self.fixed.get("at", self.random_times)
+        at = self.fixed.get("at", self.random.get("at"))
         if isinstance(at, str):
             raise InputError(
                 f"The censoring times come from the column {at!r}, so simulating needs them: use "
@@ -163,55 +153,41 @@ class CensoredModel(Distribution):
 
     def draw(
         self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
-    ) -> CensoredSamples:
+    ) -> ColumnSamples:
         scheme, true = self.scheme, self.family.draw(rng, theta, replicates, n)
         columns = scheme.observe(true.values, scheme.times(rng, replicates, n))
         known = {name: true.columns[name] for name in true.shared}
-        return CensoredSamples(columns | known, true.shared)
+        return ColumnSamples(columns | known, true.shared)
 
     def quadrature(self, theta: Floats) -> Quadrature | None:
         scheme = self.scheme
         times = self.remembered("times", scheme.typical_times)
 
         def one_row(family: Model) -> Quadrature:
-            model = self if family is self.family else self.over(family)
+            model = self if family is self.family else self.with_family(family)
 
             def log_probability(columns: Mapping[str, Floats]) -> Floats:
                 rows = ColumnSamples({name: column.T for name, column in columns.items()})
                 return model.likelihood(rows).value(np.repeat(theta[:, None], rows.count, axis=1))
 
-            def law(breaks: Floats) -> Any:
-                return law_of(
-                    family, theta, np.floor(breaks) + 1 if family.support.integer else breaks
-                )
+            def numerical(breaks: Floats) -> NumericalDistribution:
+                whole = family.support.integer
+                return family.numerical(theta, np.floor(breaks) + 1 if whole else breaks)
 
-            return scheme.quadrature(times, law, log_probability)
+            return scheme.quadrature(times, numerical, log_probability)
 
-        return over_rows(self.family, one_row)
+        return self.family.over_rows(one_row)
 
-    def read(self, data: Any) -> CensoredSamples:
-        self.require_constants()
-        columns = read_columns(data, self.family.support)
-        n = next(iter(columns.values())).size
-        known = {}
-        for name in self.family.row_constants + ["at"] * isinstance(self.fixed.get("at"), str):
-            source, domain = self.fixed[name], {**self.declared, **self.constants}[name]
-            if isinstance(source, str):
-                label = find_column(column_names(data), source)
-                source = numeric_column(data[label], f"Column {label!r}", domain)
-            if np.size(source) != n:
-                raise InputError(f"{name} has {np.size(source)} values for {n} observations.")
-            known[name] = np.reshape(source, (1, n))
-        return CensoredSamples(columns | known, frozenset(known))
+    @property
+    def response_format(self) -> CensoredFormat:
+        return CensoredFormat(self.name, self.support)
 
-    def given(self, samples: Samples) -> CensoredModel:
-        assert isinstance(samples, ColumnSamples)
-        columns = samples.expanded().columns
-        known: dict[str, Any] = {k: columns[k][0] for k in self.fixed if k in columns}
-        told = self.fixed.keys() & {"at", "below"} or self.random_times or len(self.visits)
-        if not told and "time" in columns:
-            known["at"] = ObservedCensoring.of(samples)
-        return self.fix(**known) if known else self
+    def estimated_constants(self, samples: Samples) -> dict[str, Any]:
+        samples = self.column_samples(samples)
+        told = (self.fixed | self.random).keys() & {*_LIMITS} or len(self.visits)
+        return (
+            {} if told or "time" not in samples.columns else {"at": ObservedCensoring.of(samples)}
+        )
 
 
 def censored(
@@ -226,15 +202,16 @@ def censored(
     The rest is needed only to simulate. `at` censors on the right: it is a time, a time for each
     row, or `f(rng, size)`. `below` is a detection limit. `visits` are inspection times.
     """
-    family = resolve(model)
-    if not isinstance(family, Model) or family.support.circular:
+    model = resolve(model)
+    family = model.family
+    if family is not model or family.support.circular:
         raise InputError(
-            f"Only a model of independent values on a line can be censored, not {family.name}. "
+            f"Only a model of independent values on a line can be censored, not {model.name}. "
             'For covariates, censor first: mlesim.regression(mlesim.censored("weibull"), ...).'
         )
     times = np.empty(0) if visits is None else np.unique(numeric_column(visits, "visits"))
     result = CensoredModel(family, times)
-    if family.expression != "model":
+    if family.expression != UNKNOWN:
         listed = "" if visits is None else f", visits={times.tolist()}"
         result.expression = f"mlesim.censored({family.expression}{listed})"
     given = {name: value for name, value in (("at", at), ("below", below)) if value is not None}

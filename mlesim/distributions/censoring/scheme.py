@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.distributions.quadrature import Law, Quadrature
-from mlesim.distributions.quadrature.quadrature import representatives
+from mlesim.distributions.quadrature import NumericalDistribution, Quadrature
+from mlesim.distributions.quadrature.rule import representatives
 from mlesim.distributions.samples import ColumnSamples, spread_rows
 from mlesim.errors import InputError
 
@@ -75,7 +75,7 @@ class Scheme:
     def quadrature(
         self,
         times: tuple[Floats, Floats],
-        law_with_breaks: Callable[[Floats], Law],
+        law_with_breaks: Callable[[Floats], NumericalDistribution],
         log_probability: Callable[[Mapping[str, Floats]], Floats],
     ) -> Quadrature:
         """Exact observations from the density, and censored ones from the survival function."""

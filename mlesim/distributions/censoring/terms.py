@@ -10,9 +10,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats
 from mlesim.calculus.graph import Node
 from mlesim.calculus.special import log_one_minus_exp, seam
-from mlesim.distributions.censoring.tail import NumericalTail
 from mlesim.distributions.domains import Domain
-from mlesim.distributions.model import Model
 
 Function = Callable[..., Any]
 
@@ -24,19 +22,11 @@ _GAUSS = (1 - 3**-0.5) / 2
 
 
 @dataclass(frozen=True)
-class Terms:
+class CensoredTerms:
     logpdf: Function
     logsf: Function
     logcdf: Function
     support: Domain
-
-    @classmethod
-    def of(cls, family: Model) -> "Terms":
-        """With whichever tail the family lacks taken from the other, or from its density."""
-        logsf, logcdf = family.logsf, family.logcdf
-        if logsf is None and logcdf is None:
-            logsf, logcdf = (NumericalTail(family.logpdf, family.support, up) for up in (1, -1))
-        return cls(family.logpdf, logsf or _other(logcdf), logcdf or _other(logsf), family.support)
 
     def of_times(self, time: Any, event: Any, **theta: Any) -> Any:
         return seam(
@@ -78,10 +68,6 @@ class Terms:
         inside = _where(wanted & ~below & ~above, self.logsf if upper else self.logcdf, x, theta)
         whole, nothing = (below, above) if upper else (above, below)
         return seam(whole, 0.0, seam(nothing, -np.inf, inside))
-
-
-def _other(tail: Any) -> Function:
-    return lambda x, **theta: log_one_minus_exp(tail(x, **theta))
 
 
 def _where(wanted: Any, function: Function, x: Any, theta: Mapping[str, Any]) -> Any:

@@ -2,7 +2,9 @@
 
 from importlib import import_module
 
+from mlesim.distributions.base import Distribution
 from mlesim.distributions.model import Model
+from mlesim.errors import InputError, suggest
 
 _NAMES = [
     "bernoulli",
@@ -33,3 +35,20 @@ FAMILIES: dict[str, Model] = {
 }
 for _name, _family in FAMILIES.items():
     _family.expression = f'"{_name}"'
+
+
+def resolve(model: Distribution | str) -> Distribution:
+    """The model itself, or the built-in family of that name."""
+    if isinstance(model, Distribution):
+        return model
+    if not isinstance(model, str):
+        raise InputError(
+            f"A model is an mlesim.Model or a family's name, not {model!r}. "
+            "For a SciPy distribution, use mlesim.from_scipy."
+        )
+    if model not in FAMILIES:
+        raise InputError(
+            f"There is no family {model!r}.{suggest(model, FAMILIES)} "
+            f"The families are {', '.join(FAMILIES)}."
+        )
+    return FAMILIES[model]

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlesim.calculus.special import seam
 from mlesim.distributions.domains import Domain, unit
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -28,4 +29,5 @@ bernoulli = Model(
     support=Domain(0.0, 1.0, closed_low=True, closed_high=True, integer=True),
     mle=mle,
     name="bernoulli",
+    link_hints=LinkHints(single_peaked=True, binomial=True),
 )

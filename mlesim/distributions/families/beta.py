@@ -8,6 +8,7 @@ from scipy import special
 from mlesim.calculus.special import log_beta_remainder, tangent_gap_of_ratio
 from mlesim.distributions.domains import Domain, positive
 from mlesim.distributions.families._summaries import mean_and_sd
+from mlesim.distributions.links import LINK_FUNCTIONS, PREDICTOR, Link, LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -35,6 +36,19 @@ def start(x: Any) -> Any:
     return {"a": centre * total, "b": (1 - centre) * total}
 
 
+#: In a regression, the predictor is the logit of the mean.
+_LINK = Link(
+    "logit",
+    ("a", "b"),
+    lambda eta, v: {
+        "a": v["precision"] * special.expit(eta),
+        "b": v["precision"] * special.expit(-eta),
+    },
+    lambda v: {PREDICTOR: np.log(v["a"] / v["b"]), "precision": v["a"] + v["b"]},
+    added={"precision": positive},
+    response=LINK_FUNCTIONS["logit"],
+)
+
 beta = Model(
     logpdf,
     sample,
@@ -44,4 +58,5 @@ beta = Model(
     logsf=logsf,
     logcdf=logcdf,
     name="beta",
+    link_hints=LinkHints(_LINK),
 )

@@ -7,6 +7,7 @@ from scipy import special
 
 from mlesim.calculus.special import log_beta, seam
 from mlesim.distributions.domains import counts, positive_counts, unit
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -44,4 +45,5 @@ binomial = Model(
     logsf=logsf,
     logcdf=logcdf,
     name="binomial",
+    link_hints=LinkHints(single_peaked=True, binomial=True),
 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlesim.distributions.domains import nonnegative, positive
 from mlesim.distributions.families._summaries import mean
+from mlesim.distributions.links import LINK_FUNCTIONS, PREDICTOR, Link, LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -25,6 +26,15 @@ def mle(x: Any) -> Any:
     return {"rate": 1 / mean(x)}
 
 
+#: In a regression, the predictor is the log of the mean.
+_LINK = Link(
+    "log",
+    ("rate",),
+    lambda eta, _: {"rate": np.exp(-eta)},
+    lambda v: {PREDICTOR: -np.log(v["rate"])},
+    response=LINK_FUNCTIONS["log"],
+)
+
 exponential = Model(
     logpdf,
     sample,
@@ -33,4 +43,5 @@ exponential = Model(
     logsf=logsf,
     mle=mle,
     name="exponential",
+    link_hints=LinkHints(_LINK, single_peaked=True),
 )

@@ -8,6 +8,7 @@ from scipy import special
 from mlesim.calculus.special import HALF_LOG_TWO_PI, stirling_error, tangent_gap_of_ratio
 from mlesim.distributions.domains import positive
 from mlesim.distributions.families._summaries import mean
+from mlesim.distributions.links import LINK_FUNCTIONS, PREDICTOR, Link, LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -49,6 +50,15 @@ def _rough_shape(gap: Any) -> Any:
     return (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
 
 
+#: In a regression, the predictor is the log of the mean.
+_LINK = Link(
+    "log",
+    ("scale",),
+    lambda eta, v: {"scale": np.exp(eta) / v["shape"]},
+    lambda v: {PREDICTOR: np.log(v["shape"] * v["scale"])},
+    response=LINK_FUNCTIONS["log"],
+)
+
 gamma = Model(
     logpdf,
     sample,
@@ -58,4 +68,5 @@ gamma = Model(
     logcdf=logcdf,
     start=start,
     name="gamma",
+    link_hints=LinkHints(_LINK, single_peaked=True),
 )

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from mlesim.calculus.special import seam
 from mlesim.distributions.domains import Domain, positive_counts
+from mlesim.distributions.links import PREDICTOR, Link, LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -25,6 +27,15 @@ def mle(x: Any) -> Any:
     return {"p": 1 / x.mean(axis=-1)}
 
 
+#: In a regression, the predictor is the log of the mean number of failures before the success.
+_LINK = Link(
+    "log",
+    ("p",),
+    lambda eta, _: {"p": special.expit(-eta)},
+    lambda v: {PREDICTOR: -special.logit(v["p"])},
+    working=lambda x, _: np.log(x - 0.5),
+)
+
 geometric = Model(
     logpdf,
     sample,
@@ -33,4 +44,5 @@ geometric = Model(
     logsf=logsf,
     mle=mle,
     name="geometric",
+    link_hints=LinkHints(_LINK, single_peaked=True),
 )

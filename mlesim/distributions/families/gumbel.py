@@ -7,6 +7,7 @@ import numpy as np
 from mlesim.calculus.special import log_one_minus_exp
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families._summaries import mean_and_sd
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -42,4 +43,5 @@ gumbel = Model(
     logcdf=logcdf,
     start=start,
     name="gumbel",
+    link_hints=LinkHints(single_peaked=True),
 )

@@ -7,6 +7,8 @@ import numpy as np
 from mlesim.calculus.special import seam
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families._summaries import mean
+from mlesim.distributions.linear_programs import laplace_regression
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -41,4 +43,5 @@ laplace = Model(
     logcdf=logcdf,
     mle=mle,
     name="laplace",
+    link_hints=LinkHints(single_peaked=True, solver=laplace_regression),
 )

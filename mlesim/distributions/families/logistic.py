@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mlesim.distributions.domains import positive, real
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -33,4 +34,5 @@ logistic = Model(
     logsf=logsf,
     logcdf=logcdf,
     name="logistic",
+    link_hints=LinkHints(single_peaked=True),
 )

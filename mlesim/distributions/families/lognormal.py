@@ -7,6 +7,7 @@ import numpy as np
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families import normal
 from mlesim.distributions.families._summaries import mean_and_sd
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -39,4 +40,5 @@ lognormal = Model(
     logcdf=logcdf,
     mle=mle,
     name="lognormal",
+    link_hints=LinkHints(single_peaked=True),
 )

@@ -8,6 +8,7 @@ from scipy import special
 from mlesim.calculus.special import HALF_LOG_TWO_PI
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families._summaries import mean_and_sd
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -39,4 +40,5 @@ normal = Model(
     logcdf=logcdf,
     mle=mle,
     name="normal",
+    link_hints=LinkHints(single_peaked=True),
 )

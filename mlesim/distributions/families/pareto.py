@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from mlesim.distributions.domains import positive
+from mlesim.distributions.linear_programs import pareto_regression
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -34,4 +36,5 @@ pareto = Model(
     logsf=logsf,
     mle=mle,
     name="pareto",
+    link_hints=LinkHints(solver=pareto_regression),
 )

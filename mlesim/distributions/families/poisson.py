@@ -7,6 +7,7 @@ from scipy import special
 
 from mlesim.calculus.special import poisson_log_mass
 from mlesim.distributions.domains import counts, nonnegative, positive
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -40,5 +41,6 @@ poisson = Model(
     logsf=logsf,
     logcdf=logcdf,
     name="poisson",
+    link_hints=LinkHints(single_peaked=True),
 ).fix(exposure=1)
 poisson.defaults = frozenset({"exposure"})

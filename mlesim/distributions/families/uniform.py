@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from mlesim.distributions.domains import nonnegative, positive
+from mlesim.distributions.linear_programs import uniform_regression
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -32,4 +34,5 @@ uniform = Model(
     logsf=logsf,
     mle=mle,
     name="uniform",
+    link_hints=LinkHints(solver=uniform_regression),
 )

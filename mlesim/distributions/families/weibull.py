@@ -6,6 +6,7 @@ import numpy as np
 
 from mlesim.distributions.domains import positive
 from mlesim.distributions.families._summaries import mean_and_sd
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
@@ -37,4 +38,5 @@ weibull = Model(
     logsf=logsf,
     start=start,
     name="weibull",
+    link_hints=LinkHints(single_peaked=True),
 )

@@ -1,6 +1,7 @@
 """Integrals, the distribution function and a sampler, from a log-density alone."""
 
-from mlesim.distributions.quadrature.distribution import Law
-from mlesim.distributions.quadrature.quadrature import Quadrature, law_of, quadrature_of
+from mlesim.distributions.quadrature.numerical import NumericalDistribution
+from mlesim.distributions.quadrature.rule import Quadrature
+from mlesim.distributions.quadrature.tail_probability import NumericalTail
 
-__all__ = ["Law", "Quadrature", "law_of", "quadrature_of"]
+__all__ = ["NumericalDistribution", "NumericalTail", "Quadrature"]

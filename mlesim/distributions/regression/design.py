@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
-from mlesim.distributions.censoring.data import CensoredSamples
-from mlesim.distributions.samples import spread_rows
+from mlesim.distributions.samples import ColumnSamples, spread_rows
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
@@ -112,7 +111,7 @@ def _require_independent(triangle: Floats, names: Sequence[str]) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class RegressionSamples(CensoredSamples):
+class RegressionSamples(ColumnSamples):
     """`columns` has the response alone. The rest of each row is in `design`."""
 
     design: Design = field(kw_only=True)

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.distributions.information.score_law import IntegratedScores, ScoreLaw
-from mlesim.distributions.quadrature.quadrature import shared_between
+from mlesim.distributions.information.scores import IntegratedScores, ScoreDistribution
+from mlesim.distributions.quadrature.rule import shared_between
 from mlesim.distributions.regression.likelihood import weighted_sums
 
 #: Up to this many distinct rows, each has a quadrature of its own.
@@ -46,7 +46,7 @@ class RowMoments:
 
     def __init__(
         self,
-        law_at: Callable[[float, Mapping[str, float]], ScoreLaw | None],
+        law_at: Callable[[float, Mapping[str, float]], ScoreDistribution | None],
         predictor: Floats,
         known: Mapping[str, Floats],
     ) -> None:
@@ -145,7 +145,7 @@ class RowMoments:
         return cast(Bools, np.all(has | (sizes < 1e-8 * sizes.max(axis=0)), axis=0))
 
 
-class RegressionScores(ScoreLaw):
+class RegressionScores(ScoreDistribution):
     """The predictor of row i is `(triangle @ coefficients) @ basis[:, i]`, plus an offset."""
 
     exact = True

@@ -11,20 +11,21 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.calculus import Path
-from mlesim.distributions import resolve
 from mlesim.distributions.base import Distribution
-from mlesim.distributions.censoring import CensoredModel
 from mlesim.distributions.domains import real
-from mlesim.distributions.information.score_law import IntegratedScores, ScoreLaw
-from mlesim.distributions.information.theory import score_law
+from mlesim.distributions.families import resolve
+from mlesim.distributions.information.moments import score_distribution
+from mlesim.distributions.information.scores import IntegratedScores, ScoreDistribution
+from mlesim.distributions.links import OFFSET, PREDICTOR, Link
 from mlesim.distributions.model import Model
-from mlesim.distributions.reading import find_column, numeric_column
+from mlesim.distributions.reading import known_values
 from mlesim.distributions.regression import starts
 from mlesim.distributions.regression.design import Design, RegressionSamples
 from mlesim.distributions.regression.information import NoQuadrature, RegressionScores, RowMoments
 from mlesim.distributions.regression.likelihood import RegressionLikelihood
-from mlesim.distributions.regression.links import OFFSET, PREDICTOR, Link, link_for
+from mlesim.distributions.regression.links import link_for, row_model
 from mlesim.distributions.regression.tables import Tables
+from mlesim.distributions.rows import RowDistribution
 from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.distributions.signatures import wanted_names
 from mlesim.errors import InputError
@@ -34,15 +35,18 @@ if TYPE_CHECKING:
 
 
 class RegressionModel(Distribution):
-    has_rows = True
-
     def __init__(
-        self, base: Model | CensoredModel, link: Link, tables: Tables, design: Design
+        self,
+        family: Model,
+        row: RowDistribution,
+        base: Distribution,
+        link: Link,
+        tables: Tables,
+        design: Design,
     ) -> None:
-        family = base.family if isinstance(base, CensoredModel) else base
-        row = link.row_model(family)
-        self._family, self.link, self._tables, self.design = family, link, tables, design
-        self._row = base.over(row) if isinstance(base, CensoredModel) else row
+        """`row` is `base` with the predictor in place of some parameters of its `family`."""
+        self._family, self._row, self.link = family, row, link
+        self._tables, self.design, self.support = tables, design, row.support
         self.coefficients = tables.covariates.names
         others = {k: family.params.get(k, d) for k, d in row.declared.items() if k != PREDICTOR}
         if taken := {*self.coefficients} & {*others, *base.constants}:
@@ -52,26 +56,21 @@ class RegressionModel(Distribution):
             )
         params = dict.fromkeys(self.coefficients, real) | others
         super().__init__(params, constants=base.constants, name=f"{base.name} regression")
-        self.fixed, self.defaults = dict(base.fixed), base.defaults
-        self.params = {name: d for name, d in params.items() if name not in self.fixed}
+        self._inherit(base)
+        # A covariate may have the name of the parameter that it replaces, but not its domain.
+        self.params |= dict.fromkeys(self.coefficients, real)
         self.single_peaked = link.single_peaked
         for name, function in base.derived.items():
-            wanted = wanted_names(function, [*base.declared, *base.constants, *self.derived])
+            wanted = wanted_names(function, [*base.domains, *base.derived])
             if varying := [key for key in wanted if key in link.replaced]:
                 raise InputError(
                     f"{name} is derived from {varying[0]}, which differs from row to row in this "
                     f"regression. Derive it from the coefficients instead, as in regression(...)"
                     f".derive({name}=lambda {self.coefficients[0]}, ...: ...)."
                 )
-            self.derived[name] = function
 
     def fix(self, **values: Any) -> Self:
-        random = callable(values.get("at")) and isinstance(self._row, CensoredModel)
-        row = self._row.fix(at=values.pop("at")) if random else self._row
         model = super().fix(**values)
-        if random:
-            model._row, model.expression = row, "model"
-            model.fixed.pop("at", None)
         if any(not isinstance(model.fixed.get(name, 0.0), float) for name in self.coefficients):
             raise InputError("A coefficient can be fixed only at one number.")
         return model
@@ -83,38 +82,24 @@ class RegressionModel(Distribution):
 
     def _known(self, design: Design) -> dict[str, Floats]:
         """The constants that have a value for each row of `design`."""
-
-        def column(name: str, source: Any) -> Floats:
-            if isinstance(source, str):
-                label = find_column(design.frame.columns, source)
-                domain = {**self.declared, **self.constants}[name]
-                return numeric_column(design.frame[label], f"Column {label!r}", domain)
-            if len(source) != design.rows:
-                raise InputError(f"{name} has {len(source)} values for {design.rows} rows.")
-            return np.asarray(source)
-
-        varying = {k: v for k, v in self.fixed.items() if not isinstance(v, float)}
-        known: dict[str, Floats] = self.remembered(
-            ("known", design), lambda: {k: column(k, v) for k, v in varying.items()}
+        return self.remembered(
+            ("known", design),
+            lambda: {
+                k: known_values(k, self.fixed[k], self.domains[k], design.frame, design.rows)
+                for k in self.row_constants
+            },
         )
-        return known
 
     @property
-    def row(self) -> Model | CensoredModel:
+    def row(self) -> RowDistribution:
         """The model of one row, whose first parameter is the predictor."""
 
-        def build() -> Model | CensoredModel:
-            others = {k: d for k, d in self.params.items() if k not in self.coefficients}
-            fixed = {k: v for k, v in self.fixed.items() if k not in self.coefficients}
-            fixed |= {**self._known(self.design), OFFSET: 0.0}
-            return self._row.restrict(**others).fix(**fixed).prepared()
+        def build() -> RowDistribution:
+            row = self._row.with_settings_of(self).fix(**self._known(self.design), **{OFFSET: 0.0})
+            row.derived = {}  # They may be functions of the coefficients.
+            return row.prepared()
 
-        row: Model | CensoredModel = self.remembered("row", build)
-        return row
-
-    @property
-    def _uncensored_row(self) -> Model:
-        return self.row.family if isinstance(self.row, CensoredModel) else self.row
+        return self.remembered("row", build)
 
     @property
     def path(self) -> Path:
@@ -177,14 +162,12 @@ class RegressionModel(Distribution):
         return samples.thinned(most) if isinstance(samples, RegressionSamples) else samples
 
     def _plain(self, samples: Samples) -> ColumnSamples:
-        row, samples = self.row, self._responses(samples)
-        return row.typical(samples) if isinstance(row, CensoredModel) else row.own(samples)
+        return self.row.as_exact(self._responses(samples))
 
     def first_guess(self, samples: Samples) -> Floats:
         def pooled_family() -> Model:
-            row = self._uncensored_row
-            names = {*self._family.declared, *self._family.constants} & {*row.fixed}
-            return self._family.fix(**{name: row.fixed[name] for name in names}).prepared()
+            fixed = {k: v for k, v in self.row.fixed.items() if k in self._family.domains}
+            return self._family.fix(**fixed).prepared()
 
         basis, triangle, offset = self._linear(samples)
         family = self.remembered("family", pooled_family)
@@ -199,12 +182,7 @@ class RegressionModel(Distribution):
     def closed_form(self, samples: Samples) -> Floats | None:
         declared = self.declared | self._family.declared
         narrowed = any(domain != declared[name] for name, domain in self.params.items())
-        if (
-            self.link.solver is None
-            or isinstance(self._row, CensoredModel)
-            or narrowed
-            or not self._free.any()
-        ):
+        if self.link.solver is None or narrowed or not self._free.any():
             return None
         basis, triangle, offset = self._linear(samples)
         rotation, upper = np.linalg.qr(triangle)
@@ -219,19 +197,17 @@ class RegressionModel(Distribution):
         return theta
 
     def require_solvable(self) -> None:
-        """Covariates on a steep end of the support put the maximum out of a climb's reach."""
-        row = self._uncensored_row
-        if (self.link.solver and row is self.row) or row.support.discrete or self.link.added:
+        """Refuse covariates on a steep end of the support, where a gradient search stalls."""
+        row = self.row.family
+        if row is None or self.link.solver or row.support.discrete or self.link.added:
             return
         if any(name not in row.fixed for name in row.constants):
             return
-        first = row.fix(
-            **{name: column[0] for name, column in self._known(self.design).items() if name != "at"}
-        )
-        law = score_law(
-            first.prepared(), np.array([domain.centre for domain in row.params.values()])
-        )
-        if isinstance(law, IntegratedScores) and law.moves_wall[0]:
+        known = self._known(self.design)
+        first = row.fix(**{name: known[name][0] for name in row.row_constants})
+        centre = np.array([domain.centre for domain in row.params.values()])
+        scores = score_distribution(first.prepared(), centre)
+        if isinstance(scores, IntegratedScores) and scores.moves_wall[0]:
             raise InputError(
                 f"The covariates would move an end of the support of {self._family.name}, and such "
                 "a maximum is found only for uncensored uniform and pareto data. Put them on "
@@ -251,12 +227,12 @@ class RegressionModel(Distribution):
             )
         return lengths
 
-    def score_law(self, theta: Floats, n: int | None) -> ScoreLaw | None:
+    def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
         predictor, at = self._split(theta)
 
-        def law_at(eta: float, known: Mapping[str, float]) -> ScoreLaw | None:
+        def law_at(eta: float, known: Mapping[str, float]) -> ScoreDistribution | None:
             row = self.row.fix(**known).prepared() if known else self.row
-            return score_law(row, np.r_[eta, at[1:]])
+            return score_distribution(row, np.r_[eta, at[1:]])
 
         def moments() -> RowMoments | None:
             try:
@@ -273,7 +249,7 @@ class RegressionModel(Distribution):
     # Data, simulated and real.
 
     def draw(self, rng: np.random.Generator, theta: Floats, replicates: int, n: int) -> Samples:
-        def with_rows() -> tuple[Model | CensoredModel, Floats, Ints]:
+        def with_rows() -> tuple[RowDistribution, Floats, Ints]:
             (predictor, at), positions = self._split(theta), self.design.positions(n)
             columns = {**self._known(self.design), OFFSET: predictor}
             return (
@@ -290,8 +266,7 @@ class RegressionModel(Distribution):
         return self._tables.samples(columns, self.design, positions)
 
     def read(self, data: Any) -> RegressionSamples:
-        row = self._uncensored_row
-        samples = self._tables.read(data, row)
+        samples = self._tables.read(data)
         self._known(samples.design)
         return samples
 
@@ -308,11 +283,8 @@ class RegressionModel(Distribution):
         return model
 
     def given(self, samples: Samples) -> RegressionModel:
-        model = copy.copy(self)
+        model = self.fix(**self.row.estimated_constants(samples))
         model.design = replace(self._rows_of(samples)[0], weights=samples.weights)
-        model._memo = None
-        if isinstance(self._row, CensoredModel) and not self.fixed.keys() & {"at", "below"}:
-            model._row = self._row.given(samples)
         return model
 
 
@@ -334,23 +306,20 @@ def regression(
     the family's constants, as in `trials="tested"`. Only a fit needs the response in `data`.
     """
     base = resolve(model)
-    if not isinstance(base, Model | CensoredModel):
-        raise InputError(f"A regression needs a family or a censored one, not {base.name}.")
     base = base.fix(**known) if known else base
-    chosen = link_for(base.family if isinstance(base, CensoredModel) else base, on, link)
+    family = base.family
+    if family is None:
+        raise InputError(f"A regression needs a family or a censored one, not {base.name}.")
+    chosen = link_for(family, base.link_hints, on, link)
+    row = base.with_family(row_model(chosen, family))
     if exposure is not None and chosen.name != "log":
         raise InputError(
             f"An exposure multiplies a mean, which needs the log link, but this is the "
             f"{chosen.name} link. Use offset= to add a column to the linear predictor."
         )
     tables, design = Tables.of(
-        formula,
-        data,
-        exposure,
-        offset,
-        known=base.named_columns,
-        censored=isinstance(base, CensoredModel),
+        formula, data, exposure, offset, known=base.named_columns, format=row.response_format
     )
-    result = RegressionModel(base, chosen, tables, design)
+    result = RegressionModel(family, row, base, chosen, tables, design)
     result.prepared().require_solvable()
     return result

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions.links import PREDICTOR, Link
 from mlesim.distributions.model import Model
-from mlesim.distributions.regression.links import PREDICTOR, Link
 from mlesim.distributions.samples import ColumnSamples
 
 
@@ -53,10 +53,7 @@ def first_guess(
 
 
 def _pooled(family: Model, link: Link, samples: ColumnSamples) -> dict[str, Floats]:
-    guess = family.first_guess(samples)
-    if guess is None:
-        guess = np.full((len(family.params), samples.count), np.nan)
-    values = dict(zip(family.params, guess, strict=True))
+    values = family.named_guess(samples)
     numbers = {name: float(np.asarray(value).mean()) for name, value in family.fixed.items()}
     return values | dict(link.predictor(numbers | values))
 

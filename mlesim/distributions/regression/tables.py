@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.distributions.censoring.data import BOUNDS, TIMES, read_pair
 from mlesim.distributions.domains import Domain, positive, real
-from mlesim.distributions.model import Model
-from mlesim.distributions.reading import find_column, numeric_column
+from mlesim.distributions.reading import find_column, numeric_column, titled_column
 from mlesim.distributions.regression.design import Design, RegressionSamples
 from mlesim.distributions.regression.formula import Covariates, Response, as_frame, sides
+from mlesim.distributions.rows import ResponseFormat
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,23 +27,29 @@ class Tables:
     covariates: Covariates
     exposure: Any
     offset: Any
-    censored: bool
+    format: ResponseFormat
+    #: What the user calls each of the response's columns.
+    labels: list[str]
     key: str = ""
 
     @staticmethod
     def of(
-        formula: str, data: Any, exposure: Any, offset: Any, *, known: list[str], censored: bool
+        formula: str,
+        data: Any,
+        exposure: Any,
+        offset: Any,
+        *,
+        known: list[str],
+        format: ResponseFormat,
     ) -> tuple[Tables, Design]:
         """`known` are the columns that give the family its constants."""
         (left, right), frame = sides(formula), as_frame(data)
         response = Response(left, frame.columns)
-        if not 1 <= len(response.labels) <= 1 + censored:
-            wanted = '"time", "time + event" or "left + right"' if censored else "one column"
-            raise InputError(f"The left side of the formula must be {wanted}, not {left!r}.")
-        taken = [*known, *response.variables, *_response_labels(response, censored=censored)]
+        labels = format.complete(response.labels, left)
+        taken = [*known, *response.variables, *labels]
         taken += [source for source in (exposure, offset) if isinstance(source, str)]
         covariates, matrix = Covariates.of(right, frame, taken)
-        tables = Tables(response, covariates, _kept(exposure), _kept(offset), censored)
+        tables = Tables(response, covariates, _kept(exposure), _kept(offset), format, labels)
         if both := set(response.variables) & set(covariates.variables):
             raise InputError(
                 f"{min(both)} is on both sides of the formula. For data that depend on their own "
@@ -72,7 +77,7 @@ class Tables:
         offset = _column(frame, "offset", self.offset, real, 0)
         offset += np.log(_column(frame, "exposure", self.exposure, positive, 1))
         outcomes = []
-        for name in {*self.response.variables, *self._labels, *self.response.labels}:
+        for name in {*self.response.variables, *self.labels}:
             with suppress(InputError):
                 outcomes.append(find_column(frame.columns, name))
         matrix = self.covariates.matrix(frame) if matrix is None else matrix
@@ -88,44 +93,21 @@ class Tables:
             frame = frame.assign(**{str(name): own.frame[name].array for name in missing})
         return self.design(frame)
 
-    @property
-    def _labels(self) -> list[str]:
-        return _response_labels(self.response, censored=self.censored)
-
-    def _layout(self) -> tuple[str, str]:
-        return BOUNDS if [label.casefold() for label in self._labels] == [*BOUNDS] else TIMES
-
-    def read(self, data: Any, family: Model) -> RegressionSamples:
+    def read(self, data: Any) -> RegressionSamples:
         frame = as_frame(data)
-        names = {str(name).strip().casefold() for name in frame.columns}
-        layout = self._layout()
-        if self.censored and names >= {*BOUNDS} and self._labels[0].casefold() not in names:
-            layout, values = BOUNDS, [frame[find_column(frame.columns, name)] for name in BOUNDS]
-        else:
-            values = self.response.columns(frame)
-            values += [frame[find_column(frame.columns, k)] for k in self._labels[len(values) :]]
-        titled = [(column, f"Column {column.name!r}") for column in values]
-        if self.censored:
-            columns = read_pair(layout, titled[0], titled[1], family.support)
-        else:
-            columns = {family.response: numeric_column(*titled[0], family.support)[None]}
+        labels = self.format.labels_in(frame, self.labels)
+        values = self.response.columns(frame) if labels == self.labels else []
+        values += [frame[find_column(frame.columns, label)] for label in labels[len(values) :]]
+        columns = self.format.read(labels, [(c, f"Column {c.name!r}") for c in values])
         design = self.design(frame.drop(columns=[c.name for c in values], errors="ignore"))
         return self.samples(columns, design, np.arange(design.rows))
 
     def samples(
         self, columns: dict[str, Floats], design: Design, positions: Ints
     ) -> RegressionSamples:
-        own = not self.censored or tuple(columns) == self._layout()
-        labels = dict(zip(columns, self._labels if own else columns, strict=True))
+        own = tuple(columns) == self.format.layout(self.labels)
+        labels = dict(zip(columns, self.labels if own else columns, strict=True))
         return RegressionSamples(columns, design=design, positions=positions, labels=labels)
-
-
-def _response_labels(response: Response, *, censored: bool) -> list[str]:
-    """The response's columns. `time ~` implies event, and `left ~` implies right."""
-    labels = response.labels
-    if not censored or len(labels) == 2:
-        return labels
-    return [*labels, "right" if labels[0].casefold() == "left" else "event"]
 
 
 def _kept(source: Any) -> Any:
@@ -138,8 +120,7 @@ def _kept(source: Any) -> Any:
 
 def _column(frame: pd.DataFrame, role: str, source: Any, domain: Domain, default: float) -> Floats:
     if isinstance(source, str):
-        label = find_column(frame.columns, source)
-        return numeric_column(frame[label], f"Column {label!r}", domain)
+        return numeric_column(*titled_column(frame, source), domain)
     values = numeric_column(default if source is None else source, role, domain)
     if len(values) not in (1, len(frame)):
         raise InputError(

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.distributions.domains import Domain, circle, positive, real
-from mlesim.distributions.model import Model, example_values
+from mlesim.distributions.domains import Domain, circle, example_values, positive, real
+from mlesim.distributions.model import Model
 from mlesim.distributions.samples import Samples
 from mlesim.distributions.scipy_model import random_variables
 from mlesim.distributions.scipy_model.functions import (
@@ -75,7 +75,7 @@ class ScipyModel(Model):
         known = {k: v for k, v in self.fixed.items() if isinstance(v, float)}
         trial = {
             name: np.full(5, known[name]) if name in known else np.roll(example_values(domain), k)
-            for k, (name, domain) in enumerate({**self.declared, **self.constants}.items())
+            for k, (name, domain) in enumerate(self.domains.items())
         }
         shapes = [trial[name] for name in self.logpdf.shapes]
         with np.errstate(all="ignore"):

@@ -14,7 +14,7 @@ import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.distributions.domains import Domain, real
-from mlesim.distributions.quadrature import Law
+from mlesim.distributions.quadrature import NumericalDistribution
 from mlesim.distributions.scipy_model.functions import Function, overrides
 
 _ORDER_STATISTICS = 24
@@ -104,5 +104,7 @@ def _grid(shape: Domain | float, size: int) -> Any:
 def _quantiles(logpdf: Function, shapes: dict[str, float], levels: tuple[float, ...]) -> Floats:
     if overrides(logpdf.distribution, "_ppf"):
         return np.asarray(logpdf.distribution.ppf(levels, **shapes), dtype=float)
-    law = Law(lambda z: logpdf(z, **shapes, loc=0.0, scale=1.0), real, [1.0, *shapes.values()])
+    law = NumericalDistribution(
+        lambda z: logpdf(z, **shapes, loc=0.0, scale=1.0), real, [1.0, *shapes.values()]
+    )
     return law.quantile(levels) if abs(law.mass - 1) < 0.01 else np.full(len(levels), np.nan)

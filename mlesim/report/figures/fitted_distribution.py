@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from mlesim.arrays import Floats
 from mlesim.distributions import ColumnSamples, Model
-from mlesim.distributions.quadrature import law_of
 from mlesim.errors import InputError
 from mlesim.fitting import Fit
 from mlesim.report.figures import style
@@ -31,7 +30,7 @@ def _draw_fitted(ax: Axes, fit: Fit, x: Floats, y: Floats, form: str = "-") -> N
 
 
 def _density(fit: Fit, model: Model, values: Floats, ax: Axes) -> None:
-    law = law_of(model, _theta(fit))
+    law = model.numerical(_theta(fit))
     tail = 0.001 if model.support.discrete else 0.03
     low, high = style.view(values, law.quantile(np.array([tail, 1 - tail])).tolist())
     low, high = max(low, model.support.low), min(high, model.support.high)
@@ -100,8 +99,8 @@ def law(view: FitView, name: str) -> list[Panel]:
         return []
     model, title = fit.model.prepared(), "The fitted law and the data"
     subtitle = "If the model suits the data, the two are close."
-    family = model.response_model
-    if family is not None and (family.row_constants or family.params != model.params):
+    family = model.family
+    if family is not None and family.row_constants:
         family = None  # The rows have no one distribution to draw.
     if family is model:
         return [
@@ -112,7 +111,7 @@ def law(view: FitView, name: str) -> list[Panel]:
     low, high = style.view(seen)
     x = np.linspace(max(low, 0) if seen.min() >= 0 else low, min(high, seen.max()), 400)
     if family is not None:
-        fitted = 1 - law_of(family, _theta(fit)).cdf(x)
+        fitted = 1 - family.numerical(_theta(fit)).cdf(x)
     else:
         try:
             copies = max(1, _SIMULATED_VALUES // samples.n)

@@ -24,7 +24,7 @@ _NOISE = 4.5
 _RARE = 1e-7
 
 
-class ScoreLaw(ABC):
+class ScoreDistribution(ABC):
     """Moments for one observation, in coordinates phi with d theta = basis @ d phi."""
 
     basis: Floats
@@ -64,7 +64,7 @@ class ScoreLaw(ABC):
         return bool(np.allclose(self.information[pairs], self.curvature[pairs], atol=1e-2))
 
 
-class WeightedScores(ScoreLaw):
+class WeightedScores(ScoreDistribution):
     """`likelihood` has one sample for each weight, and each counts as `size` observations."""
 
     def __init__(self, likelihood: Likelihood, theta: Floats, weights: Floats, size: int) -> None:

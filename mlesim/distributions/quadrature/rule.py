@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mlesim.arrays import Floats, Ints
-from mlesim.distributions.quadrature.distribution import Law
+from mlesim.distributions.quadrature.numerical import NumericalDistribution
 from mlesim.distributions.quadrature.tails import Tail
 from mlesim.distributions.samples import ColumnSamples
-from mlesim.errors import InputError
-
-if TYPE_CHECKING:
-    from mlesim.distributions.model import Model
 
 #: The most values of a known column that get a law of their own.
 _MOST_ROWS = 48
@@ -50,7 +43,7 @@ class Quadrature:
         return replace(self, samples=ColumnSamples(self.samples.columns | columns))
 
     @staticmethod
-    def of(law: Law, column: str) -> Quadrature:
+    def of(law: NumericalDistribution, column: str) -> Quadrature:
         first = len(law.points) - 3 * len(law.tails)
         tails = tuple((first + 3 * k, tail) for k, tail in enumerate(law.tails))
         samples = ColumnSamples({column: law.points[None]})
@@ -73,56 +66,6 @@ class Quadrature:
             parts[0].discrete,
             tuple((int(starts[k]) + at, t) for k, part in enumerate(parts) for at, t in part.tails),
         )
-
-
-def law_of(model: Model, theta: Floats, breaks: ArrayLike = ()) -> Law:
-    """The law of one observation. Constants that vary by row take the first row's values."""
-    model = model.prepared()
-    known = {name: float(column[0, 0]) for name, column in model.known_columns(1).items()}
-    hints = np.array(list((model.arguments(theta) | known).values()))
-
-    def law(at: Floats, hints: Floats, breaks: ArrayLike) -> Law:
-        return Law(lambda x: model.log_density(x, at), model.support, hints, breaks)
-
-    inside = _off_the_edges(model, theta)
-    if (
-        inside is not None
-    ):  # A signal of weight 0 is absent from the density, but not from the score.
-        breaks = np.append(breaks, law(inside, hints, ()).edges)
-    found = law(theta, hints, breaks)
-    if not found.complete and model.sample is not None and not known:
-        with suppress(InputError):  # A broken sampler has nothing to add.
-            pilot = model.draw_values(np.random.default_rng(0), 64, theta, {})
-            again = law(theta, np.append(hints, pilot), breaks)
-            return min(found, again, key=lambda one: abs(one.mass - 1))
-    return found
-
-
-def _off_the_edges(model: Model, theta: Floats) -> Floats | None:
-    """Theta with those parameters moved inside that lie on an edge; None if none does."""
-    inside = np.array(
-        [
-            domain.centre if domain.edge_distance(value) == 0 and not domain.discrete else value
-            for domain, value in zip(model.params.values(), theta, strict=True)
-        ]
-    )
-    return None if np.array_equal(inside, theta) or model.support.values else inside
-
-
-def quadrature_of(model: Model, theta: Floats) -> Quadrature | None:
-    return over_rows(model, lambda row: Quadrature.of(law_of(row, theta), model.response))
-
-
-def over_rows(model: Model, quadrature: Callable[[Model], Quadrature]) -> Quadrature:
-    """The average over rows of `quadrature(the model with that row's constants)`."""
-    if not model.row_constants:
-        return quadrature(model)
-    n = int(np.lcm.reduce([np.size(model.fixed[name]) for name in model.row_constants]))
-    columns = model.known_columns(min(n, 10_000_000))
-    rows, shares = representatives(np.vstack(list(columns.values())))
-    known = [dict(zip(columns, map(float, row), strict=True)) for row in rows.T]
-    parts = [quadrature(model.fix(**row).prepared()).with_constants(row) for row in known]
-    return Quadrature.mixture(parts, shares)
 
 
 def representatives(table: Floats) -> tuple[Floats, Floats]:

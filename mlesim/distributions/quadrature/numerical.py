@@ -39,7 +39,7 @@ class _Integral:
         return float(self.panels.errors.sum() * self.scale + sum(t.error for t in self.tails))
 
 
-class Law:
+class NumericalDistribution:
     """Quadrature, distribution function and sampler for any log-density on one variable.
 
     `hints` are values near which something may happen, such as a narrow mode. `breaks` are values

@@ -10,7 +10,7 @@ from mlesim.arrays import Floats
 from mlesim.calculus.graph import Node, Untraceable
 from mlesim.calculus.special import log_one_minus_exp
 from mlesim.distributions.domains import Domain
-from mlesim.distributions.quadrature import Law
+from mlesim.distributions.quadrature.numerical import NumericalDistribution
 
 # The double exponential rule for (0, inf): distances exp(2 sinh t), at every 1/12 in t.
 _T = np.arange(-42, 43) / 12
@@ -106,5 +106,7 @@ class NumericalTail:
         return np.where(terms[:, -8:].max(axis=1) <= total - 36, total, np.nan)
 
     def _from_law(self, x: Floats, theta: Mapping[str, float]) -> Floats:
-        law = Law(lambda at: self.logpdf(at, **theta), self.support, list(theta.values()))
+        law = NumericalDistribution(
+            lambda at: self.logpdf(at, **theta), self.support, list(theta.values())
+        )
         return np.log1p(-law.cdf(x)) if self.side > 0 else np.log(law.cdf(x))

@@ -1,17 +1,18 @@
-"""What theory says of the MLE: its information, its smallest variance and its first-order bias."""
+"""The moments of the score: Fisher information, the Cramér-Rao bound and the Cox-Snell bias."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import product
-from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.distributions.base import Distribution
-from mlesim.distributions.information.score_law import IntegratedScores, ScoreLaw, SimulatedScores
-from mlesim.errors import InputError
+from mlesim.distributions.information.scores import (
+    ScoreDistribution,
+)
+from mlesim.distributions.parameters import Parameterized
 
 #: The n at which a JointModel is simulated when none is given.
 _USUAL_N = 400
@@ -45,59 +46,40 @@ class ScoreMoments:
     null_directions: Floats
 
 
-@runtime_checkable
-class HasScoreLaw(Protocol):
-    """A model whose observations differ in law, and which averages over them itself."""
+class HasScores(Parameterized, ABC):
+    """What this package needs of a model. Each method has only continuous parameters to handle."""
 
-    def score_law(self, theta: Floats, n: int | None) -> ScoreLaw: ...
+    @abstractmethod
+    def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
+        """By quadrature, averaged over the rows of a sample of size n; None if that cannot be."""
+
+    @abstractmethod
+    def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution: ...
 
 
-def score_law(model: Distribution, theta: Floats, n: int | None = None) -> ScoreLaw | None:
-    """The law of the score of the continuous parameters, or None if there are none."""
+def score_distribution(
+    model: HasScores, theta: Floats, n: int | None = None
+) -> ScoreDistribution | None:
+    """The distribution of the score of the continuous parameters, or None if there are none."""
     chosen = {name: t for name, t in model.named(theta).items() if model.params[name].discrete}
     if len(chosen) == len(theta):
         return None
-    key = ("score law", theta.tobytes())
     smooth = (
         model.remembered(("chosen", *chosen.values()), lambda: model.fix(**chosen).prepared())
         if chosen
         else model
     )
     at = theta[_continuous(model)]
-    law: ScoreLaw | None
     with np.errstate(all="ignore"):
-        if isinstance(smooth, HasScoreLaw):
-            own = smooth
-            law = model.remembered((*key, n), lambda: own.score_law(at, n))
-        else:
-            law = model.remembered(key, lambda: _integrated(smooth, at))
-        return cast(
-            ScoreLaw | None,
-            law or model.remembered((*key, n), lambda: simulated(smooth, at, n or _USUAL_N)),
+        return model.remembered(
+            ("scores", theta.tobytes(), n),
+            lambda: smooth.integrated_scores(at, n) or smooth.simulated_scores(at, n or _USUAL_N),
         )
 
 
-def _integrated(model: Distribution, theta: Floats) -> ScoreLaw | None:
-    quadrature = model.quadrature(theta)
-    if quadrature is None or not 0 < quadrature.mass < np.inf:
-        return None
-    return IntegratedScores(model.likelihood(quadrature.as_rows()), theta, quadrature)
-
-
-def simulated(model: Distribution, theta: Floats, n: int) -> ScoreLaw:
-    # More data sets than parameters, or their scores could not span them all.
-    count = max(min(400_000 // n, 1000), 64, 4 * len(theta))
-    samples = model.draw(np.random.default_rng(0), theta, count, n)
-    likelihood = model.likelihood(samples)
-    law = SimulatedScores(likelihood, theta)
-    if len(likelihood.errors) == count:
-        raise InputError(f"The log-likelihood of {model.name} raised {likelihood.errors[0]}.")
-    return law
-
-
-def score_moments(model: Distribution, theta: Floats, n: int | None = None) -> ScoreMoments:
+def score_moments(model: HasScores, theta: Floats, n: int | None = None) -> ScoreMoments:
     """`n` matters where observations are not alike: in a JointModel, and in a regression."""
-    size, law = len(theta), score_law(model, theta, n)
+    size, law = len(theta), score_distribution(model, theta, n)
     units, mean, regular = np.ones(size), np.zeros(size), np.zeros(size, dtype=bool)
     information, curvature, inverse = np.zeros((3, size, size))
     skewness, kurtosis = np.full((2, size), np.nan)
@@ -136,9 +118,9 @@ def score_moments(model: Distribution, theta: Floats, n: int | None = None) -> S
     )
 
 
-def information_matrix(model: Distribution, theta: Floats) -> Floats:
+def information_matrix(model: HasScores, theta: Floats) -> Floats:
     """E[U U'] for one observation: inf where it diverges, NaN for a `choice` parameter."""
-    matrix, law = np.full((len(theta), len(theta)), np.nan), score_law(model, theta)
+    matrix, law = np.full((len(theta), len(theta)), np.nan), score_distribution(model, theta)
     if law is not None:
         dual, live = _dual(law), _continuous(model)
         own = dual.T @ law.information @ dual
@@ -148,9 +130,9 @@ def information_matrix(model: Distribution, theta: Floats) -> Floats:
     return matrix
 
 
-def cramer_rao(model: Distribution, theta: Floats, n: int) -> Floats:
+def cramer_rao(model: HasScores, theta: Floats, n: int) -> Floats:
     """The least standard deviation for each of `model.names`; NaN where there is no bound."""
-    law = score_law(model, theta, n)
+    law = score_distribution(model, theta, n)
     if law is None:
         return np.full(len(model.names), np.nan)
     slopes, bounded = _slopes(model, theta, law)
@@ -158,13 +140,13 @@ def cramer_rao(model: Distribution, theta: Floats, n: int) -> Floats:
     return np.sqrt(np.where(bounded & (variance > 0), variance / n, np.nan))
 
 
-def cox_snell(model: Distribution, theta: Floats, n: int) -> Floats:
+def cox_snell(model: HasScores, theta: Floats, n: int) -> Floats:
     """The bias of order 1/n for each of `model.names`; NaN unless the model is smooth there.
 
     Bartlett's identity turns the third derivatives of the usual formula into second ones:
     n bias = -I^-1 E[U (U' I^-1 U + tr(I^-1 H))] / 2.
     """
-    law = score_law(model, theta, n)
+    law = score_distribution(model, theta, n)
     on_edge = any(
         d.edge_distance(t) == 0 and not d.discrete
         for d, t in zip(model.params.values(), theta, strict=True)
@@ -179,23 +161,23 @@ def cox_snell(model: Distribution, theta: Floats, n: int) -> Floats:
     return np.where(bounded, bias / n, np.nan)
 
 
-def _continuous(model: Distribution) -> Bools:
+def _continuous(model: HasScores) -> Bools:
     return np.array([not domain.discrete for domain in model.params.values()])
 
 
-def _dual(law: ScoreLaw) -> Floats:
+def _dual(law: ScoreDistribution) -> Floats:
     """Its transpose takes a score in phi to one in theta."""
     return np.asarray(np.linalg.inv(law.basis), dtype=float)
 
 
-def _units(law: ScoreLaw, dual: Floats) -> Floats:
+def _units(law: ScoreDistribution, dual: Floats) -> Floats:
     size = np.abs(dual).max(axis=0)  # Divided out first, to keep extreme scales in range.
     variance = ((law.information @ (dual / size)) * (dual / size)).sum(axis=0)
     units: Floats = np.where(law.finite & (variance > 0), variance, 1.0) ** -0.5 / size
     return units
 
 
-def _slopes(model: Distribution, theta: Floats, law: ScoreLaw) -> tuple[Floats, Bools]:
+def _slopes(model: HasScores, theta: Floats, law: ScoreDistribution) -> tuple[Floats, Bools]:
     """Each quantity's gradient in phi, and whether it rests on regular, identified directions."""
     live, units = _continuous(model), np.ones(len(theta))
     units[live] = _units(law, _dual(law))
@@ -207,7 +189,7 @@ def _slopes(model: Distribution, theta: Floats, law: ScoreLaw) -> tuple[Floats, 
     return slopes, ~on_choice & (np.abs(stray).max(axis=1, initial=0) <= 1e-6 * size)
 
 
-def _bends(model: Distribution, theta: Floats, law: ScoreLaw) -> Floats:
+def _bends(model: HasScores, theta: Floats, law: ScoreDistribution) -> Floats:
     """tr(I^-1 G) for each quantity's Hessian G: its second derivatives along a root of I^-1."""
     live = _continuous(model)
     values, vectors = np.linalg.eigh(law.spectrum[0])

@@ -18,17 +18,23 @@ def apply_to_rows(
     batched: bool,
 ) -> Floats:
     """`function(x, **known)` for each row of x, as (names, B). What it leaves out is NaN."""
+    if not batched:
+        return one_at_a_time(lambda k: function(x[k].copy(), **_of_row(known, k)), len(x), names)
     with np.errstate(all="ignore"):
-        if batched:
-            return stacked(function(_read_only(x), **known), names, x.shape[:1])
-        out = np.full((len(names), len(x)), np.nan)
-        for row, sample in enumerate(x):
+        return _stacked(function(_read_only(x), **known), names, x.shape[:1])
+
+
+def one_at_a_time(answer_for: Callable[[int], Any], count: int, names: Sequence[str]) -> Floats:
+    """The answers for `count` samples, as (names, B). NaN leaves a sample to the search."""
+    out = np.full((len(names), count), np.nan)
+    with np.errstate(all="ignore"):
+        for row in range(count):
             try:
-                answer = function(sample.copy(), **_of_row(known, row))
-            except (ArithmeticError, ValueError):  # No answer for this sample: the search decides.
+                answer = answer_for(row)
+            except (ArithmeticError, ValueError):
                 continue
-            out[:, row] = stacked(answer, names, ())
-        return out
+            out[:, row] = _stacked(answer, names, ())
+    return out
 
 
 def takes_batches(
@@ -55,7 +61,7 @@ def _of_row(known: Mapping[str, Any], row: int) -> dict[str, Any]:
     return {k: v[row if len(v) > 1 else 0] if np.ndim(v) == 2 else v for k, v in known.items()}
 
 
-def stacked(answer: Any, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
+def _stacked(answer: Any, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
     if not isinstance(answer, Mapping):
         values = (
             answer if isinstance(answer, tuple | list) or np.ndim(answer) > len(shape) else [answer]

@@ -1,4 +1,4 @@
-"""Regressions whose maximum is at a corner, where a climb stalls and a linear program is exact."""
+"""Regressions whose maximum is at a kink or an end of the support, solved as linear programs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +16,8 @@ Solution = tuple[Floats, dict[str, float]]
 Solver = Callable[[Floats, Floats, Floats, Floats], Solution]
 
 
-def _laplace(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
-    """Least absolute deviations, through the dual program, whose prices are the coefficients."""
+def laplace_regression(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
+    """Least absolute deviations. The multipliers of the dual program are the coefficients."""
     from scipy.optimize import linprog
 
     start = np.linalg.lstsq(design, y - offset)[0]
@@ -30,25 +30,22 @@ def _laplace(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solu
     return start + change, {"scale": float(scale)}
 
 
-def _ceiling(design: Floats, heights: Floats, weights: Floats) -> Floats:
-    """The coefficients of the plane above all the heights that is lowest on average."""
+def _upper_envelope(design: Floats, values: Floats, weights: Floats) -> Floats:
+    """The coefficients of the plane above all the values that is lowest on average."""
     from scipy.optimize import linprog
 
     tight: Any = {"primal_feasibility_tolerance": 1e-10}
     centre = np.average(design, axis=0, weights=weights)
-    lowest = linprog(centre, -design, -heights - _MARGIN, bounds=(None, None), options=tight)
+    lowest = linprog(centre, -design, -values - _MARGIN, bounds=(None, None), options=tight)
     return np.asarray(lowest.x) if lowest.success else np.full(design.shape[1], np.nan)
 
 
-def _uniform(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
-    return _ceiling(design, np.log(np.maximum(y, 1e-300)) - offset, weights), {}
+def uniform_regression(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
+    return _upper_envelope(design, np.log(np.maximum(y, 1e-300)) - offset, weights), {}
 
 
-def _pareto(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
+def pareto_regression(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
     logs = np.log(y) - offset
-    coefficients = -_ceiling(design, -logs, weights)
+    coefficients = -_upper_envelope(design, -logs, weights)
     excess = np.average(logs - design @ coefficients, weights=weights)
     return coefficients, {"shape": float(1 / excess) if excess > 100 * _MARGIN else np.inf}
-
-
-SOLVERS: dict[str, Solver] = {"laplace": _laplace, "uniform": _uniform, "pareto": _pareto}

@@ -1,0 +1,61 @@
+"""What a model may tell the fitter to save it work. The fitter needs none of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mlesim.arrays import Floats
+from mlesim.distributions.links import LinkHints
+from mlesim.distributions.parameters import Parameterized
+from mlesim.distributions.samples import Samples
+from mlesim.distributions.starts import one_at_a_time
+from mlesim.distributions.symmetry import Symmetry
+
+
+class FitHints(Parameterized):
+    #: Functions of a data set that give start values, and the exact MLE.
+    start: Callable[..., Any] | None = None
+    mle: Callable[..., Any] | None = None
+    #: True if it is known that a local maximum is the highest; None leaves it to be tested.
+    single_peaked: bool | None = None
+    link_hints = LinkHints()
+
+    def closed_form(self, samples: Samples) -> Floats | None:
+        """The exact MLEs, (p, B), if there is a formula."""
+        if self.mle is None or self.params != self.declared:
+            return None
+        # `mle` knows nothing of weights, so it is exact only if the table is written out in full.
+        expanded = samples.expanded()
+        return self._evaluate(self.mle, expanded) if expanded.n == samples.total else None
+
+    def first_guess(self, samples: Samples) -> Floats | None:
+        """Start values, (p, B), if the model has its own. NaN leaves one to the fitter."""
+        function = self.start or self.mle
+        if function is None:
+            return None
+        values = self._evaluate(function, samples.expanded())
+        return values[[list(self.declared).index(name) for name in self.params]]
+
+    def named_guess(self, samples: Samples) -> dict[str, Floats]:
+        """`first_guess` by name, for a combinator to build its own on."""
+        guess = self.first_guess(samples)
+        if guess is None:
+            guess = np.full((len(self.params), samples.count), np.nan)
+        return dict(zip(self.params, guess, strict=True))
+
+    def _evaluate(self, function: Callable[..., Any], samples: Samples) -> Floats:
+        """`start` or `mle` on each sample, with a row for each declared parameter."""
+        return one_at_a_time(lambda k: function(samples.one(k)), samples.count, list(self.declared))
+
+    def lengths(self, samples: Samples) -> Floats | None:
+        """A sizeable step, (p, B), for the parameters on the whole line, if the model knows it."""
+        return None
+
+    def thinned(self, samples: Samples, most: int) -> Samples:
+        """A subset of each large sample, on which to look for competing maxima."""
+        return samples
+
+    @property
+    def symmetry(self) -> Symmetry:
+        return Symmetry()
