@@ -17,7 +17,7 @@ from mlesim.calculus.lowering import lowered
 from mlesim.calculus.machine import Block, Loop
 from mlesim.calculus.rounding import UNIT_ROUNDOFF, rounding_error
 from mlesim.calculus.summing import summed
-from mlesim.calculus.tracing import is_rough
+from mlesim.calculus.tracing import is_nonsmooth
 
 #: A term of the data that takes more operations than this is cheaper to store than to recompute.
 _WORTH_STORING = 12
@@ -50,7 +50,7 @@ class Program:
         self._lock = threading.Lock()
         nodes = reachable([value])
         varying = dependents(nodes, parameters)
-        self.rough = is_rough(value, varying)
+        self.nonsmooth = is_nonsmooth(value, varying)
         self._stored = [
             node
             for node in _frontier([value], lambda node: node.index not in varying)
@@ -167,7 +167,7 @@ class CompiledFormula(BoundFormula):
 
     def __init__(self, program: Program, constants: Floats, columns: list[Floats]) -> None:
         self.count, self.n = max(map(len, columns)), columns[0].shape[1]
-        self.rough, self.errors = program.rough, {}
+        self.nonsmooth, self.errors = program.nonsmooth, {}
         if any(c.shape not in ((1, self.n), (self.count, self.n)) for c in columns):
             raise ValueError(f"Columns of unequal shapes: {[c.shape for c in columns]}")
         self._program, self._constants = program, constants[:, None]

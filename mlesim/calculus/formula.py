@@ -95,8 +95,8 @@ class Formula:
                     self._broadcasts = self._find_calling_style()
 
     @property
-    def rough(self) -> bool:
-        return self._program is None or self._program.rough
+    def nonsmooth(self) -> bool:
+        return self._program is None or self._program.nonsmooth
 
     def bind(self, columns: Mapping[str, Floats]) -> BoundFormula:
         used = {name: columns[name] for name in self._columns}

@@ -24,7 +24,7 @@ class BoundFormula(ABC):
 
     count: int
     n: int
-    rough: bool
+    nonsmooth: bool
     analytic: bool
     errors: dict[int, str]
 

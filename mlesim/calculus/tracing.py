@@ -300,7 +300,7 @@ _RULES: dict[str, Callable[..., Any]] = {
 TRACED.update({name: partial(make, op) for name, op in _RENAMED.items()} | _RULES)
 
 
-def is_rough(output: Node, varying: set[int]) -> bool:
+def is_nonsmooth(output: Node, varying: set[int]) -> bool:
     """Whether `output` may have a kink or a jump in the `varying` nodes.
 
     A choice with -inf on one side is only the end of the support, and is smooth where finite. What

@@ -14,7 +14,7 @@ _CHUNK = 16_384
 
 
 class UntracedFormula(BoundFormula):
-    rough, analytic = True, False
+    nonsmooth, analytic = True, False
 
     def __init__(
         self,

@@ -84,7 +84,7 @@ def screen(
         kind = np.where(usable, Kind.ATTAINED, peaks.kind).astype(np.int8)
         fits = Fits(search.model, search, replace(peaks, kind=kind))
         gain = gains(peaks.value, loglik_at(fits, estimates, usable))
-        return gain, clear | (usable & search.likelihood.rough)
+        return gain, clear | (usable & search.likelihood.nonsmooth)
 
 
 def _filled(model: Distribution, estimates: Floats, otherwise: Floats) -> Floats:

@@ -77,7 +77,11 @@ class Chart(ABC):
             whole.count,
             whole.n,
         )
-        likelihood.rough, likelihood.weights, each = whole.rough, whole.weights, whole.rows(None)
+        likelihood.nonsmooth, likelihood.weights, each = (
+            whole.nonsmooth,
+            whole.weights,
+            whole.rows(None),
+        )
         highest = np.where(self.fits.peaks.kind == Kind.ATTAINED, self.fits.loglik, np.inf)
         start = np.where(self.smooth[:, None], self.origin, -self.anchor)
         peaks = climb_from(likelihood, start, rivals=each, to_beat=highest)

@@ -22,7 +22,7 @@ _JITTERED = 9
 
 class Likelihood(ABC):
     #: Whether it may have kinks or jumps, so that a Hessian must be checked before it is trusted.
-    rough: bool = True
+    nonsmooth: bool = True
     #: Whether `derivatives` is exact, and so can be taken along a unit of zero.
     analytic: bool = False
     #: How many observations each of the n terms stands for, if not one. Terms include them.
@@ -108,7 +108,7 @@ class SumLikelihood(Likelihood):
     def __init__(self, formula: BoundFormula, domains: Sequence[Domain]) -> None:
         super().__init__(domains, formula.count, formula.n)
         self._formula = formula
-        self.rough, self.errors = formula.rough, formula.errors
+        self.nonsmooth, self.errors = formula.nonsmooth, formula.errors
         self.analytic = formula.analytic
 
     def value(self, theta: Floats, rows: Ints | None = None) -> Floats:

@@ -24,7 +24,7 @@ class WeightedFormula(BoundFormula):
         self._plain = plain.bind(columns)
         self._summed = summed = weighted.bind({**columns, WEIGHT: weights[None] / self._mean})
         self.count, self.n, self.errors = summed.count, summed.n, summed.errors
-        self.rough, self.analytic = summed.rough, summed.analytic
+        self.nonsmooth, self.analytic = summed.nonsmooth, summed.analytic
 
     def value(self, theta: Point, rows: Ints) -> Floats:
         return self._summed.value(theta, rows) * self._mean

@@ -29,7 +29,7 @@ def ascend_smoothly(
 ) -> Climbs:
     """As far as Newton's method goes without following rounding error upward."""
     climbs = newton(objective, start, iterations)
-    if objective.likelihood.rough:
+    if objective.likelihood.nonsmooth:
         _doubt_curvatures(objective, climbs)
     doubtful = np.flatnonzero(climbs.undecided | (climbs.value == np.inf))
     if not len(doubtful):
@@ -76,7 +76,7 @@ def _find_obstacles(objective: Objective, climbs: Climbs, which: Ints) -> None:
         return
     part = objective.take(which)
     theta, value, at_end = up_to_support_end(part, climbs.theta[:, which], climbs.value[which])
-    near = np.flatnonzero(at_end | objective.likelihood.rough)
+    near = np.flatnonzero(at_end | objective.likelihood.nonsmooth)
     if not len(near):
         return
     which, part, theta, value = which[near], part.take(near), theta[:, near], value[near]

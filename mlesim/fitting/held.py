@@ -13,7 +13,7 @@ class Held(Likelihood):
     def __init__(self, whole: Likelihood, theta: Floats, rows: Ints, free: list[int]) -> None:
         super().__init__([whole.domains[j] for j in free], len(rows), whole.n)
         self._whole, self._theta, self._rows, self._free = whole, theta, rows, free
-        self.rough, self.analytic, self.weights = whole.rough, whole.analytic, whole.weights
+        self.nonsmooth, self.analytic, self.weights = whole.nonsmooth, whole.analytic, whole.weights
 
     def _filled(self, theta: Floats, rows: Ints | None) -> tuple[Floats, Ints]:
         chosen = self.rows(rows)

@@ -83,7 +83,7 @@ def at_known_maxima(likelihood: Likelihood, theta: Floats, lengths: Floats) -> P
     climbs.stop[:] = np.where(np.isfinite(climbs.value), Stop.CONVERGED, Stop.UNBOUNDED)
     climbs.covariance = inverse_information(objective, theta, -hessian)
     distance = np.abs(score) * np.sqrt(np.diagonal(climbs.covariance).T)
-    regular = (distance < _STATIONARY).all(axis=0) & ~edge.any(axis=0) & (not likelihood.rough)
+    regular = (distance < _STATIONARY).all(axis=0) & ~edge.any(axis=0) & (not likelihood.nonsmooth)
     peaks = Peaks.at(climbs, space.units(theta))
     if (irregular := ~regular & climbs.at_rest).any():
         edge, remainder = edge[:, irregular], np.zeros(irregular.sum())

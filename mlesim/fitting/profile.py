@@ -186,7 +186,7 @@ class _Penalised(Likelihood):
         super().__init__(whole.domains, len(members), whole.n)
         self._profile, self._rows = profile, profile.rows[members]
         self._target, self._members, self._width = target, members, width
-        self.rough, self.weights = whole.rough, whole.weights
+        self.nonsmooth, self.weights = whole.nonsmooth, whole.weights
 
     def miss(self, theta: Floats, rows: Ints) -> Floats:
         """How far the quantity is from its target, in widths of the penalty."""

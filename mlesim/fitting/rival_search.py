@@ -117,7 +117,7 @@ class RivalSearch:
             return []
         # Beside a known maximum, limits are left to the walks along its profiles.
         peaks = self._climbs(thinned, each, start, group, np.where(is_known, np.inf, -np.inf))
-        usable = peaks.found | (thinned.rough & (peaks.kind == Kind.UNKNOWN))
+        usable = peaks.found | (thinned.nonsmooth & (peaks.kind == Kind.UNKNOWN))
         value = np.where(usable, peaks.value, -np.inf)
         at_known = np.where(is_known, thinned.value(self._point), -np.inf)[group]
         objective = Objective.of(thinned, group, self._lengths[:, group])

@@ -235,8 +235,8 @@ def test_ordinary_numpy_habits_are_traced():
         return np.where((x > 0) & ~(a <= 0), total, -np.inf)
 
     assert expand(density, [2.0], x=3.0)[1] == pytest.approx(0.5 - 3)
-    assert not formula(density).rough
-    assert formula(lambda x, a: -abs(x - a)).rough
+    assert not formula(density).nonsmooth
+    assert formula(lambda x, a: -abs(x - a)).nonsmooth
 
 
 def mixture(x, a):

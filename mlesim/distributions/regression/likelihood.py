@@ -52,7 +52,7 @@ class RegressionLikelihood(Likelihood):
         super().__init__(domains, row.count, row.n)
         self._row, self._basis, self._triangle, self._offset = row, basis, triangle, offset
         self._size = triangle.shape[1]
-        self.rough, self.analytic, self.errors = row.rough, row.analytic, row.errors
+        self.nonsmooth, self.analytic, self.errors = row.nonsmooth, row.analytic, row.errors
 
     def _point(self, theta: Floats) -> Floats:
         """The row model's theta, whose first entry has a value for each observation."""
