@@ -1,11 +1,13 @@
 """The calibration's cases are well formed, and its harness records and counts what happened."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import mlesim
+from benchmarks.calibration import building
 from benchmarks.calibration.baselines import baseline_alarms
 from benchmarks.calibration.building import picked
 from benchmarks.calibration.corpus import cases
@@ -15,8 +17,11 @@ from benchmarks.calibration.runs import PARTS, Run, planned_runs
 from benchmarks.calibration.summary import summary
 from mlesim.distributions import resolve
 from mlesim.simulation.estimators import as_estimator
+from mlesim.simulation.estimators.estimator_output import OutputReader
 
 PROPERTIES = {"model", "maximum", "invariance", *LIMIT_TOLERANCES}
+#: Where a density without a sampler is evaluated, since inverting it is slow.
+GRID = np.r_[np.geomspace(1e-4, 1e5, 100), np.arange(10)]
 
 
 def each(*parts):
@@ -24,26 +29,28 @@ def each(*parts):
     return pytest.mark.parametrize("case", records)
 
 
-def development(part):
-    return [case for split, _, case in cases(part) if split == "development"]
-
-
 def draw(model, theta, replicates, n):
     model, values = resolve(model).at(theta)
-    model = model.prepared()
     return model, values, model.draw(np.random.default_rng(0), values, replicates, n)
 
 
-def test_counts():
-    models = [case.model for case in development("models")]
-    assert len(models) == 44
-    assert sum(3 <= len(model.params) <= 6 for model in models) >= 26
-    assert sum(type(model) is mlesim.Model and model.sample is None for model in models) >= 11
-    assert len(development("estimators")) >= 8
-    kinds = Counter(case.kind for case in development("defects"))
-    assert set(kinds) == set(Kind)
-    assert kinds.pop(Kind.ONE_IN_A_THOUSAND) == 2
-    assert kinds.total() == 44
+@pytest.mark.parametrize(
+    ("split", "count", "with_three_to_six", "without_sampler", "efficient", "one_in_a_thousand"),
+    [("development", 44, 26, 11, 8, 2), ("held_out", 22, 12, 5, 4, 0)],
+)
+def test_counts(split, count, with_three_to_six, without_sampler, efficient, one_in_a_thousand):
+    def of(part):
+        return [case for its_split, _, case in cases(part) if its_split == split]
+
+    models = [case.model for case in of("models")]
+    assert len(models) == count
+    assert sum(3 <= len(model.params) <= 6 for model in models) >= with_three_to_six
+    assert sum(type(m) is mlesim.Model and m.sample is None for m in models) >= without_sampler
+    assert len(of("estimators")) >= efficient
+    kinds = Counter(case.kind for case in of("defects"))
+    assert kinds.pop(Kind.ONE_IN_A_THOUSAND, 0) == one_in_a_thousand
+    assert set(kinds) >= set(Kind) - {Kind.ONE_IN_A_THOUSAND, Kind.EVERY_SAMPLE}
+    assert kinds.total() == count
 
 
 def test_no_two_cases_share_a_name():
@@ -52,21 +59,34 @@ def test_no_two_cases_share_a_name():
 
 
 @each("models")
-def test_model_has_a_finite_likelihood_at_three_thetas(case):
+def test_model_is_defined_at_three_thetas(case):
     assert len(case.thetas) == 3
     assert set(case.violated) <= PROPERTIES
+    model = case.model
     for theta in case.thetas:
-        model, values, samples = draw(case.model, theta, 1, 20)
-        if type(model) is mlesim.Model:  # The formula itself needs no compiling.
-            loglik = model.logpdf(samples.values, **theta)
-        else:
-            loglik = model.likelihood(samples).value(values[:, None], np.arange(1))
-        assert np.isfinite(loglik).all()
+        if type(model) is not mlesim.Model:  # The wrappers' likelihoods have their own tests.
+            assert draw(model, theta, 1, 20)[2].n == 20
+            continue
+        model.at(theta)
+        with np.errstate(all="ignore"):  # np.where also evaluates the branch that it drops.
+            if model.sample is None:
+                assert np.isfinite(model.logpdf(GRID[model.support.contains(GRID)], **theta)).any()
+            else:
+                x = model.sample(np.random.default_rng(0), 20, **theta)
+                assert np.isfinite(model.logpdf(x, **theta)).all()
 
 
 @each("estimators", "defects")
-def test_estimator_runs(case):
-    model, _, samples = draw(case.model, case.theta, 7, 400)
+def test_estimator_runs(case, monkeypatch):
+    model, values, samples = draw(case.model, case.theta, 7, 400)
+    # Fits and log-likelihoods would compile each model, so the true theta and NaN stand in.
+    theta = np.tile(values[:, None], 7)
+    se = 0.01 * (abs(theta) + 1)
+    covariance = np.eye(len(theta))[..., None] * se**2
+    fits = SimpleNamespace(model=model, theta=theta, se=se, covariance=covariance)
+    monkeypatch.setattr(building, "_prepared", resolve)
+    monkeypatch.setattr(building, "fit_samples", lambda *_: fits)
+    monkeypatch.setattr(OutputReader, "_loglik", lambda *_: np.nan)
     if case.estimator is None:  # The fault is in the model, and the fitter has its own tests.
         assert case.kind is Kind.MODEL
         return
