@@ -47,7 +47,7 @@ def thetas(model: Distribution | str) -> st.SearchStrategy[Theta]:
         moved = symmetry.transform(plain, unit, origin)
         return {name: float(f"{value:.14g}") for name, value in moved.items()}
 
-    return theta().filter(lambda values: _floats_can_hold(prepared, values))
+    return theta().filter(lambda values: _is_representable(prepared, values))
 
 
 def datasets(
@@ -120,11 +120,11 @@ def _values(model: Distribution, name: str, lengths: Theta) -> st.SearchStrategy
         return st.just(0.0)
     if math.isfinite(domain.low) and math.isfinite(domain.high):
         return st.sampled_from([domain.low + (domain.high - domain.low) * s for s in _SHARES])
-    carriers = [
+    with_units = [
         key for key, power in symmetry.powers.items() if power and key not in symmetry.locations
     ]
     if domain.bounded:
-        if symmetry.scalable and carriers == [name]:
+        if symmetry.scalable and with_units == [name]:
             return st.just(domain.centre)
         # Among the parameters of a model with no known unit, any might be a scale.
         distances = _sizes(-1, 2) if symmetry.scalable else _sizes(-1, 1) | _sizes(-6, 6)
@@ -132,7 +132,7 @@ def _values(model: Distribution, name: str, lengths: Theta) -> st.SearchStrategy
     near = st.sampled_from(_SIGNED)
     if name in lengths:
         return near.map(lambda value: value * lengths[name])
-    return near if symmetry.scalable and name not in carriers else near | _far(4)
+    return near if symmetry.scalable and name not in with_units else near | _far(4)
 
 
 def _from_edge(domain: Domain, distance: float) -> float:
@@ -155,13 +155,13 @@ def _trial(model: Distribution, theta: Floats) -> Samples:
     return model.draw(np.random.default_rng(0), theta, 1, _TRIAL_N)
 
 
-def _floats_can_hold(model: Distribution, theta: Theta) -> bool:
+def _is_representable(model: Distribution, theta: Theta) -> bool:
     """Whether derived quantities and a few draws stay in range, and none rounds onto an edge."""
     try:
         values = model.at(theta)[1]
         samples = _trial(model, values)
     except InputError:
-        # At ordinary values the sampler's complaint is the user's to see.
+        # If the sampler fails at ordinary values too, the user must see that error.
         _trial(model, np.array([domain.centre for domain in model.params.values()]))
         return False
     if not (np.abs(model.quantities(values[:, None])) < 1e60).all():

@@ -71,7 +71,7 @@ def read_weighted(model: Distribution, data: Any, weights: Floats) -> ColumnSamp
 
 
 def _counted_rows(data: Any, weights: Floats) -> Any:
-    """They keep their labels, by which an error names a row."""
+    """The rows with a positive count. They keep their labels, by which an error names a row."""
     if is_table(data):
         return {name: _counted_rows(data[name], weights) for name in column_names(data)}
     import pandas as pd

@@ -24,7 +24,7 @@ class JointModel(Distribution):
     `size(data)` gives the n of a user's data set, where `len` would not.
     """
 
-    # Each data set costs a call of Python, so few should be drawn and then left unused.
+    # Each data set costs a Python call, so blocks are small and few draws are wasted.
     max_block = 8
 
     def __init__(

@@ -23,7 +23,7 @@ _JITTERED = 9
 class Likelihood(ABC):
     #: Whether it may have kinks or jumps, so that a Hessian must be checked before it is trusted.
     nonsmooth: bool = True
-    #: Whether `derivatives` is exact, and so can be taken along a unit of zero.
+    #: Whether `derivatives` is exact, and so allows units of zero.
     analytic: bool = False
     #: How many observations each of the n terms stands for, if not one. Terms include them.
     weights: Floats | None = None
@@ -67,7 +67,7 @@ class Likelihood(ABC):
         return None
 
     def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
-        """For a model with an exact test of which parameters run off to infinity: their signs,
+        """For a model with an exact test of which parameters diverge: their signs,
         (p, B), and the covariance of theta / units for the rest.
         """
         return None

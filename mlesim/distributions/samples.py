@@ -40,8 +40,8 @@ class Samples(ABC):
     def expanded(self) -> Self:
         """The data without weights, each row repeated as often as it counts.
 
-        Huge counts are scaled down first, and the result is then only a stand-in, with a smaller
-        total. It keeps every row, and so the extremes.
+        Huge counts are scaled down first, and the result then has a smaller total than the
+        data. It keeps every row, and so the extremes.
         """
         return self
 
@@ -97,7 +97,7 @@ class ColumnSamples(Samples):
         return int(self.values.shape[1])
 
     def _is_shared(self, name: str) -> bool:
-        """`shared` is needed only to tell, in a batch of one, which columns `join` may share."""
+        """In a batch of one every column has one row, so only `shared` can tell."""
         return name in self.shared or len(self.columns[name]) < self.count
 
     def take(self, rows: Ints | slice) -> Self:

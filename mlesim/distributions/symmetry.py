@@ -54,9 +54,9 @@ def find_symmetry(
     usable = np.isfinite(slopes).all(axis=0)
     everywhere, points, slopes = points, points[:, usable], slopes[:, usable]
 
-    shifts = None if support.bounded else _halves(slopes[1:], -slopes[0])
+    shifts = None if support.bounded else _half_integer_solution(slopes[1:], -slopes[0])
     if shifts is not None and not shifts.any():
-        shifts = _shift_of_walls(log_density, everywhere, domains)
+        shifts = _shift_of_support(log_density, everywhere, domains)
     locations = (
         frozenset(names[j] for j in np.flatnonzero(shifts == 1))
         if shifts is not None
@@ -67,7 +67,9 @@ def find_symmetry(
 
     scaled = points * slopes
     found = (
-        _halves(np.vstack([scaled[1:], slopes[1:]]), -1 - scaled[0]) if _is_cone(support) else None
+        _half_integer_solution(np.vstack([scaled[1:], slopes[1:]]), -1 - scaled[0])
+        if _is_cone(support)
+        else None
     )
     if found is None:
         return Symmetry(locations, shiftable=shiftable)
@@ -78,10 +80,10 @@ def find_symmetry(
     return Symmetry(locations, powers, offsets, shiftable, scalable)
 
 
-def _shift_of_walls(
+def _shift_of_support(
     log_density: Callable[[Floats, Floats], Floats], points: Floats, domains: list[Domain]
 ) -> Floats | None:
-    """A density that is flat between its ends has no slope to show that they are locations."""
+    """Test a shift directly, since the slopes of a flat density reveal no location."""
     moves = np.array([float(not domain.bounded) for domain in domains])
     with np.errstate(all="ignore"):
         here, there = (log_density(at[0], at[1:]) for at in (points, points + moves[:, None] / 2))
@@ -103,7 +105,7 @@ def _slope(
     )
 
 
-def _halves(terms: Floats, target: Floats) -> Floats | None:
+def _half_integer_solution(terms: Floats, target: Floats) -> Floats | None:
     """The multiples of 1/2 with which `terms` add up to `target`, if there are any."""
     if len(target) < 2 * len(terms):
         return None

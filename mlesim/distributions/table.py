@@ -12,7 +12,7 @@ from mlesim.distributions.model import Model
 from mlesim.distributions.reading import is_table, numeric_column
 from mlesim.errors import InputError
 
-#: Thirds typed to six places pass; to two or three they would be another model.
+#: How far a column's sum may be from 1. It allows thirds typed to six places, but not to three.
 _ROUNDING = 1e-5
 
 

@@ -13,8 +13,8 @@ WEIGHT = "(weight)"
 class WeightedFormula(BoundFormula):
     """`plain` is one observation's term, and `weighted` is that times the column `WEIGHT`.
 
-    Finite differences choose their steps for terms of ordinary size, so neither formula ever sees
-    the counts at their full size.
+    Finite differences choose their steps for terms of ordinary size, so the weights are divided by
+    their mean inside the formula.
     """
 
     def __init__(

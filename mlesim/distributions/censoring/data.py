@@ -71,7 +71,7 @@ def _times(time: Column, event: Column, support: Domain) -> tuple[Floats, Floats
         events,
         "an event must be 1 (observed) or 0 (censored). If yours are 2 and 1, as in R, subtract 1",
     )
-    # A unit withdrawn at time 0 says nothing, but it is no mistake.
+    # A unit withdrawn at time 0 carries no information, but is valid.
     withdrawn = (events == 0) & (support.edge_distance(times) >= 0) & (times < support.high)
     _refuse(~(support.contains(times) | withdrawn), time, times, _outside(support))
     return times, events

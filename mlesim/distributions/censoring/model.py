@@ -14,8 +14,8 @@ from mlesim.arrays import Floats
 from mlesim.calculus import Formula, Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.censoring.data import TIMES, CensoredFormat
+from mlesim.distributions.censoring.likelihood import CensoredTerms
 from mlesim.distributions.censoring.scheme import ObservedCensoring, Scheme
-from mlesim.distributions.censoring.terms import CensoredTerms
 from mlesim.distributions.domains import Domain, example_values
 from mlesim.distributions.expressions import UNKNOWN
 from mlesim.distributions.families import resolve
@@ -184,10 +184,10 @@ class CensoredModel(RowDistribution):
 
     def estimated_constants(self, samples: Samples) -> dict[str, Any]:
         samples = self.column_samples(samples)
-        told = (self.fixed | self.random).keys() & {*_LIMITS} or len(self.visits)
-        return (
-            {} if told or "time" not in samples.columns else {"at": ObservedCensoring.of(samples)}
-        )
+        has_scheme = (self.fixed | self.random).keys() & {*_LIMITS} or len(self.visits)
+        if has_scheme or "time" not in samples.columns:
+            return {}
+        return {"at": ObservedCensoring.of(samples)}
 
 
 def censored(

@@ -12,7 +12,7 @@ from mlesim.distributions.quadrature.rule import representatives
 from mlesim.distributions.samples import ColumnSamples, spread_rows
 from mlesim.errors import InputError
 
-#: Censoring times drawn to stand for their law. The information is then right to about 0.1%.
+#: Censoring times drawn to represent their distribution. The information is right to about 0.1%.
 _PILOT = 1 << 18
 
 
@@ -75,34 +75,34 @@ class Scheme:
     def quadrature(
         self,
         times: tuple[Floats, Floats],
-        law_with_breaks: Callable[[Floats], NumericalDistribution],
+        with_breaks: Callable[[Floats], NumericalDistribution],
         log_probability: Callable[[Mapping[str, Floats]], Floats],
     ) -> Quadrature:
         """Exact observations from the density, and censored ones from the survival function."""
         at, shares = times
         if len(self.visits):
             return self._censored(self._ends[1:], at, shares, log_probability)
-        law = law_with_breaks(np.r_[at, self.below])
-        whole = Quadrature.of(law, "x")
-        followed = np.r_[np.cumsum(shares[::-1])[::-1], 0][np.searchsorted(at, law.points)]
-        followed[law.points <= self.below] = 0
+        values = with_breaks(np.r_[at, self.below])
+        whole = Quadrature.of(values, "x")
+        followed = np.r_[np.cumsum(shares[::-1])[::-1], 0][np.searchsorted(at, values.points)]
+        followed[values.points <= self.below] = 0
         kept = followed > 0
         for first, _ in whole.tails:
             kept[first : first + 3] = kept[first]
-        points = law.points[None, kept]
+        points = values.points[None, kept]
         columns = (
             {"left": points, "right": points}
             if self.gives_bounds
             else {"time": points, "event": np.ones_like(points)}
         )
         tails = tuple((int(kept[:first].sum()), t) for first, t in whole.tails if kept[first])
-        weights = (law.weights * followed)[kept]
+        weights = (values.weights * followed)[kept]
         exact = Quadrature(
-            ColumnSamples(columns), weights, whole.resolved, law.error, whole.discrete, tails
+            ColumnSamples(columns), weights, whole.resolved, values.error, whole.discrete, tails
         )
-        values = np.array([-np.finfo(float).max, np.inf] if self.gives_bounds else [np.inf])
+        extremes = np.array([-np.finfo(float).max, np.inf] if self.gives_bounds else [np.inf])
         return Quadrature.mixture(
-            [exact, self._censored(values, at, shares, log_probability)], [1, 1]
+            [exact, self._censored(extremes, at, shares, log_probability)], [1, 1]
         )
 
     def _censored(

@@ -34,11 +34,11 @@ def start(x: Any) -> Any:
     # The MLE solves log(shape) - digamma(shape) = gap.
     centre = mean(x)
     gap = np.log(centre) - mean(np.log(x))
-    if (gap < 1e-7).any():  # That difference has cancelled.
+    if (gap < 1e-7).any():  # The subtraction has lost its digits.
         ratios = x / centre[..., None]
         gap = np.where(gap < 1e-7, mean(ratios - 1 - np.log(ratios)), gap)
     aim = gap
-    for _ in range(4):  # Each round gains two digits, for the price of one observation.
+    for _ in range(4):  # Each round gains two digits, and costs as much as one observation.
         shape = _rough_shape(aim)
         aim = np.where(gap > 1e-4, aim * gap / (np.log(shape) - special.digamma(shape)), gap)
     shape = _rough_shape(aim)

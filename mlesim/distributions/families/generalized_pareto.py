@@ -34,7 +34,7 @@ def sample(rng: np.random.Generator, size: int, scale: Any, shape: Any) -> Any:
 def start(x: Any) -> Any:
     # The upper quartile is 1 + 2**shape times the median.
     median, high, most = quantiles(x, (0.5, 0.75, 1))
-    shape = np.clip(np.log2(high / median - 1) / 2, -0.4, 2)  # Tempered, since it is noisy.
+    shape = np.clip(np.log2(high / median - 1) / 2, -0.4, 2)  # Halved, since it is noisy.
     scale = median / np.log(2) / 2 ** (shape / 2)
     return {"scale": scale, "shape": np.maximum(shape, -0.7 * scale / most)}
 

@@ -39,7 +39,7 @@ def start(x: Any) -> Any:
     least, low, centre, high, most = quantiles(x, (0, *levels, 1))
     scale = centre - low
     loc = low + scale / 2
-    shape = np.clip(np.log((high - centre) / scale) / 2, -0.4, 1)  # Tempered, since it is noisy.
+    shape = np.clip(np.log((high - centre) / scale) / 2, -0.4, 1)  # Halved, since it is noisy.
     # Keep every observation well inside the support.
     shape = np.clip(shape, -0.7 * scale / (most - loc), 0.7 * scale / (loc - least))
     return {"loc": loc, "scale": scale, "shape": shape}

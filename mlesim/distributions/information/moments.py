@@ -79,21 +79,21 @@ def score_distribution(
 
 def score_moments(model: HasScores, theta: Floats, n: int | None = None) -> ScoreMoments:
     """`n` matters where observations are not alike: in a JointModel, and in a regression."""
-    size, law = len(theta), score_distribution(model, theta, n)
+    size, scores = len(theta), score_distribution(model, theta, n)
     units, mean, regular = np.ones(size), np.zeros(size), np.zeros(size, dtype=bool)
     information, curvature, inverse = np.zeros((3, size, size))
     skewness, kurtosis = np.full((2, size), np.nan)
     null_directions = np.zeros((size, 0))
-    if law is not None:
+    if scores is not None:
         live = _continuous(model)
         pairs = np.ix_(live, live)
-        dual = _dual(law)
-        units[live] = _units(law, dual)
-        dual, basis = dual * units[live], law.basis / units[live, None]
-        mean[live], regular[live] = law.mean @ dual, law.regular
-        information[pairs] = dual.T @ law.information @ dual
-        curvature[pairs] = dual.T @ law.curvature @ dual
-        own_inverse, null = law.spectrum
+        dual = _dual(scores)
+        units[live] = _units(scores, dual)
+        dual, basis = dual * units[live], scores.basis / units[live, None]
+        mean[live], regular[live] = scores.mean @ dual, scores.regular
+        information[pairs] = dual.T @ scores.information @ dual
+        curvature[pairs] = dual.T @ scores.curvature @ dual
+        own_inverse, null = scores.spectrum
         inverse[pairs] = basis @ own_inverse @ basis.T
         null_directions = np.zeros((size, null.shape[1]))
         null_directions[live] = basis @ null
@@ -101,8 +101,10 @@ def score_moments(model: HasScores, theta: Floats, n: int | None = None) -> Scor
         scoreless = np.eye(size)[:, live & (np.diag(information) == 0)]
         null_directions = np.hstack([null_directions, scoreless])
         with np.errstate(all="ignore"):
-            skewness[regular], kurtosis[regular] = law.shape((basis @ own_inverse)[law.regular])
-    exact = law is None or law.exact
+            skewness[regular], kurtosis[regular] = scores.shape(
+                (basis @ own_inverse)[scores.regular]
+            )
+    exact = scores is None or scores.exact
     return ScoreMoments(
         units,
         mean,
@@ -110,7 +112,7 @@ def score_moments(model: HasScores, theta: Floats, n: int | None = None) -> Scor
         curvature,
         regular,
         exact,
-        law.noise if law else 0.0,
+        scores.noise if scores else 0.0,
         skewness,
         kurtosis,
         inverse,
@@ -120,23 +122,23 @@ def score_moments(model: HasScores, theta: Floats, n: int | None = None) -> Scor
 
 def information_matrix(model: HasScores, theta: Floats) -> Floats:
     """E[U U'] for one observation: inf where it diverges, NaN for a `choice` parameter."""
-    matrix, law = np.full((len(theta), len(theta)), np.nan), score_distribution(model, theta)
-    if law is not None:
-        dual, live = _dual(law), _continuous(model)
-        own = dual.T @ law.information @ dual
-        own[np.outer(~law.finite, ~law.finite)] = np.nan
-        own[~law.finite, ~law.finite] = np.inf
+    matrix, scores = np.full((len(theta), len(theta)), np.nan), score_distribution(model, theta)
+    if scores is not None:
+        dual, live = _dual(scores), _continuous(model)
+        own = dual.T @ scores.information @ dual
+        own[np.outer(~scores.finite, ~scores.finite)] = np.nan
+        own[~scores.finite, ~scores.finite] = np.inf
         matrix[np.ix_(live, live)] = own
     return matrix
 
 
 def cramer_rao(model: HasScores, theta: Floats, n: int) -> Floats:
     """The least standard deviation for each of `model.names`; NaN where there is no bound."""
-    law = score_distribution(model, theta, n)
-    if law is None:
+    scores = score_distribution(model, theta, n)
+    if scores is None:
         return np.full(len(model.names), np.nan)
-    slopes, bounded = _slopes(model, theta, law)
-    variance = ((slopes @ law.spectrum[0]) * slopes).sum(axis=1)
+    slopes, bounded = _slopes(model, theta, scores)
+    variance = ((slopes @ scores.spectrum[0]) * slopes).sum(axis=1)
     return np.sqrt(np.where(bounded & (variance > 0), variance / n, np.nan))
 
 
@@ -146,18 +148,22 @@ def cox_snell(model: HasScores, theta: Floats, n: int) -> Floats:
     Bartlett's identity turns the third derivatives of the usual formula into second ones:
     n bias = -I^-1 E[U (U' I^-1 U + tr(I^-1 H))] / 2.
     """
-    law = score_distribution(model, theta, n)
+    scores = score_distribution(model, theta, n)
     on_edge = any(
         d.edge_distance(t) == 0 and not d.discrete
         for d, t in zip(model.params.values(), theta, strict=True)
     )
-    if law is None or on_edge or not (law.regular.all() and law.light.all() and law.smooth):
+    if (
+        scores is None
+        or on_edge
+        or not (scores.regular.all() and scores.has_third_moment.all() and scores.smooth)
+    ):
         return np.full(len(model.names), np.nan)
-    inverse = law.spectrum[0]
-    slopes, bounded = _slopes(model, theta, law)
-    bias = -slopes @ inverse @ law.bias_term(inverse) / 2
+    inverse = scores.spectrum[0]
+    slopes, bounded = _slopes(model, theta, scores)
+    bias = -slopes @ inverse @ scores.bias_term(inverse) / 2
     if model.derived:
-        bias[len(theta) :] += _bends(model, theta, law)[len(theta) :] / 2
+        bias[len(theta) :] += _second_order_terms(model, theta, scores)[len(theta) :] / 2
     return np.where(bounded, bias / n, np.nan)
 
 
@@ -165,42 +171,42 @@ def _continuous(model: HasScores) -> Bools:
     return np.array([not domain.discrete for domain in model.params.values()])
 
 
-def _dual(law: ScoreDistribution) -> Floats:
+def _dual(scores: ScoreDistribution) -> Floats:
     """Its transpose takes a score in phi to one in theta."""
-    return np.asarray(np.linalg.inv(law.basis), dtype=float)
+    return np.asarray(np.linalg.inv(scores.basis), dtype=float)
 
 
-def _units(law: ScoreDistribution, dual: Floats) -> Floats:
+def _units(scores: ScoreDistribution, dual: Floats) -> Floats:
     size = np.abs(dual).max(axis=0)  # Divided out first, to keep extreme scales in range.
-    variance = ((law.information @ (dual / size)) * (dual / size)).sum(axis=0)
-    units: Floats = np.where(law.finite & (variance > 0), variance, 1.0) ** -0.5 / size
+    variance = ((scores.information @ (dual / size)) * (dual / size)).sum(axis=0)
+    units: Floats = np.where(scores.finite & (variance > 0), variance, 1.0) ** -0.5 / size
     return units
 
 
-def _slopes(model: HasScores, theta: Floats, law: ScoreDistribution) -> tuple[Floats, Bools]:
+def _slopes(model: HasScores, theta: Floats, scores: ScoreDistribution) -> tuple[Floats, Bools]:
     """Each quantity's gradient in phi, and whether it rests on regular, identified directions."""
     live, units = _continuous(model), np.ones(len(theta))
-    units[live] = _units(law, _dual(law))
+    units[live] = _units(scores, _dual(scores))
     slopes = model.jacobian(theta[:, None], units[:, None])[:, :, 0]
     on_choice = (slopes[:, ~live] != 0).any(axis=1)
-    slopes = slopes[:, live] @ (law.basis / units[live, None])
-    stray = np.hstack([slopes[:, ~law.regular], slopes @ law.spectrum[1]])
+    slopes = slopes[:, live] @ (scores.basis / units[live, None])
+    unbounded = np.hstack([slopes[:, ~scores.regular], slopes @ scores.spectrum[1]])
     size = np.abs(slopes).max(axis=1)
-    return slopes, ~on_choice & (np.abs(stray).max(axis=1, initial=0) <= 1e-6 * size)
+    return slopes, ~on_choice & (np.abs(unbounded).max(axis=1, initial=0) <= 1e-6 * size)
 
 
-def _bends(model: HasScores, theta: Floats, law: ScoreDistribution) -> Floats:
+def _second_order_terms(model: HasScores, theta: Floats, scores: ScoreDistribution) -> Floats:
     """tr(I^-1 G) for each quantity's Hessian G: its second derivatives along a root of I^-1."""
     live = _continuous(model)
-    values, vectors = np.linalg.eigh(law.spectrum[0])
+    values, vectors = np.linalg.eigh(scores.spectrum[0])
     axes = np.zeros((len(theta), len(values)))
-    axes[live] = law.basis @ vectors * np.sqrt(np.maximum(values, 0))
+    axes[live] = scores.basis @ vectors * np.sqrt(np.maximum(values, 0))
     room = np.array([d.edge_distance(t) for d, t in zip(model.params.values(), theta, strict=True)])
     with np.errstate(all="ignore"):
         steps = 1 / (64 * np.maximum(np.abs(axes[live] / room[live, None]).max(axis=0), 1))
     centre = model.quantities(theta[:, None])
-    bends = np.zeros(len(centre))
+    terms = np.zeros(len(centre))
     for (multiple, weight), side in product(((1, 4 / 3), (2, -1 / 12)), (1, -1)):
         moved = model.quantities(theta[:, None] + side * multiple * steps * axes)
-        bends += weight * ((moved - centre) / steps**2).sum(axis=1)
-    return bends
+        terms += weight * ((moved - centre) / steps**2).sum(axis=1)
+    return terms

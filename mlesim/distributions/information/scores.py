@@ -9,18 +9,18 @@ from typing import cast
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.distributions.information.growth import DEPTH_WEIGHTS, Growth
+from mlesim.distributions.information.extrapolation import DEPTH_WEIGHTS, Extrapolation
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.quadrature import Quadrature
-from mlesim.distributions.quadrature.tails import Tail
+from mlesim.distributions.quadrature.power_tails import PowerTail
 
 #: An eigenvalue of an information matrix with a unit diagonal that is only rounding error.
 _SINGULAR = 1e-12
-#: How far E[U] / sd(U) may be from 0 through finite differences alone. A wall gives about 1.
+#: How far E[U] / sd(U) may be from 0 through finite differences alone.
 _CENTRED = 1e-4
-#: Standard errors that Monte Carlo noise exceeds with a chance of 7e-6.
+#: Standard errors that Monte Carlo noise exceeds with a probability of 7e-6.
 _NOISE = 4.5
-#: A moment that is infinite is taken without outcomes this rare, which no simulation meets often.
+#: An infinite moment is computed with outcomes this rare clipped, as a simulation would miss them.
 _RARE = 1e-7
 
 
@@ -34,7 +34,7 @@ class ScoreDistribution(ABC):
     #: By coordinate: E[U] = 0 with a positive variance; that variance is finite; so is E|U|^3.
     regular: Bools
     finite: Bools
-    light: Bools
+    has_third_moment: Bools
     exact: bool
     #: The largest relative standard error that simulation leaves on the information's diagonal.
     noise = 0.0
@@ -71,7 +71,9 @@ class WeightedScores(ScoreDistribution):
         self._likelihood, self._theta, self._size = likelihood, theta, size
         self.weights = weights / weights.sum()
         self._steps = _steps(likelihood, theta, self.weights)
-        rooms = [_room(d.edge_distance(t)) for d, t in zip(likelihood.domains, theta, strict=True)]
+        rooms = [
+            _edge_room(d.edge_distance(t)) for d, t in zip(likelihood.domains, theta, strict=True)
+        ]
         self._units = np.minimum(self._steps * 10 * np.sqrt(size), rooms)
         across = np.ones(len(weights))
         value, score, hessian = likelihood.derivatives(
@@ -79,8 +81,8 @@ class WeightedScores(ScoreDistribution):
         )
         usable = (np.abs(score) < 1e75) & (value > -np.inf)  # Fourth powers must stay finite.
         self.finite = ~usable @ np.abs(self.weights) < 1e-10
-        self.light = self.finite.copy()
-        self._tame = True
+        self.has_third_moment = self.finite.copy()
+        self._has_fourth_moment = True
         self.score = np.where(usable, score, 0)
         self.hessian = np.where(np.isfinite(hessian) & usable & usable[:, None], hessian, 0)
         self.mean = self.score @ self.weights / size
@@ -100,7 +102,7 @@ class WeightedScores(ScoreDistribution):
     def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
         z = loadings @ self.score
         z /= np.sqrt(z**2 @ self.weights)[:, None]
-        if not self._tame:
+        if not self._has_fourth_moment:
             for row in z:
                 order = np.argsort(-np.abs(row))
                 limit = abs(row[order[np.argmax(np.cumsum(self.weights[order]) > _RARE)]])
@@ -119,32 +121,32 @@ class IntegratedScores(WeightedScores):
 
     def __init__(self, likelihood: Likelihood, theta: Floats, quadrature: Quadrature) -> None:
         super().__init__(likelihood, theta, quadrature.weights, 1)
-        # A light tail has no power law to extrapolate, but its far end must add nothing.
+        # Without a power law to extrapolate, a finite variance needs the far tail to add little.
         far = (np.abs(self.weights) < 1e-19) & (not quadrature.discrete)
         far[[first for first, _ in quadrature.tails]] = False
         remote = self.score[:, far] ** 2 @ self.weights[far]
         self.finite &= remote <= 1e-2 * np.diag(self.information)
         #: The parameters that move an end of the support at which the density is steep.
-        self.moves_wall = np.zeros(len(theta), dtype=bool)
+        self.moves_support = np.zeros(len(theta), dtype=bool)
         for first, tail in quadrature.tails:
             self._add_tail(first, tail)
             if tail.is_steep_end:
                 # The Hellinger distance then grows faster than the step, whatever E[U] is.
-                self.moves_wall |= self._excludes(first)
+                self.moves_support |= self._excludes(first)
         self._standardise()
         centred = np.abs(self.mean) < _CENTRED + 10 * quadrature.error
-        self.regular = self.finite & centred & ~self.moves_wall & (np.diag(self.information) > 0)
+        self.regular = self.finite & centred & ~self.moves_support & (np.diag(self.information) > 0)
 
-    def _add_tail(self, first: int, tail: Tail) -> None:
+    def _add_tail(self, first: int, tail: PowerTail) -> None:
         """Put the score's extrapolation in place of its value at the tail's first probe."""
         probes, mass = slice(first, first + 3), self.weights[first]
         score, hessian = (
-            Growth(self.score[:, probes], tail),
-            Growth(self.hessian[..., probes], tail),
+            Extrapolation(self.score[:, probes], tail),
+            Extrapolation(self.hessian[..., probes], tail),
         )
         self.finite &= score.has_moment(2)
-        self.light &= score.has_moment(3)
-        self._tame &= bool(score.has_moment(4)[self.finite].all())
+        self.has_third_moment &= score.has_moment(3)
+        self._has_fourth_moment &= bool(score.has_moment(4)[self.finite].all())
         self.mean = self.mean + mass * score.mean_gain
         self.information = self.information + mass * score.product_gain
         self.curvature = self.curvature - mass * hessian.mean_gain
@@ -191,7 +193,7 @@ class SimulatedScores(WeightedScores):
         self.noise = float(relative.max(initial=0) / np.sqrt(count))
 
     def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
-        """What exceeds the noise of a normal sample, scaled as if for one of n observations."""
+        """Shrunk toward 0 by their Monte Carlo error, and rescaled to one observation."""
         skewness, kurtosis = super().shape(loadings)
         count = len(self.weights)
         return (
@@ -202,7 +204,7 @@ class SimulatedScores(WeightedScores):
     def bias_term(self, inverse: Floats) -> Floats:
         """As -E[grad tr(A H)] - 2 cov(H, A U), by Bartlett's third identity.
 
-        The noise of a simulated third moment of U would grow with n, and drown the answer.
+        The noise of a simulated third moment of U would grow with n, and hide the answer.
         """
         centred = self.hessian - self.hessian.mean(axis=2, keepdims=True)
         covariance = np.einsum("kum,um->k", centred, inverse @ self.score) / len(self.weights)
@@ -226,7 +228,7 @@ def _beyond(values: Floats, noise: float) -> Floats:
     return values - np.clip(values, -noise, noise)
 
 
-def _room(edge_distance: Floats) -> float:
+def _edge_room(edge_distance: Floats) -> float:
     return float(edge_distance) if edge_distance > 0 else np.inf
 
 
@@ -255,5 +257,5 @@ def _inward(likelihood: Likelihood, theta: Floats) -> tuple[Floats, Floats]:
     for domain, value in zip(likelihood.domains, theta, strict=True):
         signs.append(1.0 if domain.high - value >= value - domain.low else -1.0)
         width = 2 * np.pi if domain.circular else domain.high - domain.low
-        longest.append(min(_room(domain.edge_distance(value)), width) / 4)
+        longest.append(min(_edge_room(domain.edge_distance(value)), width) / 4)
     return np.array(signs), np.array(longest)

@@ -83,8 +83,8 @@ def _interpolated(
 def _powers(v: Floats, x: Floats) -> Floats:
     """The coefficients, lowest first, of the polynomials through (v, x) down each column."""
     terms = x.copy()
-    for k in range(1, _DEGREE + 1):  # Newton's divided differences,
+    for k in range(1, _DEGREE + 1):  # Newton's divided differences.
         terms[k:] = (terms[k:] - terms[k - 1 : -1]) / (v[k:] - v[:-k])
-    for k in reversed(range(_DEGREE)):  # multiplied out.
+    for k in reversed(range(_DEGREE)):  # Multiply the Newton form out.
         terms[k:-1] -= v[k] * terms[k + 1 :]
     return terms

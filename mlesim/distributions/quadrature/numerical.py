@@ -1,4 +1,4 @@
-"""A probability law known only by its log-density."""
+"""A distribution known only by its log-density."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,22 +11,28 @@ from numpy.typing import ArrayLike
 
 from mlesim.arrays import Floats
 from mlesim.distributions.domains import Domain
+from mlesim.distributions.quadrature.grid import (
+    MAX_DISTANCE,
+    DensityGrid,
+    LogDensity,
+    filled,
+    search_grid,
+)
 from mlesim.distributions.quadrature.inverse import Inverse
 from mlesim.distributions.quadrature.panels import Panels, integrate
-from mlesim.distributions.quadrature.survey import REACH, LogDensity, Survey, filled, survey
-from mlesim.distributions.quadrature.tails import RUNG, Tail, find_tails
+from mlesim.distributions.quadrature.power_tails import PROBE_RATIO, PowerTail, find_tails
 from mlesim.errors import InputError
 
 #: A mass this close to 1 ends the search for more.
 _FOUND = 1e-8
-#: A sampler forgives this much, which is a normalising constant typed to five digits.
+#: A sampler allows this error in the mass, as from a normalising constant typed to five digits.
 _NORMALISED = 1e-4
 
 
 @dataclass(frozen=True)
 class _Integral:
     panels: Panels
-    tails: list[Tail]
+    tails: list[PowerTail]
     #: The factor by which the panels' masses were scaled down.
     scale: float
 
@@ -90,7 +96,7 @@ class NumericalDistribution:
 
     @property
     def resolved(self) -> bool:
-        """Whether floats can hold the law, so that a mass other than 1 is the density's fault."""
+        """Whether floats resolve the density, so that a mass other than 1 is its own fault."""
         if not 0 < self.mass < math.inf:
             return self.mass > 0
         return self.error + sum(t.mass_past_floats for t in self.tails) < 1e-6 * self.mass
@@ -127,7 +133,7 @@ class NumericalDistribution:
         return line if self._members is None else self._members[line.astype(np.intp)]
 
     def _log_density(self, line: Floats) -> Floats:
-        """Finite or -inf. A continuum's ends and poles count as holes, for tails to fill."""
+        """Finite or -inf. Ends and poles of a continuous density get -inf; tails cover them."""
         low, high = self._line.extremes if self._line.integer else self._line.interior
         inside = (line >= low) & (line <= high)
         log = np.full(line.shape, -np.inf)
@@ -138,24 +144,26 @@ class NumericalDistribution:
 
     def _best_integral(self, hints: Floats, breaks: Floats) -> _Integral:
         attempts = []
-        for grid in self._surveys(hints):
+        for grid in self._grids(hints):
             found = _integral(self._log_density, grid, hints, breaks)
             if abs(found.mass - 1) <= _FOUND + min(found.error, 0.1):
                 return found
             attempts.append(found)
-        # A shorter reach is trusted only if it gives 1: it would hide a divergent integral.
+        # A narrower grid is trusted only if it gives 1, since it would hide a divergent integral.
         near = [found for found in attempts[2:] if abs(found.mass - 1) < _NORMALISED]
         return min([attempts[1], *near], key=lambda found: abs(found.mass - 1))
 
-    def _surveys(self, hints: Floats) -> Iterator[Survey]:
-        grid = survey(self._log_density, self._line, hints, REACH)
+    def _grids(self, hints: Floats) -> Iterator[DensityGrid]:
+        grid = search_grid(self._log_density, self._line, hints, MAX_DISTANCE)
         yield grid
         yield filled(grid, self._log_density)
         # Far out, a formula that cancels large terms returns nonsense, which can look like mass.
         ends = [end for end in (self._line.low, self._line.high) if math.isfinite(end)]
         size = 2.0 ** math.ceil(math.log2(np.abs([*hints, *ends, 1.0]).max()))
         for octaves in (32, 20, 8) if len(ends) < 2 else ():
-            yield survey(self._log_density, self._line, hints, min(size * 2.0**octaves, REACH))
+            yield search_grid(
+                self._log_density, self._line, hints, min(size * 2.0**octaves, MAX_DISTANCE)
+            )
 
     def _share_below(self, line: Floats) -> Floats:
         if not 0 < self.mass < math.inf:
@@ -168,9 +176,9 @@ class NumericalDistribution:
     @cached_property
     def _inverse(self) -> Inverse:
         with np.errstate(all="ignore"):
-            ladders = [np.unique(tail.ladder()) for tail in self.tails]
-            low = np.hstack([self._integral.panels.low, *(ladder[:-1] for ladder in ladders)])
-            high = np.hstack([self._integral.panels.high, *(ladder[1:] for ladder in ladders)])
+            edges = [np.unique(tail.cell_edges()) for tail in self.tails]
+            low = np.hstack([self._integral.panels.low, *(own[:-1] for own in edges)])
+            high = np.hstack([self._integral.panels.high, *(own[1:] for own in edges)])
             return Inverse(self._share_below, low, high)
 
     @cached_property
@@ -182,19 +190,21 @@ class NumericalDistribution:
         return (low, min(high - 1, 1e308)) if self._line.integer else Domain(low, high).interior
 
 
-def _integral(log_density: LogDensity, grid: Survey, hints: Floats, breaks: Floats) -> _Integral:
+def _integral(
+    log_density: LogDensity, grid: DensityGrid, hints: Floats, breaks: Floats
+) -> _Integral:
     if grid.log_scale == -np.inf:
         return _Integral(integrate(log_density, np.empty(0), np.empty(0), grid.discrete), [], 1.0)
     tails = find_tails(grid, log_density)
-    weighty = grid.weighty()
+    has_mass = grid.has_mass()
     cells = np.searchsorted(grid.x, breaks, side="right") - 1
-    weighty[cells[(cells >= 0) & (cells < len(weighty))]] = True
-    changes = np.diff(weighty, prepend=False, append=False)
-    edges = np.hstack([grid.x[grid.corners() | changes], hints, breaks, *map(_approach, tails)])
+    has_mass[cells[(cells >= 0) & (cells < len(has_mass))]] = True
+    changes = np.diff(has_mass, prepend=False, append=False)
+    edges = np.hstack([grid.x[grid.breakpoints() | changes], hints, breaks, *map(_approach, tails)])
     edges = np.unique(np.rint(edges) if grid.discrete else edges)
     low, high = edges[:-1], edges[1:]
     cell = np.searchsorted(grid.x, low, side="right") - 1
-    wanted = np.append(weighty, False)[cell]
+    wanted = np.append(has_mass, False)[cell]
     for tail in tails:
         wanted &= (high <= tail.span[0]) | (low >= tail.span[1])
     panels = integrate(
@@ -203,8 +213,8 @@ def _integral(log_density: LogDensity, grid: Survey, hints: Floats, breaks: Floa
     return _Integral(panels, tails, float(np.exp(grid.log_scale)))
 
 
-def _approach(tail: Tail) -> Floats:
-    """Edges that close in on a tail geometrically, as a score that is singular there needs."""
+def _approach(tail: PowerTail) -> Floats:
+    """Panel edges that approach a tail geometrically, since the score may be singular there."""
     return cast(
-        Floats, np.r_[tail.origin, tail.origin + tail.offset * RUNG ** np.arange(tail.rungs)]
+        Floats, np.r_[tail.origin, tail.origin + tail.offset * PROBE_RATIO ** np.arange(tail.steps)]
     )

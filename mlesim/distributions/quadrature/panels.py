@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from mlesim.arrays import Bools, Floats
-from mlesim.distributions.quadrature.survey import LogDensity, grain
+from mlesim.distributions.quadrature.grid import LogDensity, spacing
 
 _ORDER = 16
 _NODES, _ = legendre.leggauss(_ORDER)
@@ -24,7 +24,7 @@ _SLOPE_CHANGE = np.pad(
 
 #: The error allowed in a panel's polynomial, as mass. That of its integral is far smaller.
 _TOLERANCE = 1e-11
-#: Nodes rounded to fewer possible values than this crowd together, so such panels are enumerated.
+#: In a panel with fewer integers or floats than this, nodes would coincide, so each value is used.
 _FEWEST_VALUES = 256
 _MOST_PANELS = 4096
 
@@ -56,17 +56,17 @@ def integrate(log_density: LogDensity, low: Floats, high: Floats, discrete: bool
     narrow = _values_in(low, high, discrete) < _FEWEST_VALUES
     done = [_enumerated(log_density, low[narrow], high[narrow], discrete)]
     low, high, count = low[~narrow], high[~narrow], 0
-    parents_roughness = None
+    parents_error = None
     while low.size:
         panels = _gauss(log_density, low, high, discrete)
         mass = np.abs(panels.weights).sum(axis=1)
-        roughness = panels.errors / mass
-        # Light panels need some relative accuracy too, or far quantiles would have none.
+        relative_error = panels.errors / mass
+        # Panels of little mass need some relative accuracy too, or far quantiles would have none.
         split = panels.errors > np.clip(1e-6 * mass, 1e-20, _TOLERANCE)
-        if parents_roughness is not None:
-            # A kink stays in one half. What stays in both, and is faint, is rounding noise.
-            stuck = (roughness.reshape(2, -1) > parents_roughness / 8).all(axis=0)
-            split &= ~(np.tile(stuck, 2) & (roughness < 1e-5))
+        if parents_error is not None:
+            # A kink affects one half. A small error that persists in both is rounding noise.
+            stuck = (relative_error.reshape(2, -1) > parents_error / 8).all(axis=0)
+            split &= ~(np.tile(stuck, 2) & (relative_error < 1e-5))
         count += len(low)
         split &= count < _MOST_PANELS
         done.append(_chosen(panels, ~split))
@@ -77,12 +77,12 @@ def integrate(log_density: LogDensity, low: Floats, high: Floats, discrete: bool
         middle = low[split] / 2 + high[split] / 2
         middle = np.floor(middle) if discrete else middle
         low, high = np.concatenate([low[split], middle]), np.concatenate([middle, high[split]])
-        parents_roughness = roughness[split]
+        parents_error = relative_error[split]
     return _joined(done)
 
 
 def _values_in(low: Floats, high: Floats, discrete: bool) -> Floats:
-    return (high - low) / grain(np.maximum(np.abs(low), np.abs(high)), discrete)
+    return (high - low) / spacing(np.maximum(np.abs(low), np.abs(high)), discrete)
 
 
 def _gauss(log_density: LogDensity, low: Floats, high: Floats, discrete: bool) -> Panels:
@@ -91,30 +91,32 @@ def _gauss(log_density: LogDensity, low: Floats, high: Floats, discrete: bool) -
     points = np.rint(points) if discrete else points
     # A jump could hide between the last node and the edge, so the edges are looked at too.
     inset = (
-        0 if discrete else np.maximum(half[:, 0] * 1e-13, grain(np.abs(low) + np.abs(high), False))
+        0
+        if discrete
+        else np.maximum(half[:, 0] * 1e-13, spacing(np.abs(low) + np.abs(high), False))
     )
     at = np.column_stack([points, low + inset, high - inset])
     values = np.exp(log_density(at.ravel())).reshape(at.shape)
-    heights, at_edges = values[:, :_ORDER], values[:, _ORDER:]
+    densities, at_edges = values[:, :_ORDER], values[:, _ORDER:]
 
     # The midpoint rule's Euler-Maclaurin term turns an integral into a sum over integers.
     correction = discrete / (24 * half)
     moments = half * _INTEGRAL.sum(axis=1) - correction * _SLOPE_CHANGE.sum(axis=1)
-    series, weights = heights @ _TO_SERIES.T, moments @ _TO_SERIES
+    series, weights = densities @ _TO_SERIES.T, moments @ _TO_SERIES
     rounded = _values_in(low, high, discrete) < 1e9
-    if rounded.any():  # The nodes are not where Gauss put them, so they need weights of their own.
+    if rounded.any():  # Rounding has moved the nodes, so they need weights of their own.
         t = (points[rounded] - low[rounded, None] + shift) / half[rounded] - 1
         to_series = np.linalg.inv(legendre.legvander(t, _ORDER - 1))
-        series[rounded] = np.einsum("pkn,pn->pk", to_series, heights[rounded])
+        series[rounded] = np.einsum("pkn,pn->pk", to_series, densities[rounded])
         weights[rounded] = np.einsum("pk,pkn->pn", moments[rounded], to_series)
 
     errors = np.abs(series[:, -2:]).sum(axis=1)
-    # The edge values lie up to one grain from the edges, over which the density changes a little.
+    # The edge values lie up to one float from the edges, over which the density changes a little.
     slack = 2 * np.abs(series[:, 1:]) @ np.arange(1, _ORDER) ** 2 / _values_in(low, high, discrete)
     missed = np.abs(series @ _AT_EDGES - at_edges).max(axis=1) - 4 * slack
     errors = np.maximum(errors, missed * (1 + _NODES[0])) * half[:, 0]
     cumulative = half * (series @ _INTEGRAL) - correction * (series @ _SLOPE_CHANGE)
-    return Panels(low, high, cumulative, points, weights * heights, errors)
+    return Panels(low, high, cumulative, points, weights * densities, errors)
 
 
 def _enumerated(log_density: LogDensity, low: Floats, high: Floats, discrete: bool) -> Panels:

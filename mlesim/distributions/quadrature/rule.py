@@ -1,4 +1,4 @@
-"""A model's law at one theta, as weighted outcomes over which to take expectations."""
+"""A distribution at one theta, as weighted outcomes over which to take expectations."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.distributions.quadrature.numerical import NumericalDistribution
-from mlesim.distributions.quadrature.tails import Tail
+from mlesim.distributions.quadrature.power_tails import PowerTail
 from mlesim.distributions.samples import ColumnSamples
 
-#: The most values of a known column that get a law of their own.
+#: The most values of a known column that are integrated separately.
 _MOST_ROWS = 48
 _MOST_STRATA = 256
 
@@ -22,13 +22,13 @@ class Quadrature:
     #: One row of outcomes, and their probabilities, which are not renormalised.
     samples: ColumnSamples
     weights: Floats
-    #: False if floats cannot hold the law, so that a mass other than 1 says nothing of the model.
+    #: False if floats cannot resolve the density. A mass other than 1 then says nothing of it.
     resolved: bool
     #: A bound on the numerical error of the mass.
     error: float
     discrete: bool
     #: Each power-law tail, after the position of the first of its three probes.
-    tails: tuple[tuple[int, Tail], ...] = ()
+    tails: tuple[tuple[int, PowerTail], ...] = ()
 
     @property
     def mass(self) -> float:
@@ -43,12 +43,17 @@ class Quadrature:
         return replace(self, samples=ColumnSamples(self.samples.columns | columns))
 
     @staticmethod
-    def of(law: NumericalDistribution, column: str) -> Quadrature:
-        first = len(law.points) - 3 * len(law.tails)
-        tails = tuple((first + 3 * k, tail) for k, tail in enumerate(law.tails))
-        samples = ColumnSamples({column: law.points[None]})
+    def of(numerical: NumericalDistribution, column: str) -> Quadrature:
+        first = len(numerical.points) - 3 * len(numerical.tails)
+        tails = tuple((first + 3 * k, tail) for k, tail in enumerate(numerical.tails))
+        samples = ColumnSamples({column: numerical.points[None]})
         return Quadrature(
-            samples, law.weights, law.resolved, law.error, law.support.discrete, tails
+            samples,
+            numerical.weights,
+            numerical.resolved,
+            numerical.error,
+            numerical.support.discrete,
+            tails,
         )
 
     @staticmethod

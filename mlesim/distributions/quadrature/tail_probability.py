@@ -1,4 +1,8 @@
-"""The log of a tail probability, integrated from the density of a model that gives none."""
+"""The log of a tail probability, integrated from the density of a model that gives none.
+
+One fixed rule serves all the rows at once, each at its own theta, and keeps its digits however far
+out a row lies. Adaptive panels, at about 2 ms for each theta, take the rows on which it fails.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -46,13 +50,13 @@ class NumericalTail:
             distinct, group = np.unique(table[1:, hard, 0], axis=1, return_inverse=True)
             for k, column in enumerate(distinct.T):
                 rows = hard[group == k]
-                values[rows] = self._from_law(
+                values[rows] = self._from_panels(
                     table[0, rows, 0], dict(zip(theta, column, strict=True))
                 )
         return values.reshape(x.shape)
 
     def _from_either_side(self, x: Floats, theta: Mapping[str, Floats]) -> Floats:
-        """The density falls away on one side at least, unless it has several modes or kinks."""
+        """Integrate toward the side on which the rule converges; NaN if it does on neither."""
         if self.support.values is not None:
             return np.full(len(x), np.nan)
         # Counts below x are few, and cheaper to sum than those above.
@@ -80,14 +84,14 @@ class NumericalTail:
         room = np.abs(end - x)
 
         def log_terms(distance: Floats) -> Floats:
-            squeeze = 1 / (1 + distance / room)  # Takes (0, inf) onto the way to a finite end.
+            squeeze = 1 / (1 + distance / room)  # Maps (0, inf) onto the interval from x to `end`.
             at = end + (x - end) * squeeze if np.isfinite(end) else x + np.sign(end) * distance
             return cast(Floats, self._log_density(at, theta) + 2 * np.log(squeeze))
 
         # The scale moves with theta only in rare steps, so differences in theta stay smooth.
         probes = _PROBES * np.where(x == 0, 1, np.abs(x))
-        heights = log_terms(probes) + np.log(probes)
-        scale = np.take_along_axis(probes, heights.argmax(axis=1, keepdims=True), axis=1)
+        log_masses = log_terms(probes) + np.log(probes)
+        scale = np.take_along_axis(probes, log_masses.argmax(axis=1, keepdims=True), axis=1)
         terms = log_terms(scale * _DISTANCES) + _LOG_WEIGHTS + np.log(scale)
         top = terms.max(axis=1)
         terms = np.exp(terms - top[:, None])
@@ -105,8 +109,8 @@ class NumericalTail:
         total = np.logaddexp.reduce(terms, axis=1)
         return np.where(terms[:, -8:].max(axis=1) <= total - 36, total, np.nan)
 
-    def _from_law(self, x: Floats, theta: Mapping[str, float]) -> Floats:
-        law = NumericalDistribution(
+    def _from_panels(self, x: Floats, theta: Mapping[str, float]) -> Floats:
+        whole = NumericalDistribution(
             lambda at: self.logpdf(at, **theta), self.support, list(theta.values())
         )
-        return np.log1p(-law.cdf(x)) if self.side > 0 else np.log(law.cdf(x))
+        return np.log1p(-whole.cdf(x)) if self.side > 0 else np.log(whole.cdf(x))

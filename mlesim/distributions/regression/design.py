@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 #: The share of a column that the others must leave unexplained. The cube of a year leaves 1e-8.
 _INDEPENDENT = 1e-12
-_SLAB = 4096
+_BLOCK = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,9 @@ class Design:
         rows, size = matrix.shape
         if rows < size:
             raise InputError(f"The formula has {size} coefficients for only {rows} rows.")
-        step = max(_SLAB, 4 * size)
-        slabs = [np.linalg.qr(matrix[k : k + step], mode="r") for k in range(0, rows, step)]
-        triangle = np.linalg.qr(np.vstack(slabs), mode="r") / np.sqrt(rows)
+        step = max(_BLOCK, 4 * size)
+        blocks = [np.linalg.qr(matrix[k : k + step], mode="r") for k in range(0, rows, step)]
+        triangle = np.linalg.qr(np.vstack(blocks), mode="r") / np.sqrt(rows)
         _require_independent(triangle, names)
         return Design(frame, np.linalg.inv(triangle).T @ matrix.T, triangle, offset, key)
 
@@ -70,7 +70,7 @@ class Design:
         return chosen
 
     def shares(self, n: int | None) -> Floats:
-        """Each row's share of a sample of size n, or of an endless one."""
+        """Each row's share of a sample of size n, or in the limit of large n."""
         if n is None and self.weights is not None:
             return self.weights / float(self.weights.sum())
         positions = self.positions(n or self.rows)
@@ -82,13 +82,13 @@ class Design:
 
     @cached_property
     def lengths(self) -> Floats:
-        """A step of each coefficient that moves no predictor by over 1, if the rest adjust."""
+        """A step of each coefficient that moves no predictor by over 1, as the others adjust."""
         inverse = np.linalg.inv(self.triangle)
         size = np.abs(inverse).max(axis=1, keepdims=True)
         largest = np.zeros(len(inverse))
-        for k in range(0, self.rows, _SLAB):
+        for k in range(0, self.rows, _BLOCK):
             largest = np.maximum(
-                largest, np.abs(inverse / size @ self.basis[:, k : k + _SLAB]).max(axis=1)
+                largest, np.abs(inverse / size @ self.basis[:, k : k + _BLOCK]).max(axis=1)
             )
         lengths: Floats = size[:, 0] * ((inverse / size) ** 2).sum(axis=1) / largest
         return lengths

@@ -13,7 +13,7 @@ import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.distributions.reading import find_column, folded_name, is_table, numeric_column, place
-from mlesim.distributions.regression.terms import fewest_columns, required_columns
+from mlesim.distributions.regression.formula_terms import fewest_columns, required_columns
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""The law of a regression's score, without a quadrature for each row.
+"""The distribution of a regression's score, without a quadrature for each row.
 
 One row's moments are smooth functions of its predictor, so they are interpolated between a few.
 """
@@ -24,7 +24,7 @@ _HIGHER_ROWS = 8192
 
 
 class NoQuadrature(Exception):
-    """The rows' laws cannot be integrated, and must be simulated."""
+    """The rows' scores cannot be integrated, and must be simulated."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ class _Piece:
 class RowMoments:
     """For each row, in `units`: the mean, information, curvature, and third and fourth moments.
 
-    `law_at(predictor, constants)` integrates one row.
+    `scores_at(predictor, constants)` integrates one row.
     """
 
     def __init__(
         self,
-        law_at: Callable[[float, Mapping[str, float]], ScoreDistribution | None],
+        scores_at: Callable[[float, Mapping[str, float]], ScoreDistribution | None],
         predictor: Floats,
         known: Mapping[str, Floats],
     ) -> None:
-        self._law_at, self._laws = law_at, list[IntegratedScores]()
+        self._scores_at, self._integrated = scores_at, list[IntegratedScores]()
         self.rows = len(predictor)
         distinct, group = np.unique([predictor, *known.values()], axis=1, return_inverse=True)
         self._pieces = []
@@ -78,22 +78,22 @@ class RowMoments:
 
     @property
     def units(self) -> Floats:
-        return np.diag(self._laws[0].basis)
+        return np.diag(self._integrated[0].basis)
 
     def _at(self, predictor: float, known: Mapping[str, float]) -> Floats:
-        law = self._law_at(predictor, known)
-        if not isinstance(law, IntegratedScores):
+        scores = self._scores_at(predictor, known)
+        if not isinstance(scores, IntegratedScores):
             raise NoQuadrature
-        self._laws.append(law)
-        ratio = self.units / np.diag(law.basis)
-        square, u = np.outer(ratio, ratio), law.score * ratio[:, None]
+        self._integrated.append(scores)
+        ratio = self.units / np.diag(scores.basis)
+        square, u = np.outer(ratio, ratio), scores.score * ratio[:, None]
         pairs = (u * u[:, None]).reshape(-1, u.shape[1])
-        bends = (law.hessian * square[..., None]).reshape(pairs.shape)
-        seconds = [law.mean * ratio, law.information * square, law.curvature * square]
+        cross = (scores.hessian * square[..., None]).reshape(pairs.shape)
+        seconds = [scores.mean * ratio, scores.information * square, scores.curvature * square]
         higher = [
-            (u * law.weights) @ pairs.T,
-            (u * law.weights) @ bends.T,
-            (pairs * law.weights) @ pairs.T,
+            (u * scores.weights) @ pairs.T,
+            (u * scores.weights) @ cross.T,
+            (pairs * scores.weights) @ pairs.T,
         ]
         return np.concatenate([np.ravel(moment) for moment in seconds + higher])
 
@@ -139,9 +139,9 @@ class RowMoments:
         ]
 
     def everywhere(self, quality: str) -> Bools:
-        """Whether each local parameter has it in every row that brings any information."""
-        sizes = np.array([np.diag(w.information) / np.diag(w.basis) ** 2 for w in self._laws])
-        has = np.array([getattr(law, quality) for law in self._laws])
+        """Whether each local parameter has the quality in every row that brings any information."""
+        sizes = np.array([np.diag(w.information) / np.diag(w.basis) ** 2 for w in self._integrated])
+        has = np.array([getattr(scores, quality) for scores in self._integrated])
         return cast(Bools, np.all(has | (sizes < 1e-8 * sizes.max(axis=0)), axis=0))
 
 
@@ -172,7 +172,7 @@ class RegressionScores(ScoreDistribution):
         self.basis *= scale * np.repeat(local.units, copies)
         self.regular, self.finite, self.light = (
             np.repeat(local.everywhere(quality), copies)
-            for quality in ("regular", "finite", "light")
+            for quality in ("regular", "finite", "has_third_moment")
         )
 
     def _higher(self) -> tuple[Floats, Floats, list[Floats]]:
@@ -198,7 +198,7 @@ class RegressionScores(ScoreDistribution):
         return skewness, excess / variance**2
 
     def bias_term(self, inverse: Floats) -> Floats:
-        slopes, _, (*_, third, bends, _) = self._higher()
+        slopes, _, (*_, third, cross, _) = self._higher()
         spread = np.einsum("ajn,bjn->abn", inverse @ slopes, slopes)
-        term: Floats = np.einsum("ajn,an->j", slopes, ((third + bends) * spread).sum(axis=(1, 2)))
+        term: Floats = np.einsum("ajn,an->j", slopes, ((third + cross) * spread).sum(axis=(1, 2)))
         return term

@@ -1,6 +1,6 @@
 """A regression's likelihood: one row's derivatives in its predictor, summed against the design.
 
-Every product is taken one sample at a time, in slabs that depend only on the design, so that a
+Every product is taken one sample at a time, in blocks that depend only on the design, so that a
 sample's result does not depend on its batch.
 """
 
@@ -15,7 +15,7 @@ from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.regression.separation import find_separation
 
-#: Values in a temporary array that still stays in the cache.
+#: The most values in a temporary array, so that it stays in the processor's cache.
 _CACHED = 1 << 16
 
 
@@ -72,7 +72,7 @@ class RegressionLikelihood(Likelihood):
         return values
 
     def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
-        # The predictor's own rounding counts too, and only a measurement sees that.
+        # The predictor's own rounding counts too, and the formula's bound leaves it out.
         errors = super().rounding(theta, units, rows)
         for part in self._parts(len(rows)) if self.analytic else ():
             errors[part] += self._row.rounding(self._point(theta[:, part]), units, rows[part])

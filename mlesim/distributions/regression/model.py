@@ -23,7 +23,7 @@ from mlesim.distributions.regression import starts
 from mlesim.distributions.regression.design import Design, RegressionSamples
 from mlesim.distributions.regression.information import NoQuadrature, RegressionScores, RowMoments
 from mlesim.distributions.regression.likelihood import RegressionLikelihood
-from mlesim.distributions.regression.links import link_for, row_model
+from mlesim.distributions.regression.predictor import link_for, row_model
 from mlesim.distributions.regression.tables import Tables
 from mlesim.distributions.rows import RowDistribution
 from mlesim.distributions.samples import ColumnSamples, Samples
@@ -110,7 +110,7 @@ class RegressionModel(Distribution):
         return np.array([name in self.params for name in self.coefficients])
 
     def _split(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Each row's predictor, and the row model's theta that goes with it as an offset."""
+        """Each row's predictor, to pass as the row model's offset, and that model's theta."""
         arguments = self.arguments(theta)
         predictor = self.design.predictor(np.array([arguments[k] for k in self.coefficients]))
         return predictor, np.r_[0.0, theta[self._free.sum() :]]
@@ -129,7 +129,7 @@ class RegressionModel(Distribution):
         )
 
     def _rows_of(self, samples: Samples) -> tuple[Design, Ints]:
-        """Samples from another model may have the covariates that this one needs."""
+        """The design and its rows for samples, which may come from another regression."""
         if not isinstance(samples, RegressionSamples):
             return self.design, self.design.positions(samples.n)
         theirs = samples.design
@@ -207,7 +207,7 @@ class RegressionModel(Distribution):
         first = row.fix(**{name: known[name][0] for name in row.row_constants})
         centre = np.array([domain.centre for domain in row.params.values()])
         scores = score_distribution(first.prepared(), centre)
-        if isinstance(scores, IntegratedScores) and scores.moves_wall[0]:
+        if isinstance(scores, IntegratedScores) and scores.moves_support[0]:
             raise InputError(
                 f"The covariates would move an end of the support of {self._family.name}, and such "
                 "a maximum is found only for uncensored uniform and pareto data. Put them on "
@@ -230,13 +230,13 @@ class RegressionModel(Distribution):
     def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
         predictor, at = self._split(theta)
 
-        def law_at(eta: float, known: Mapping[str, float]) -> ScoreDistribution | None:
+        def scores_at(eta: float, known: Mapping[str, float]) -> ScoreDistribution | None:
             row = self.row.fix(**known).prepared() if known else self.row
             return score_distribution(row, np.r_[eta, at[1:]])
 
         def moments() -> RowMoments | None:
             try:
-                return RowMoments(law_at, predictor, self._known(self.design))
+                return RowMoments(scores_at, predictor, self._known(self.design))
             except NoQuadrature:
                 return None
 

@@ -1,4 +1,4 @@
-"""Separation: a direction in which the coefficients can run off while every row fits no worse."""
+"""Separation: a direction in which the coefficients can diverge while no row fits worse."""
 
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ def find_separation(
 ) -> Separation | None:
     """`design` is (rows, p). A row's likelihood rises to 1 toward the infinity in `sides`.
 
-    Only `saturated` rows, which the search has left fitted all but perfectly, can be separated.
+    Only `saturated` rows, which the search has fitted almost perfectly, can be separated.
     `guess`, the point that it reached, usually shows the direction without a linear program.
     """
     free, determined = _null_space(design[~saturated])
@@ -54,7 +54,7 @@ def _most_separated(signed: Floats) -> tuple[Floats, Bools]:
     from scipy import optimize, sparse
 
     count, size = signed.shape
-    # Each row earns up to 1 for its margin. Since d may be stretched, all that can earn 1 do.
+    # Maximise the sum of the margins, each capped at 1. Scaling d takes any positive one to 1.
     margins: Any = sparse.hstack([sparse.csr_array(-signed), sparse.eye_array(count)])
     solution = optimize.linprog(
         np.r_[np.zeros(size), -np.ones(count)],

@@ -18,7 +18,7 @@ from mlesim.arrays import Floats
 from mlesim.calculus import Formula
 from mlesim.calculus.graph import Graph, Node, Untraceable
 from mlesim.distributions.domains import Domain, real
-from mlesim.distributions.scipy_model.rewiring import Rewired
+from mlesim.distributions.scipy_model.traceable import TraceableCopy
 from mlesim.errors import InputError
 
 #: Shapes at which formulas often branch, so that a trace may have the wrong slope just there.
@@ -77,7 +77,7 @@ class Function:
             return self.standardised(x, theta)
         values = None
         with np.errstate(all="ignore"):
-            with suppress(IndexError, ValueError):  # Some shapes of array are new to it.
+            with suppress(IndexError, ValueError):  # It may not accept arrays of this shape.
                 values = self.standardised(np.asarray(x), theta) if self.direct else None
             return self.public(x, theta) if values is None else values
 
@@ -98,7 +98,7 @@ class Function:
             inside = inside & (self.distribution._argcheck(*shapes) != 0)
         if not traced and not (np.all(inside & (scale > 0)) and np.isfinite(z).all()):
             return None
-        source = Rewired(self.distribution) if traced else self.distribution
+        source = TraceableCopy(self.distribution) if traced else self.distribution
         values = getattr(source, "_" + self._method)(z, *shapes)
         values = values if self.tail else values - np.log(scale)
         if traced and inside is not True:
@@ -162,7 +162,7 @@ def _trace_agrees(
     examples = {"x": x[0, :5], **{name: values[-5:, 0] for name, values in theta.items()}}
     free = [name for name in theta if not domains.get(name, real).integer]
     columns = {"x": x, **{k: np.broadcast_to(theta[k], x.shape) for k in theta if k not in free}}
-    function.standardised(*_stand_ins(theta))  # Fails at once, without a search for other ways.
+    function.standardised(*_stand_ins(theta))  # Raises at once if it cannot be traced.
     formula = Formula(function, list(columns), free, {}, examples)
     if not formula.path.compiled:
         return False

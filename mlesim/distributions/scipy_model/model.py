@@ -62,13 +62,13 @@ class ScipyModel(Model):
     def fix(self, **values: Any) -> Self:
         model = super().fix(**values)
         model.support = model._support()
-        # A shape with a free loc gives spikes and ridges, so testing for one peak would be wasted.
-        tangled = "loc" in model.params and model.params.keys() & {*self.logpdf.shapes}
-        model.single_peaked = False if tangled else None
+        # A free shape with a free loc gives several maxima, so there is no need to test for one.
+        multimodal = "loc" in model.params and model.params.keys() & {*self.logpdf.shapes}
+        model.single_peaked = False if multimodal else None
         return model
 
     def _support(self) -> Domain:
-        """As much of the support as no free parameter moves. The density knows the rest."""
+        """As much of the support as no free parameter moves. Elsewhere the density is 0."""
         if self._circular:
             return circle
         discrete = is_discrete(self.distribution)
@@ -114,7 +114,7 @@ class ScipyModel(Model):
 
 @dataclass(frozen=True)
 class _Tail:
-    """Tested for short cuts on first use, since most models are never censored."""
+    """A tail function, whose fastest form is found on first use: most models are never censored."""
 
     distribution: Any
     method: str

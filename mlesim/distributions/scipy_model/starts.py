@@ -95,7 +95,9 @@ def _grid(shape: Domain | float, size: int) -> Any:
         return [shape]
     if shape.values is not None:
         return shape.values[:: max(len(shape.values) // size, 1)]
-    if not shape.bounded:  # Fine near 0, where the tail index of an extreme value law lives.
+    if (
+        not shape.bounded
+    ):  # Fine near 0, where the tail index of an extreme value distribution lies.
         return np.sinh(np.linspace(-4, 4, size)) / 5
     two_sided = np.isfinite([shape.low, shape.high]).all()
     return shape.move(shape.centre, np.linspace(*((-2.5, 2.5) if two_sided else (-1.5, 3.5)), size))
@@ -104,7 +106,9 @@ def _grid(shape: Domain | float, size: int) -> Any:
 def _quantiles(logpdf: Function, shapes: dict[str, float], levels: tuple[float, ...]) -> Floats:
     if overrides(logpdf.distribution, "_ppf"):
         return np.asarray(logpdf.distribution.ppf(levels, **shapes), dtype=float)
-    law = NumericalDistribution(
+    standard = NumericalDistribution(
         lambda z: logpdf(z, **shapes, loc=0.0, scale=1.0), real, [1.0, *shapes.values()]
     )
-    return law.quantile(levels) if abs(law.mass - 1) < 0.01 else np.full(len(levels), np.nan)
+    return (
+        standard.quantile(levels) if abs(standard.mass - 1) < 0.01 else np.full(len(levels), np.nan)
+    )

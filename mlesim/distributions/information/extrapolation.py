@@ -1,28 +1,28 @@
-"""How a function of the observation goes on through a tail, judged from its three probes."""
+"""Extrapolate a function of the observation, such as a score, into a tail from its three probes."""
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.distributions.quadrature.tails import RUNG, Tail
+from mlesim.distributions.quadrature.power_tails import PROBE_RATIO, PowerTail
 
 _DEPTHS, DEPTH_WEIGHTS = np.polynomial.laguerre.laggauss(10)
-#: What is left of a rate less a power on the borderline, where a moment diverges.
+#: A moment counts as divergent if its power is within this of the tail's rate.
 _MARGIN = 1e-4
 
 
-class Growth:
+class Extrapolation:
     """At depth s the function is start + slope (exp(power s) - 1) / power.
 
     That is exact for a power of the distance and, as the power goes to 0, for its logarithm.
     """
 
-    def __init__(self, probes: Floats, tail: Tail) -> None:
+    def __init__(self, probes: Floats, tail: PowerTail) -> None:
         self._start, self._rate = probes[..., 0], tail.rate
         near, further = probes[..., 0] - probes[..., 1], probes[..., 1] - probes[..., 2]
         growing = (np.abs(near) > 1e-3 * np.abs(self._start)) & (near * further > 0)
-        power = np.where(growing, np.log(near / further) / np.log(RUNG), 0.0)
+        power = np.where(growing, np.log(near / further) / np.log(PROBE_RATIO), 0.0)
         self._power = np.where(np.abs(power) < 1e-9, 1e-9, power)
-        slope = near * self._power / -np.expm1(-self._power * np.log(RUNG))
+        slope = near * self._power / -np.expm1(-self._power * np.log(PROBE_RATIO))
         self._slope = np.where(growing & self.has_moment(1), slope, 0.0)
 
     def has_moment(self, order: int) -> Bools:

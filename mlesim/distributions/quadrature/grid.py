@@ -12,9 +12,9 @@ from mlesim.distributions.domains import Domain
 #: A vectorised log-density that is finite or -inf.
 LogDensity = Callable[[Floats], Floats]
 
-#: The largest distance surveyed, and the reciprocal of the smallest. Its square is still a float.
-REACH = 2.0**400
-#: A stretch with less than this logarithm of the mass (2e-22) adds nothing to a fourth moment.
+#: The largest distance searched, and the reciprocal of the smallest. Its square is still a float.
+MAX_DISTANCE = 2.0**400
+#: An interval whose log mass is below this (a mass of 2e-22) adds nothing to a fourth moment.
 NEGLIGIBLE = -50.0
 
 _OCTAVES = 2.0 ** np.r_[-400:-64:8, -64:64, 64:401:8]
@@ -24,14 +24,14 @@ _ZOOM_ROUNDS = 12  # Each gains at least 6 of a float's 53 bits.
 _ZOOMS_AT_ONCE = 32
 
 
-def grain(x: Floats, discrete: bool) -> Floats:
+def spacing(x: Floats, discrete: bool) -> Floats:
     """The distance between neighbouring values near `x`."""
-    return np.maximum(np.spacing(np.abs(x)), 1.0 if discrete else 1 / REACH)
+    return np.maximum(np.spacing(np.abs(x)), 1.0 if discrete else 1 / MAX_DISTANCE)
 
 
 @dataclass(frozen=True)
-class Survey:
-    """The log-density on an ascending grid. A cell is the stretch between two neighbours."""
+class DensityGrid:
+    """The log-density on an ascending grid. A cell is the interval between two neighbours."""
 
     x: Floats
     log: Floats
@@ -43,7 +43,7 @@ class Survey:
 
     @cached_property
     def log_masses(self) -> Floats:
-        """A generous estimate for each cell."""
+        """For each cell, its width times the larger of the densities at its ends."""
         masses: Floats = np.maximum(self.log[:-1], self.log[1:]) + np.log(self.widths)
         return masses
 
@@ -56,7 +56,7 @@ class Survey:
     @cached_property
     def indivisible(self) -> Bools:
         nearer = np.minimum(np.abs(self.x[:-1]), np.abs(self.x[1:]))
-        return self.widths <= grain(nearer, self.discrete)
+        return self.widths <= spacing(nearer, self.discrete)
 
     @cached_property
     def crossings(self) -> Bools:
@@ -65,51 +65,53 @@ class Survey:
         changes: Bools = possible[:-1] != possible[1:]
         return changes
 
-    def with_points(self, points: Floats, log_density: LogDensity) -> "Survey":
+    def with_points(self, points: Floats, log_density: LogDensity) -> "DensityGrid":
         points = np.rint(points) if self.discrete else points
         x, first = np.unique(np.concatenate([self.x, points]), return_index=True)
-        return Survey(x, np.concatenate([self.log, log_density(points)])[first], self.discrete)
+        return DensityGrid(x, np.concatenate([self.log, log_density(points)])[first], self.discrete)
 
-    def weighty(self) -> Bools:
+    def has_mass(self) -> Bools:
         """The cells that hold mass."""
         cells = self.log_masses > self.log_scale + NEGLIGIBLE
-        if self.discrete:  # A rare count next to a sure one holds all the information.
+        if self.discrete:  # If one count is almost certain, its neighbours carry the information.
             cells = np.convolve(cells, np.ones(3))[1:-1] > 0
         return cells
 
-    def corners(self) -> Bools:
-        """Grid points enough to keep every feature that the grid has seen."""
+    def breakpoints(self) -> Bools:
+        """The grid points that must be panel edges, so that no feature found is lost."""
         log = np.maximum(self.log - self.log_scale, -700)
-        height = np.exp(log)
+        density = np.exp(log)
         left, right = self.widths[:-1], self.widths[1:]
         # Twice the area between the density and its chord over two cells.
-        bend = np.abs(np.diff(height)[1:] * left - np.diff(height)[:-1] * right)
-        corners = np.zeros(len(log), dtype=bool)
-        corners[1:-1:2] = np.maximum(bend, np.roll(bend, 1))[::2] > 1e-8
+        curvature = np.abs(np.diff(density)[1:] * left - np.diff(density)[:-1] * right)
+        chosen = np.zeros(len(log), dtype=bool)
+        chosen[1:-1:2] = np.maximum(curvature, np.roll(curvature, 1))[::2] > 1e-8
         # A panel's polynomial follows a fall by a factor of e**4 with ease.
         fallen = np.cumsum(np.abs(np.diff(log))) // 4
-        corners[1:-1] |= np.diff(fallen) > 0
-        return corners
+        chosen[1:-1] |= np.diff(fallen) > 0
+        return chosen
 
 
-def survey(log_density: LogDensity, support: Domain, hints: Floats, reach: float) -> Survey:
-    """Lay geometric ladders around zero, the ends and the hints, then zoom in on what shows."""
+def search_grid(
+    log_density: LogDensity, support: Domain, hints: Floats, reach: float
+) -> DensityGrid:
+    """A grid spaced geometrically about zero, the ends and the hints, and then refined."""
     margin = float(support.integer)
     low, high = max(support.low - margin, -reach), min(support.high + margin, reach)
     anchors = np.array([a for a in (support.low, support.high, *hints) if low <= a <= high])
     offsets = np.abs(anchors)[:, None] * _RELATIVE
-    ladders = [anchors[:, None] + offsets, anchors[:, None] - offsets, _OCTAVES, -_OCTAVES]
-    points = np.concatenate([[0.0, low, high], anchors, *map(np.ravel, ladders)])
+    sequences = [anchors[:, None] + offsets, anchors[:, None] - offsets, _OCTAVES, -_OCTAVES]
+    points = np.concatenate([[0.0, low, high], anchors, *map(np.ravel, sequences)])
     points = points[(points >= low) & (points <= high)]
     x = np.unique(np.rint(points) if support.integer else points)
-    return zoomed(Survey(x, log_density(x), support.integer), log_density)
+    return refined(DensityGrid(x, log_density(x), support.integer), log_density)
 
 
-def zoomed(grid: Survey, log_density: LogDensity) -> Survey:
+def refined(grid: DensityGrid, log_density: LogDensity) -> DensityGrid:
     """The grid, refined until it resolves each peak and each end of the support."""
     for _ in range(_ZOOM_ROUNDS):
         before, here, after = grid.log[:-2], grid.log[1:-1], grid.log[2:]
-        # However low a peak looks from afar, it may be the tip of a narrow mode.
+        # A low local maximum on a coarse grid may lie beside a narrow, high mode.
         peaks = (here >= np.maximum(before, after)) & (here > np.minimum(before, after) + 1)
         # Far below NEGLIGIBLE, since a score can grow at an end as fast as the density falls.
         ends = grid.crossings & (grid.log_masses > grid.log_scale + 3 * NEGLIGIBLE)
@@ -124,11 +126,11 @@ def zoomed(grid: Survey, log_density: LogDensity) -> Survey:
     return grid
 
 
-def filled(grid: Survey, log_density: LogDensity) -> Survey:
+def filled(grid: DensityGrid, log_density: LogDensity) -> DensityGrid:
     """A much finer grid, to find narrow modes far out and spikes on a smooth background."""
     extra = np.outer([-1, 1], 2.0 ** np.arange(-48, 48, 1 / 128)).ravel()
     extra = extra[(extra > grid.x[0]) & (extra < grid.x[-1])]
     if grid.log_scale > -np.inf:
         share = np.cumsum(np.r_[0, np.exp((grid.log_masses - grid.log_scale) / 2)])
         extra = np.r_[extra, np.interp(np.linspace(0, share[-1], 1 << 15), share, grid.x)]
-    return zoomed(grid.with_points(extra, log_density), log_density)
+    return refined(grid.with_points(extra, log_density), log_density)

@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 
 #: Two tails whose logs are nearer than this lose too many digits in their difference.
 _NARROW = 3e-3
-#: Gauss's two points lie this share of an interval's width from its ends.
+#: The nodes of the two-point Gauss rule lie this share of an interval's width from its ends.
 _GAUSS = (1 - 3**-0.5) / 2
 
 
@@ -37,7 +37,7 @@ class CensoredTerms:
 
     def of_bounds(self, left: Any, right: Any, **theta: Any) -> Any:
         exact, apart = left == right, left < right
-        # The probability is a difference of two tails; those on the interval's side keep digits.
+        # The probability is a difference of two tails; the smaller pair loses fewer digits.
         beyond = self._tail(right, apart, theta, upper=True)
         low, high = apart & (beyond > -math.log(2)), apart & (beyond <= -math.log(2))
         larger = seam(
@@ -55,7 +55,7 @@ class CensoredTerms:
         first = _where(exact | narrow, self.logpdf, left + _GAUSS * width, theta)
         second = _where(narrow, self.logpdf, right - _GAUSS * width, theta)
         integral = (first + second) / 2 + np.log(np.cosh((first - second) / 2) * width)
-        # A wide interval between two modes holds little too, but there the rule is off.
+        # A wide interval between two modes also has little mass, but the Gauss rule fails there.
         miss = np.exp(integral - larger) + np.expm1(gap)
         agrees = narrow & (miss < 1e-10) & (miss > -1e-10)
         return seam(exact, first, seam(agrees, integral, between))
@@ -71,7 +71,7 @@ class CensoredTerms:
 
 
 def _where(wanted: Any, function: Function, x: Any, theta: Mapping[str, Any]) -> Any:
-    """`function` where it is wanted. On arrays it is spared the rest, and repeated arguments."""
+    """`function` where it is wanted. On arrays, other rows and repeated arguments are skipped."""
     if isinstance(x, Node):
         return function(x, **theta)
     shape = np.broadcast_shapes(np.shape(x), *map(np.shape, theta.values()))
@@ -81,7 +81,7 @@ def _where(wanted: Any, function: Function, x: Any, theta: Mapping[str, Any]) ->
         return values
     points = np.broadcast_to(x, shape)[chosen]
     varying = {k: np.broadcast_to(v, shape)[chosen] for k, v in theta.items() if np.ndim(v)}
-    # All who outlive a study are censored at one time.
+    # Repeats are common, since all who outlive a study are censored at one time.
     fresh = np.r_[True, np.any([v[1:] != v[:-1] for v in (points, *varying.values())], axis=0)]
     arguments = {**theta, **{name: column[fresh] for name, column in varying.items()}}
     computed: Floats = np.broadcast_to(function(points[fresh], **arguments), fresh.sum())

@@ -1,7 +1,7 @@
 """A SciPy distribution whose formulas branch in a way that can be traced.
 
 SciPy chooses between two forms of a density with a helper that indexes arrays. Here copies of its
-functions see a stand-in for that helper. SciPy itself is left untouched.
+functions call a traceable one instead. SciPy itself is left untouched.
 """
 
 from collections.abc import Callable
@@ -14,31 +14,31 @@ import numpy as np
 from mlesim.calculus.special import seam
 
 
-class Rewired:
+class TraceableCopy:
     def __init__(self, distribution: Any) -> None:
         self._distribution = distribution
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._distribution, name)
         if isinstance(found, MethodType) and isinstance(found.__func__, FunctionType):
-            return MethodType(_rewired(found.__func__), self)
+            return MethodType(_traceable(found.__func__), self)
         return found
 
 
-def _rewired(function: FunctionType) -> FunctionType:
-    stand_ins = {"xpx": SimpleNamespace(apply_where=_either), "_lazywhere": _either}
-    names: dict[str, Any] = function.__globals__ | stand_ins
+def _traceable(function: FunctionType) -> FunctionType:
+    replacements = {"xpx": SimpleNamespace(apply_where=_either), "_lazywhere": _either}
+    names: dict[str, Any] = function.__globals__ | replacements
     for name in names.keys() & function.__code__.co_names:
         if hasattr(names[name], "_argcheck"):  # One distribution often calls another.
-            names[name] = Rewired(names[name])
+            names[name] = TraceableCopy(names[name])
         elif getattr(names[name], "__globals__", None) is function.__globals__:
-            names[name] = partial(_call_rewired, names[name])
+            names[name] = partial(_call_traceable, names[name])
     code, closure = function.__code__, function.__closure__
     return FunctionType(code, names, None, function.__defaults__, closure)
 
 
-def _call_rewired(function: FunctionType, *arguments: Any) -> Any:
-    return _rewired(function)(*arguments)
+def _call_traceable(function: FunctionType, *arguments: Any) -> Any:
+    return _traceable(function)(*arguments)
 
 
 def _either(
@@ -51,7 +51,7 @@ def _either(
 ) -> Any:
     arguments = arguments if isinstance(arguments, tuple | list) else (arguments,)
     if callable(f2):
-        if getattr(condition, "op", "") == "eq":  # A short cut at one point has the wrong slope.
+        if getattr(condition, "op", "") == "eq":  # A special case at a point has no slope.
             return f2(*arguments)
         return seam(condition, f(*arguments), f2(*arguments))
     otherwise = next(value for value in (f2, fill_value, fillvalue) if value is not None)

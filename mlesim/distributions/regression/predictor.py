@@ -75,7 +75,7 @@ def link_for(family: Model, hints: LinkHints, on: str | None, name: str | None) 
         }
         return link.predictor({**values, **moved})
 
-    # Without the link's short cuts, the search starts with every row at one allowed value.
+    # The link's hints assume the whole domain, so the search starts from one allowed value.
     return Link(link.name, link.replaced, parameters, predictor, link.added)
 
 
