@@ -1,7 +1,8 @@
 """Performs runs side by side, and keeps their results in a file of JSON lines.
 
-Each run has a process of its own, so that it pays for its own compilation as a user's call does,
-and can be stopped even inside machine code. This needs `fork`, which Windows lacks.
+A run that passes its limit is stopped with its process, even inside machine code. A process keeps
+its compiled models, so only a model's first run there pays for compiling. This needs `fork`, which
+Windows lacks.
 """
 
 import json
@@ -36,33 +37,40 @@ def complete(runs: Sequence[Run], path: Path, workers: int, cpu_limit: float) ->
 
 def _results(runs: Sequence[Run], workers: int, cpu_limit: float) -> Iterator[Row]:
     context = multiprocessing.get_context("fork")
-    waiting, running = deque(runs), {}
+    waiting, running, idle = deque(range(len(runs))), {}, []
     while waiting or running:
         while waiting and len(running) < workers:
-            run, (receiver, sender) = waiting.popleft(), context.Pipe(duplex=False)
-            process = context.Process(target=_perform, args=(run, cpu_limit, sender), daemon=True)
-            process.start()
-            sender.close()
-            running[receiver] = run, process
-        for receiver in wait(list(running)):
-            run, process = running.pop(receiver)
+            if not idle:
+                ours, theirs = context.Pipe()
+                idle.append((ours, context.Process(target=_serve, args=(runs, cpu_limit, theirs))))
+                idle[0][1].daemon = True
+                idle[0][1].start()
+                theirs.close()
+            (connection, process), index = idle.pop(), waiting.popleft()
+            connection.send(index)
+            running[connection] = runs[index], process
+        for connection in wait(list(running)):
+            run, process = running.pop(connection)
             try:
-                result = receiver.recv()
+                result = connection.recv()
+                idle.append((connection, process))
             except EOFError:
-                result = None
-            process.join()
-            yield run.label | (result or _without_answer(process.exitcode, cpu_limit))
+                process.join()
+                result = _without_answer(process.exitcode, cpu_limit)
+            yield run.label | result
 
 
-def _perform(run: Run, cpu_limit: float, sender: Connection) -> None:
+def _serve(runs: Sequence[Run], cpu_limit: float, connection: Connection) -> None:
     threadpool_limits(1)
-    signal.setitimer(signal.ITIMER_PROF, cpu_limit)  # Its signal ends the process.
-    start = time.process_time()
-    try:
-        result = {"outcome": "finished", **run.perform()}
-    except Exception:
-        result = {"outcome": "error", "error": traceback.format_exc()}
-    sender.send(result | {"seconds": round(time.process_time() - start, 2)})
+    while True:
+        run = runs[connection.recv()]
+        signal.setitimer(signal.ITIMER_PROF, cpu_limit)  # Its signal ends the process.
+        start = time.process_time()
+        try:
+            result = {"outcome": "finished", **run.perform()}
+        except Exception:
+            result = {"outcome": "error", "error": traceback.format_exc()}
+        connection.send(result | {"seconds": round(time.process_time() - start, 2)})
 
 
 def _without_answer(exit_code: int, cpu_limit: float) -> Row:

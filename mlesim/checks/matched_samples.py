@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -18,6 +19,8 @@ from mlesim.distributions.samples import ObjectSamples
 SAME = 1e-7
 #: An optimiser's noise may stop a restoration short. Further off than this, a pair is of no use.
 NEAR = 1e-3
+#: At this gap, a difference between two likelihoods is far more than the gap could explain.
+_DECISIVE = 1e-5
 #: A restoration goes on to this gap, near rounding error, so that a slight departure still shows.
 _EXACT = 1e-11
 #: Pairs restored at once, and the Gauss-Newton steps that each usually needs, and may have.
@@ -115,8 +118,11 @@ class Pool:
     def is_binary(self) -> bool:
         return self.values is not None and len(np.unique(self.values)) <= 2
 
-    def restored(self) -> list[Pair]:
-        """Pairs with close estimates, after the second sample is moved to make them the same."""
+    def restored(self, is_decisive: Callable[[Pair], bool]) -> list[Pair]:
+        """Pairs with close estimates, after the second sample is moved to make them the same.
+
+        The moving ends early once a pair `is_decisive`.
+        """
         if self.values is None:
             return []
         free, size, used = movable(self.values), len(self.theta), set[int]()
@@ -129,14 +135,17 @@ class Pool:
                 used |= {first, second}
                 entries = np.flatnonzero(free[second])[: size + _SPARE_ENTRIES]
                 moving.append(_Restoration(first, second, entries, np.zeros(len(entries))))
-        everyone = list(moving)
+        everyone, pairs = list(moving), list[Pair]()
         for _ in range(_ROUNDS):
             moving = self._restore(moving)
-        return [
-            Pair(self._one(one.first), one.sample, self.theta[:, one.first], one.gap)
-            for one in everyone
-            if one.sample is not None
-        ]
+            pairs = [
+                Pair(self._one(one.first), one.sample, self.theta[:, one.first], one.gap)
+                for one in everyone
+                if one.sample is not None
+            ]
+            if not moving or any(is_decisive(pair) for pair in pairs if pair.gap < _DECISIVE):
+                break
+        return pairs
 
     def _restore(self, moving: list[_Restoration]) -> list[_Restoration]:
         """One Gauss-Newton step on the data of each, in one batch. Returns those that go on."""

@@ -43,7 +43,12 @@ class Sufficiency(ExactCheck):
         if not set(case.model.params) <= set(case.ladder.names):
             reason = "The estimator reports only some parameters, which cannot stand for them all."
             return self.finding(Verdict.not_applicable, reason)
-        pairs = [*pool.ties(_MOST_TIES), *pool.restored()] if pool else []
+
+        def is_decisive(pair: Pair) -> bool:
+            assert pool is not None
+            return _range(case, pair, pool.sd) - _explained(case.model, pair, pool.sd) > tolerance
+
+        pairs = [*pool.ties(_MOST_TIES), *pool.restored(is_decisive)] if pool else []
         if pool is None or not pairs:
             return self.finding(
                 Verdict.inconclusive,

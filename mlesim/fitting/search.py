@@ -7,7 +7,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions import Distribution, Likelihood, Samples
-from mlesim.fitting.climbs import Kind, Peaks
+from mlesim.fitting.climbs import Kind, Peaks, Stop
 from mlesim.fitting.continuation import likeliest
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.direct_search import made_possible
@@ -28,6 +28,11 @@ _WEAK_SHAPE = 0.25
 _VAGUE_SHAPE = 2.0
 #: For each parameter, the starts from which to test for valleys.
 _VALLEY_STARTS = 12
+#: A climb needs about ten passes from a guess, six from a model's own start, and three or four from
+#: the maximum of a sixteenth of the data. From these n, the passes saved outweigh one more climb.
+_WARMED, _WARMED_FROM_OWN_START, _WARMING_SHARE = 1000, 6000, 16
+#: That part has at least this many rows for each parameter.
+_WARMING_ROWS = 64
 #: A first start is chosen from this many for each parameter, on this many observations.
 _FIRST_STARTS, _FIRST_OBSERVATIONS = 8, 32
 
@@ -51,7 +56,7 @@ class Search:
         if exact is not None:
             return at_known_maxima(self.likelihood, exact, self.starts.lengths)
         rows, lengths = self.likelihood.rows(None), self.starts.lengths
-        peaks = climb_from(self.likelihood, self._first_starts(), lengths=lengths)
+        peaks = climb_from(self.likelihood, self._warmed(self._first_starts()), lengths=lengths)
         if len(lost := np.flatnonzero(peaks.value == -np.inf)):  # The support missed the data.
             start = self._possible_starts(lost)
             peaks.put(lost, climb_from(self.likelihood, start, lost, lengths=lengths[:, lost]))
@@ -131,6 +136,19 @@ class Search:
             each = few.rows(None)
             first[:, far] = starts[:, each, values_at(few, starts, each).argmax(axis=1)]
         return first
+
+    def _warmed(self, start: Floats) -> Floats:
+        """In a large sample, `start` after a climb on a part of it, where that ends well."""
+        n, rows = self.likelihood.n, self.likelihood.rows(None)
+        least = _WARMED_FROM_OWN_START if self.starts.own is not None else _WARMED
+        if n < least or any(domain.discrete for domain in self.likelihood.domains):
+            return start
+        few = self._thinned(rows, max(n // _WARMING_SHARE, _WARMING_ROWS * len(start)))
+        if few.n > n / 2:
+            return start
+        objective = Objective.of(few, rows, self.starts.lengths)
+        climbs = newton(objective, objective.space.inside(start))
+        return np.where(climbs.stop == Stop.CONVERGED, climbs.theta, start)
 
     def _possible_starts(self, rows: Ints) -> Floats:
         """Starts whose support holds the data, with the other parameters fitted to that support.
