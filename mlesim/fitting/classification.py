@@ -14,6 +14,7 @@ from mlesim.fitting.ascent import ascend, ascend_directly
 from mlesim.fitting.climbs import Batch, Climbs, Codes, Kind, Peaks, Stop
 from mlesim.fitting.continuation import Path, Trend, weakest_direction
 from mlesim.fitting.covariance import irregular_covariance
+from mlesim.fitting.direct_search import LEVEL_SPREAD
 from mlesim.fitting.newton import COLLAPSED_STEP, MOST_CORRECTIONS, newton
 from mlesim.fitting.objective import MOST_ROUNDING, Objective
 from mlesim.fitting.profile_walk import ProfileWalk
@@ -43,8 +44,6 @@ _SLOWEST_POWER = 0.2
 _SLOWEST_DIVERGENCE = 0.01
 #: A supremum further than this above the last point is too uncertain to report.
 _LONGEST_EXTRAPOLATION = 1.0
-#: A settled direct search spreads over 1e-5 standard errors, so this is over 100 free units.
-_LEVEL_SPREAD = 1e-3
 
 
 class _Profile(IntEnum):
@@ -98,7 +97,7 @@ def _classify(objective: Objective, climbs: Climbs) -> Peaks:
             part = objective.holding(pushed).take(moved)
             climbs.put(moved, ascend(part, climbs.theta[:, moved]))
         searched = climbs.spread.max(axis=0)
-        examined = pushed.any(axis=0) & climbs.at_rest & (searched > 0) & (searched < _LEVEL_SPREAD)
+        examined = pushed.any(axis=0) & climbs.at_rest & (searched > 0) & (searched < LEVEL_SPREAD)
         has_free = (objective.free & ~pushed).any(axis=0)
         pending = pending[(climbs.undecided & has_free & ~examined)[pending]]
         if not len(pending):
@@ -149,12 +148,15 @@ class _ExactLimits:
 
 
 def _straight_limits(objective: Objective, climbs: Climbs, wanted: Bools) -> tuple[Bools, Floats]:
-    """Where Newton's method has made the push itself: the parameter that leads, and what runs off.
+    """Where a search has made the push itself: the parameters that lead, and what runs off.
 
-    It has if its steps kept their length on level, concave ground, and the rest is well determined.
+    Newton's has if its steps kept their length on level, concave ground, and the rest is well determined.
     """
     leads, edge = np.zeros(climbs.theta.shape, dtype=bool), np.zeros_like(climbs.theta)
     steps = np.abs(climbs.heading)
+    searched = wanted & climbs.spread.any(axis=0) & steps.any(axis=0)
+    leads[:, searched], edge[:, searched] = steps[:, searched] > 0, climbs.heading[:, searched]
+    climbs.spread[leads], wanted = 0, wanted & ~searched
     which = np.flatnonzero(
         wanted & (steps.max(axis=0) > _SHORTEST_RUN) & objective.likelihood.analytic
     )

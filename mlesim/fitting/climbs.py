@@ -63,7 +63,7 @@ class Climbs(Batch):
     nonsmooth: Bools
     #: How far a direct search still spread in each parameter at its end; 0 if there was none.
     spread: Floats
-    #: Newton's next step, where it stopped on level but concave ground; 0 anywhere else.
+    #: The way that a search was going when it rose onto level ground; 0 anywhere else.
     heading: Floats
     #: Whether the likelihood was concave at every point tried.
     concave: Bools

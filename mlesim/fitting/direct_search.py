@@ -17,6 +17,11 @@ from mlesim.fitting.singularities import approaches_pole
 
 #: The cloud has settled when its best quarter differ by less than this, or than their rounding.
 SETTLED = 1e-10
+#: A settled cloud spreads over 1e-5 standard errors, so this means one of over 100 free units.
+LEVEL_SPREAD = 1e-3
+#: A parameter has run off if it has moved by this many factors of e, for a gain of a thousand times
+#: what is left.
+_LONG_WAY, _REAL_RISE = 5.0, 1000 * SETTLED
 # These three were tuned on quadratics of 2 to 10 parameters under flat and curved constraints.
 # Faster rates collapse the cloud short of the maximum.
 _SHAPE_RATE, _SIZE_RATE, _PATH_RATE = 0.25, 0.3, 0.3
@@ -32,7 +37,7 @@ _REPAIR_RADII = 4.0 ** np.arange(-6, 3)
 
 def direct_search(objective: Objective, theta: Floats, value: Floats) -> Climbs:
     """Climb from `theta`. The searches stop as LEVEL, UNFINISHED or UNBOUNDED."""
-    size, count = theta.shape
+    (size, count), space = theta.shape, objective.space
     weights = _rank_weights(size)
     done = Climbs.beginning(theta)
     best, best_value = done.theta, done.value
@@ -80,6 +85,11 @@ def direct_search(objective: Objective, theta: Floats, value: Floats) -> Climbs:
         if not len(active):
             break
     done.shortfall[done.at_rest] = 10 * SETTLED
+    # If it rose a long way in each parameter that is now level, those are running off.
+    travel, level = space.travel(theta, best), done.spread > LEVEL_SPREAD
+    ran = ((np.abs(travel) > _LONG_WAY) & space.bounded) | ~level
+    rose = done.at_rest & ran.all(axis=0) & (best_value > value + _REAL_RISE)
+    done.heading = np.where(level & rose, np.sign(travel), 0)
     return done
 
 
