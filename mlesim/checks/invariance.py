@@ -106,7 +106,7 @@ def _free(
     return f"log {name}", np.log(domain.unit(x))
 
 
-class Logarithms(Chart):
+class LogChart(Chart):
     """Log and logit, and on the whole line the inverse hyperbolic sine."""
 
     title = "log"
@@ -120,7 +120,7 @@ class Logarithms(Chart):
         return dict((k, v) if d.bounded else (f"asinh({k})", np.arcsinh(v)) for d, (k, v) in pairs)
 
 
-class Reciprocals(Chart):
+class ReciprocalChart(Chart):
     title = "reciprocal"
     domain, origin = positive, 1.0
 
@@ -136,7 +136,7 @@ class Reciprocals(Chart):
         }
 
 
-class Mixtures(Chart):
+class SumChart(Chart):
     """The running sums of the free coordinates."""
 
     title = "mixed"
@@ -177,7 +177,7 @@ def refit_afresh(
         own = np.where(np.isnan(estimates[:size]), fits.theta, estimates[:size])
         continuous = sum(not domain.discrete for domain in model.params.values())
         found = []
-        charts = [Logarithms(fits, anchor), Reciprocals(fits, anchor), Mixtures(fits, anchor)]
+        charts = [LogChart(fits, anchor), ReciprocalChart(fits, anchor), SumChart(fits, anchor)]
         for chart in charts[: continuous + 1]:
             theta, loglik = chart.refit()
             gain, fresh = gains(loglik, claimed), chart.shown(theta)

@@ -135,7 +135,7 @@ class Maximum(ExactCheck):
     def _to_search(
         self, case: Case, counts: dict[int, int]
     ) -> Iterator[tuple[Samples, Estimates | None]]:
-        """The smallest samples are the dearest to fit, so the built-in search does that only once."""
+        """The smallest samples are the dearest, so the built-in search fits them only once."""
         least = min(counts)
         count = min(counts[least], case.budget.portion(least, 1 / 4))
         samples = case.ladder.theory.cell(least).samples(0, max(count, 1))

@@ -59,7 +59,7 @@ def _mean_place(x: Floats) -> Floats:
 
 
 @dataclass
-class Path(Batch):
+class ProfilePath(Batch):
     """The last three points of each walk along a profile, the latest last. Missing ones are NaN."""
 
     #: The distance walked, and the profiled quantity's value.
@@ -71,7 +71,9 @@ class Path(Batch):
     tangent: Floats
 
     @classmethod
-    def beginning(cls, position: Floats, theta: Floats, value: Floats, tangent: Floats) -> "Path":
+    def beginning(
+        cls, position: Floats, theta: Floats, value: Floats, tangent: Floats
+    ) -> "ProfilePath":
         def history(first: Floats) -> Floats:
             return np.array([np.nan * first, np.nan * first, first])
 

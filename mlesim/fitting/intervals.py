@@ -7,7 +7,7 @@ from scipy import special
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.fitting.climbs import Kind, Peaks
-from mlesim.fitting.continuation import Path
+from mlesim.fitting.continuation import ProfilePath
 from mlesim.fitting.fits import Fits
 from mlesim.fitting.profile import (
     LONGEST_STRIDE,
@@ -107,7 +107,9 @@ class _Ends:
         self._farthest = np.where(self._in_logs, farthest / self._stride, _FARTHEST_LINEAR)
         if domain.circular:
             self._farthest, self._ends = np.pi / profile.stride, profile.origin + sides * np.pi
-        self._path = Path.beginning(profile.origin, profile.point, self._top, profile.tangent)
+        self._path = ProfilePath.beginning(
+            profile.origin, profile.point, self._top, profile.tangent
+        )
         self._inner, self._outer = np.zeros(count), np.full(count, np.inf)
         self._last, self._last_root = np.zeros((2, count))
         #: What the search at `outer` found.

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.fitting.ascent import ascend_directly, ascend_smoothly
 from mlesim.fitting.climbs import Climbs, Stop
-from mlesim.fitting.continuation import Path, likeliest
+from mlesim.fitting.continuation import ProfilePath, likeliest
 from mlesim.fitting.direct_search import made_possible
 from mlesim.fitting.newton import MOST_CORRECTIONS
 from mlesim.fitting.objective import Objective
@@ -50,7 +50,7 @@ class ProfileWalk:
         far = np.minimum(np.abs(direction), np.abs(origin.theta) / objective.space.lengths)
         self._reach = np.maximum(self._own(far), 1)
         tangent = direction * objective.space.units(origin.theta)
-        self.path = Path.beginning(
+        self.path = ProfilePath.beginning(
             self._own(origin.theta), origin.theta, origin.value, tangent / self._own(tangent)
         )
         self._error = objective.rounding(origin.theta) + np.where(

@@ -14,6 +14,7 @@ from mlesim.distributions import ColumnSamples, Distribution, Samples, resolve
 from mlesim.distributions.frequencies import read_weighted, split_weights
 from mlesim.distributions.reading import column_names, find_column, is_table
 from mlesim.errors import InputError, one_of, probability, suggest, whole_number
+from mlesim.fitting.climbs import Kind
 from mlesim.fitting.fits import Fits, fit_samples
 from mlesim.fitting.intervals import METHODS, interval
 from mlesim.fitting.profile import profile_values
@@ -113,9 +114,14 @@ class Fit(Result):
             return f"{status.meaning} {self._fits.likelihood.errors[0]}"
         if endless := [name for name, value in self.theta.items() if math.isinf(value)]:
             return (
-                f"The likelihood keeps rising as {', '.join(endless)} runs off to infinity, so "
-                "there is no finite estimate. The limiting model fits as well; in a regression, "
-                "the covariates separate the outcomes."
+                f"The likelihood keeps rising toward infinite values of {', '.join(endless)}, so "
+                "there is no finite estimate, and the log-likelihood is that of the limiting "
+                "model. For a regression's coefficients, the covariates separate the outcomes."
+            )
+        if self._fits.peaks.kind[0] == Kind.SPURIOUS:
+            return (
+                "The likelihood is unbounded, and this local maximum rests on only a few "
+                "observations. No maximum on more of them came near it, so treat it with caution."
             )
         if status == Status.OK and all(math.isnan(se) for se in self.se.values()):
             return (
