@@ -140,3 +140,29 @@ def test_what_cannot_be_combined_is_refused(lives):
         truncated(truncated("weibull", 1), 2)
     with pytest.raises(InputError, match="can be censored"):
         censored(censored("weibull"))
+
+
+def with_extra_zeros(family):
+    def logpdf(x, zero, **theta):
+        return np.log(zero * (x == 0) + (1 - zero) * np.exp(family.logpdf(x, **theta)))
+
+    return TransformedModel(family, logpdf, params={"zero": mlesim.unit})
+
+
+def test_a_combinator_may_add_a_parameter():
+    rng = np.random.default_rng(2)
+    x = rng.uniform(-1, 1, 200)
+    y = rng.poisson(np.exp(1 + x)) * (rng.random(200) > 0.3)
+
+    def deviance(t):
+        return -np.log(
+            t[2] * (y == 0) + (1 - t[2]) * stats.poisson.pmf(y, np.exp(t[0] + t[1] * x))
+        ).sum()
+
+    best = optimize.minimize(deviance, [1, 1, 0.3], method="Nelder-Mead", tol=1e-8)
+    model, data = transform("poisson", with_extra_zeros), {"x": x, "y": y}
+    fit = mlesim.fit(regression(model, "y ~ x", data), data)
+    assert list(fit.params.values()) == pytest.approx(best.x, 1e-5)
+    assert model.first_guess(model.read(y)).ravel() == pytest.approx(
+        [y.mean(), np.nan], nan_ok=True
+    )

@@ -25,7 +25,7 @@ class PowerTail:
     """
 
     origin: float
-    #: Three points that lead away from the tail, their distances from `origin` in PROBE_RATIO.
+    #: Three points leading out of the tail, a factor PROBE_RATIO apart in distance from `origin`.
     probes: Floats
     mass: float
     rate: float

@@ -170,7 +170,7 @@ class RegressionScores(ScoreDistribution):
         self.basis = np.eye(len(scale))
         self.basis[:size, :size] = np.linalg.inv(triangle)
         self.basis *= scale * np.repeat(local.units, copies)
-        self.regular, self.finite, self.light = (
+        self.regular, self.finite, self.has_third_moment = (
             np.repeat(local.everywhere(quality), copies)
             for quality in ("regular", "finite", "has_third_moment")
         )
