@@ -8,6 +8,7 @@ from mlesim.arrays import Bools, Floats, Ints
 from mlesim.fitting.algebra import inverse
 from mlesim.fitting.climbs import Climbs, Stop
 from mlesim.fitting.direct_search import SETTLED, direct_search
+from mlesim.fitting.kink_search import bisect_kink
 from mlesim.fitting.newton import MOST_ITERATIONS, newton
 from mlesim.fitting.objective import Objective
 from mlesim.fitting.singularities import (
@@ -16,6 +17,11 @@ from mlesim.fitting.singularities import (
     nonsmooth_maxima,
     up_to_support_end,
 )
+
+#: Among kinks, Newton's method comes near the top in these, and then only zigzags.
+_ITERATIONS_AMONG_KINKS = 20
+#: From this n, one Newton step keeps the smooth parameters at their best while another moves.
+_NEARLY_QUADRATIC = 80
 
 
 def ascend(objective: Objective, start: Floats) -> Climbs:
@@ -28,6 +34,8 @@ def ascend_smoothly(
     objective: Objective, start: Floats, iterations: int = MOST_ITERATIONS
 ) -> Climbs:
     """As far as Newton's method goes without following rounding error upward."""
+    if objective.likelihood.nonsmooth and objective.likelihood.analytic:
+        iterations = min(iterations, _ITERATIONS_AMONG_KINKS)
     climbs = newton(objective, start, iterations)
     if objective.likelihood.nonsmooth:
         _doubt_curvatures(objective, climbs)
@@ -44,6 +52,9 @@ def ascend_smoothly(
 
 def ascend_directly(objective: Objective, climbs: Climbs, wanted: Bools | bool = True) -> None:
     """Finish the searches that are blocked."""
+    likelihood = objective.likelihood
+    if likelihood.analytic and likelihood.nonsmooth and likelihood.total >= _NEARLY_QUADRATIC:
+        _try_bisection(objective, climbs, np.flatnonzero((climbs.stop == Stop.BLOCKED) & wanted))
     blocked = np.flatnonzero((climbs.stop == Stop.BLOCKED) & wanted)
     if not len(blocked):
         return
@@ -55,6 +66,17 @@ def ascend_directly(objective: Objective, climbs: Climbs, wanted: Bools | bool =
     after.put(noisy, before.take(noisy))
     climbs.put(blocked, after)
     _hold_nonsmooth(objective, climbs, blocked[after.undecided])
+
+
+def _try_bisection(objective: Objective, climbs: Climbs, blocked: Ints) -> None:
+    if not len(blocked):
+        return
+    theta, places = bisect_kink(objective.take(blocked), climbs.theta[:, blocked])
+    which = blocked[places]
+    value = objective.take(which).value(theta)
+    higher = value > climbs.value[which]
+    climbs.theta[:, which[higher]], climbs.value[which[higher]] = theta[:, higher], value[higher]
+    _hold_nonsmooth(objective, climbs, which[higher])
 
 
 def _doubt_curvatures(objective: Objective, climbs: Climbs) -> None:

@@ -18,6 +18,12 @@ ManyClimbs = Callable[[Samples, bool], tuple[Peaks, Ints]]
 _THINNING = 7
 #: Searches that end further apart than this in log-likelihood are on different peaks.
 DISTINCT = 1e-5
+#: Most rival peaks are accidents of a small sample, and are gone at this n.
+LARGE_SAMPLE = 240
+#: The thetas behind the small awkward samples, and behind the large ones.
+_SMALL_COUNT, _LARGE_COUNT = 12, 7
+#: Maxima on neighbouring kinks differ by less than this.
+_NEIGHBOURING_KINKS = 2.0
 #: With this many parameters, a likelihood that has a limit can have a peak on the way to it.
 _PEAK_AND_LIMIT = 3
 
@@ -51,12 +57,10 @@ def _tried(model: Distribution, search: ManyClimbs) -> Modality:
 
     The outcome depends on the model alone, so an estimate still depends on its sample alone.
     """
-    samples = _awkward_samples(model)
+    samples = _awkward_samples(model, _SMALL_COUNT, len(model.params) + 1)
     if samples is None:
         return Modality(Rivals.ANYWHERE)
-    peaks, group = search(samples, False)
-    if peaks.best_of_each(group).found.mean() < 0.5:
-        peaks, group = search(samples.take(slice(None, None, _THINNING)), True)
+    peaks, group = _climbs(samples, search)
     best = peaks.best_of_each(group)
     lower = peaks.found & (peaks.value < best.value[group] - DISTINCT)
     unbounded = bool(((peaks.kind == Kind.UNBOUNDED) & best.found[group]).any())
@@ -70,13 +74,39 @@ def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     return Modality(Rivals.AT_EDGES if (irregular & best.found[group]).any() else Rivals.NOWHERE)
 
 
-def _awkward_samples(model: Distribution, count: int = 12) -> ColumnSamples | None:
-    """`count` squared small samples, each pooled from three values of theta."""
+def has_rivals_in_large_samples(model: Distribution, search: ManyClimbs) -> bool:
+    """Whether a model with rival peaks still has them in awkward samples of LARGE_SAMPLE values."""
+
+    def tried() -> bool:
+        samples = _awkward_samples(model, _LARGE_COUNT, LARGE_SAMPLE // 3)
+        if samples is None:
+            return True
+        peaks, group = _climbs(samples, search)
+        best = peaks.best_of_each(group)
+        lower = (peaks.kind == Kind.ATTAINED) & ~peaks.on_boundary
+        # Neighbouring kinks are local maxima too, but they have a search of their own.
+        gap = np.where(peaks.nonsmooth.any(axis=0), _NEIGHBOURING_KINKS, DISTINCT)
+        return bool((lower & (peaks.value < best.value[group] - gap)).any() or not best.found.any())
+
+    if model.structure is None or model.single_peaked is not None:
+        return True
+    return bool(model.by_structure("rivals in large samples", tried))
+
+
+def _climbs(samples: Samples, search: ManyClimbs) -> tuple[Peaks, Ints]:
+    peaks, group = search(samples, False)
+    if peaks.best_of_each(group).found.mean() < 0.5:
+        return search(samples.take(slice(None, None, _THINNING)), True)
+    return peaks, group
+
+
+def _awkward_samples(model: Distribution, count: int, size: int) -> ColumnSamples | None:
+    """`count` squared samples, each pooled from `size` values at each of three thetas."""
     rng, domains, parts = np.random.default_rng(0), model.params.values(), []
     for _ in range(count):
         theta = [d.move(d.centre, rng.normal(scale=0.8 if d.bounded else 2)) for d in domains]
         try:
-            part = model.draw(rng, np.array(theta), count, len(domains) + 1)
+            part = model.draw(rng, np.array(theta), count, size)
         except InputError:
             return None
         if not isinstance(part, ColumnSamples) or part.shared:

@@ -12,7 +12,14 @@ from mlesim.fitting.continuation import likeliest
 from mlesim.fitting.coordinates import Coordinates
 from mlesim.fitting.direct_search import made_possible
 from mlesim.fitting.local import at_known_maxima, climb_from
-from mlesim.fitting.multimodality import DISTINCT, Modality, Rivals, modality_of
+from mlesim.fitting.multimodality import (
+    DISTINCT,
+    LARGE_SAMPLE,
+    Modality,
+    Rivals,
+    has_rivals_in_large_samples,
+    modality_of,
+)
 from mlesim.fitting.newton import MOST_CORRECTIONS, newton
 from mlesim.fitting.objective import Objective
 from mlesim.fitting.profile_starts import beyond_valleys, on_other_kinks
@@ -44,11 +51,11 @@ class Search:
 
     @cached_property
     def modality(self) -> Modality:
-        def search(samples: Samples, thorough: bool) -> tuple[Peaks, Ints]:
-            trial, rows = Search(self.model, samples), np.arange(samples.count)
-            return RivalSearch(trial.likelihood, trial.starts, trial._thinned, rows).run(thorough)
+        return modality_of(self.model, self._trial_climbs)
 
-        return modality_of(self.model, search)
+    def _trial_climbs(self, samples: Samples, thorough: bool) -> tuple[Peaks, Ints]:
+        trial, rows = Search(self.model, samples), np.arange(samples.count)
+        return RivalSearch(trial.likelihood, trial.starts, trial._thinned, rows).run(thorough)
 
     def run(self, *, trusts_formula: bool = True) -> Peaks:
         """Without `trusts_formula`, a model's closed form is at most a start."""
@@ -141,7 +148,8 @@ class Search:
         """In a large sample, `start` after a climb on a part of it, where that ends well."""
         n, rows = self.likelihood.n, self.likelihood.rows(None)
         least = _WARMED_FROM_OWN_START if self.starts.own is not None else _WARMED
-        if n < least or any(domain.discrete for domain in self.likelihood.domains):
+        has_kinks = self.likelihood.nonsmooth and self.likelihood.analytic
+        if n < least or has_kinks or any(domain.discrete for domain in self.likelihood.domains):
             return start
         few = self._thinned(rows, max(n // _WARMING_SHARE, _WARMING_ROWS * len(start)))
         if few.n > n / 2:
@@ -192,6 +200,9 @@ class Search:
             return doubtful
         if self._has_own_start:
             return doubtful | ~peaks.concave
+        is_large = self.likelihood.total >= LARGE_SAMPLE
+        if is_large and not has_rivals_in_large_samples(model, self._trial_climbs):
+            return doubtful
         if model.single_peaked is not None or model.structure is not None:
             return np.ones(len(rows), dtype=bool)
         # Nothing is known of a model that is not compiled, and every climb is dear.
