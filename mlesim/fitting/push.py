@@ -16,7 +16,8 @@ from mlesim.fitting.profile_walk import ProfileWalk
 _FIRST_STEP = 1 / 32
 #: A profile that is level over a factor of e**2, and falls on the other side, is at its limit.
 _LEVEL_DISTANCE = 2.0
-#: One that is level both ways over a factor of e**60 does not depend on the parameter.
+#: One that is level both ways over a factor of e**60, beyond the way back to values near 1, does
+#: not depend on the parameter.
 _FLAT_DISTANCE = 60.0
 #: A profile that has gained less than this over a whole factor of e is close enough to its limit,
 #: since the rest is extrapolated.
@@ -108,6 +109,8 @@ class _BothWays:
             np.full(2 * count, _FIRST_STEP),
             (origin.nonsmooth | (origin.spread > 0)).any(axis=0),
         )
+        units = objective.space.units(climbs.theta)[np.abs(direction).argmax(axis=0), range(count)]
+        self._flat_distance = _FLAT_DISTANCE + np.nan_to_num(np.abs(np.log(units)))[twice]
         self.best, self._best_value = origin.theta.copy(), origin.value.copy()
         self.rose, self.fell, self.level = np.zeros((3, 2 * count), dtype=bool)
         active = np.flatnonzero(origin.undecided | origin.at_rest)
@@ -132,7 +135,7 @@ class _BothWays:
     def _is_done(self) -> Bools:
         other, t = self._other, self.walk.path.t
         slopes = self.rose | self.fell[other] | self.rose[other]
-        levelled = self.level & (t[-1] >= np.where(slopes, _LEVEL_DISTANCE, _FLAT_DISTANCE))
+        levelled = self.level & (t[-1] >= np.where(slopes, _LEVEL_DISTANCE, self._flat_distance))
         # Where one side cannot be followed, the trend is read off the other, from three points.
         needed = (t[-1, other] == 0) & ~self.fell[other] & np.isnan(t[0]) & (t[-1] > 0)
         done: Bools = (self.fell & ~needed) | levelled | self.walk.exhausted
