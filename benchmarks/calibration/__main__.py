@@ -32,7 +32,10 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("--first-seed", type=int, default=1)
     run.add_argument("--workers", type=int, default=os.cpu_count())
     run.add_argument("--cpu-limit", type=float, default=2 * SLOW_SECONDS, help="seconds for a run")
-    run.add_argument("--no-baselines", action="store_true", help="they run at the first seed only")
+    run.add_argument("--no-baselines", action="store_true", help="they run once for each case")
+    run.add_argument(
+        "--quicker-than", type=float, help="only cases whose runs in the file took fewer seconds"
+    )
     tables = commands.add_parser("summary", help="print the tables for docs/method.md")
     tables.add_argument("results", type=Path)
     tables.add_argument("--details", action="store_true", help="list each run that fell short")
@@ -54,6 +57,10 @@ def main() -> None:
         if run.split in options.splits
         and any(text.lower() in run.name.lower() for text in options.names)
     ]
+    if options.quicker_than is not None:
+        rows = [row for row in read_rows(options.results) if row["method"] == "verify"]
+        slow = {row["name"] for row in rows if row["seconds"] >= options.quicker_than}
+        runs = [run for run in runs if run.name not in slow]
     if not runs:
         parser.error("no case matches --parts, --splits and --names")
     complete(runs, options.results, options.workers, options.cpu_limit)

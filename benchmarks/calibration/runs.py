@@ -59,7 +59,8 @@ def planned_runs(parts: Sequence[str], seeds: range, baselines: bool) -> list[Ru
     """Every case comes once before any comes again, so that a partial file covers them all."""
     runs = [run for seed in seeds for part in parts for run in _runs_of(part, seed)]
     if baselines:
-        runs += [replace(run, method="baselines") for run in runs if run.seed == seeds.start]
+        first = [run for run in runs if (run.seed, run.theta_number) == (seeds.start, 0)]
+        runs += [replace(run, method="baselines") for run in first]
     return sorted(
         runs, key=lambda r: (r.seed, r.method != "verify", r.theta_number, crc32(r.name.encode()))
     )
