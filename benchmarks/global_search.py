@@ -10,7 +10,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 import mlesim
-from mlesim.fitting import Status, fit_samples
+from mlesim.inference import Status, fit_samples
 
 SIZES = (5, 8, 12, 20, 60)
 ISLANDS, POPULATION, GENERATIONS = 6, 12, 160

@@ -13,7 +13,7 @@ from typing import Any
 
 from hypothesis import given, seed, settings
 
-TEST = Path(__file__).parents[1] / "tests" / "calculus" / "test_random_expressions.py"
+TEST = Path(__file__).parents[1] / "tests" / "compiler" / "test_random_expressions.py"
 
 
 def main(expressions: int = 1000, first_seed: int = 0) -> bool:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from mlesim.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `mlesim --help` does not wait for NumPy, SciPy and pandas.
 _NAMES_BY_MODULE = {
     "mlesim.checks": ["Verdict", "Verification", "verify"],
-    "mlesim.fitting": ["Fit", "fit"],
+    "mlesim.inference": ["Fit", "fit"],
     "mlesim.distributions": ["Model"],
     "mlesim.distributions.censoring": ["censored"],
     "mlesim.distributions.domains": [
@@ -81,7 +81,7 @@ if TYPE_CHECKING:
     from mlesim.distributions.regression import regression
     from mlesim.distributions.scipy_model import from_scipy
     from mlesim.distributions.table import from_table
-    from mlesim.fitting import Fit, fit
+    from mlesim.inference import Fit, fit
     from mlesim.simulation import Estimate, Study, batched, grid, load, mle, performance, simulate
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from mlesim.arrays import Floats
 from mlesim.distributions import ColumnSamples, Distribution, Domain, Samples, resolve
 from mlesim.errors import InputError, whole_number
-from mlesim.fitting import Status, fit_samples
+from mlesim.inference import Status, fit_samples
 
 __all__ = ["datasets", "thetas"]
 

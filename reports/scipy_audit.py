@@ -14,8 +14,8 @@ import scipy
 from scipy import stats
 
 import mlesim
-from mlesim.fitting import Status
-from mlesim.fitting.search import Search
+from mlesim.inference import Status
+from mlesim.inference.multistart.search import Search
 
 FOLDER = Path(__file__).with_name("scipy-audit")
 N, REPLICATES = 100, 40

@@ -11,7 +11,7 @@ from mlesim import Estimate, batched
 from mlesim.arrays import Bools, Floats
 from mlesim.distributions import resolve
 from mlesim.distributions.samples import ColumnSamples
-from mlesim.fitting import Fits, fit_samples
+from mlesim.inference import Fits, fit_samples
 
 from .models import MODELS
 from .records import Multiple, Theta

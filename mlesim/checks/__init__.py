@@ -1,8 +1,8 @@
 """Verdicts on the properties of an estimator."""
 
 from mlesim.checks.catalogue import CHECKS
-from mlesim.checks.evidence import Curve, Errors, Refits, Twins, Witness
-from mlesim.checks.finite_result import BiasAtN, FiniteSampleCheck, IntervalAtN
+from mlesim.checks.evidence import Curve, Errors, MatchedCurves, Refits, Witness
+from mlesim.checks.finite_sample.result import BiasAtN, FiniteSampleCheck, IntervalAtN
 from mlesim.checks.verdicts import Finding, Verdict, Verification
 from mlesim.checks.verification import verify
 
@@ -14,8 +14,8 @@ __all__ = [
     "Finding",
     "FiniteSampleCheck",
     "IntervalAtN",
+    "MatchedCurves",
     "Refits",
-    "Twins",
     "Verdict",
     "Verification",
     "Witness",

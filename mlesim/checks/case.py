@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 from mlesim.arrays import Floats
 from mlesim.checks.budget import Budget
-from mlesim.checks.ladder import Ladder
-from mlesim.checks.model_validity import ModelValidity, examine
-from mlesim.checks.theory import Theory
+from mlesim.checks.exact.model_validity import ModelValidity, examine
+from mlesim.checks.reference import Reference
+from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.distributions.base import Distribution
 from mlesim.simulation.estimators import Estimator
@@ -31,7 +31,7 @@ class Case:
     max_n: int | None
     #: Whether limits will be judged too, for which the exact checks must leave most of the budget.
     has_limits: bool
-    runner: Scheduler
+    scheduler: Scheduler
     #: What an exact check keeps for its second look, by its name.
     memo: dict[str, Any] = field(default_factory=dict)
 
@@ -47,10 +47,10 @@ class Case:
 
     @cached_property
     def ladder(self) -> Ladder:
-        theory = Theory(
-            self.model, self.theta, self.seed, self.runner, self.validity.score_is_valid
+        theory = Reference(
+            self.model, self.theta, self.seed, self.scheduler, self.validity.score_is_valid
         )
-        return Ladder(theory, self.estimator, self.budget, self.runner)
+        return Ladder(theory, self.estimator, self.budget, self.scheduler)
 
 
 class Check(ABC):

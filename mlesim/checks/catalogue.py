@@ -1,15 +1,15 @@
 """The one list of checks, with causes before their consequences."""
 
+from mlesim.checks.asymptotic.consistency import Consistency
+from mlesim.checks.asymptotic.coverage import Coverage
+from mlesim.checks.asymptotic.efficiency import Efficiency
+from mlesim.checks.asymptotic.normality import Normality
+from mlesim.checks.asymptotic.unbiasedness import Unbiasedness
 from mlesim.checks.case import Check
-from mlesim.checks.consistency import Consistency
-from mlesim.checks.coverage import Coverage
-from mlesim.checks.efficiency import Efficiency
-from mlesim.checks.invariance import Invariance
-from mlesim.checks.maximum import Maximum
-from mlesim.checks.model import ModelIsSound
-from mlesim.checks.normality import Normality
-from mlesim.checks.sufficiency import Sufficiency
-from mlesim.checks.unbiasedness import Unbiasedness
+from mlesim.checks.exact.invariance import Invariance
+from mlesim.checks.exact.maximum import Maximum
+from mlesim.checks.exact.model import ModelIsSound
+from mlesim.checks.exact.sufficiency import Sufficiency
 
 CHECKS: dict[str, Check] = {
     check.name: check

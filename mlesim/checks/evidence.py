@@ -78,7 +78,7 @@ class Refits:
 
 
 @dataclass(frozen=True, eq=False)
-class Twins:
+class MatchedCurves:
     """The log-likelihoods of two samples with the same estimate, along one parameter.
 
     Each is 0 at the estimate, so the curves coincide if the likelihoods are proportional.

@@ -9,7 +9,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from mlesim.checks.evidence import Curve, Errors, Refits, Twins, Witness
+from mlesim.checks.evidence import Curve, Errors, MatchedCurves, Refits, Witness
 from mlesim.errors import suggest
 from mlesim.results import TEXT_WIDTH, Result, plain
 
@@ -53,7 +53,7 @@ class Finding(Result):
     needed_n: int | None = None
     curves: tuple[Curve, ...] = ()
     refits: tuple[Refits, ...] = ()
-    twins: tuple[Twins, ...] = ()
+    twins: tuple[MatchedCurves, ...] = ()
 
     @property
     def word(self) -> str:

@@ -15,9 +15,9 @@ from mlesim.checks.budget import MAX_FITS, MAX_OBSERVATIONS, Budget
 from mlesim.checks.case import Case, Check, ExactCheck
 from mlesim.checks.catalogue import CHECKS
 from mlesim.checks.evidence import Errors
-from mlesim.checks.ladder import Ladder
-from mlesim.checks.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
-from mlesim.checks.theory import LEVEL
+from mlesim.checks.reference import LEVEL
+from mlesim.checks.sequential.ladder import Ladder
+from mlesim.checks.sequential.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
 from mlesim.checks.verdicts import Finding, Verdict, Verification
 from mlesim.checks.wording import runnable, source
 from mlesim.distributions import Distribution, resolve
@@ -67,9 +67,9 @@ def verify(
     method = as_estimator(estimator, prepared)
     _require_shared_names(prepared, method.fitted(prepared))
     has_limits = any(isinstance(check, LimitCheck) for check in checks)
-    runner = Scheduler(workers)
-    case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, runner)
-    with runner, reporting(progress) as report, np.errstate(all="ignore"):
+    scheduler = Scheduler(workers)
+    case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, scheduler)
+    with scheduler, reporting(progress) as report, np.errstate(all="ignore"):
         findings = _run(case, checks, limits, report)
         errors = tuple(_errors(case.ladder))
 
@@ -210,15 +210,15 @@ def _finished(finding: Finding, gating: bool, call: str) -> Finding:
 def _errors(ladder: Ladder) -> Iterator[Errors]:
     theory = ladder.theory
     for name in ladder.names:
-        for rung in (rung for rung in ladder.rungs if rung.measures(name)):
-            errors = theory.errors(name, rung.column("estimate", name))
-            sd = rung.sd(name) * theory.unit(name)
-            yield Errors(name, rung.n, theory.truth[name], errors, sd, theory.bound(name, rung.n))
+        for at_n in (at_n for at_n in ladder.simulated if at_n.measures(name)):
+            errors = theory.errors(name, at_n.column("estimate", name))
+            sd = at_n.sd(name) * theory.unit(name)
+            yield Errors(name, at_n.n, theory.truth[name], errors, sd, theory.bound(name, at_n.n))
 
 
 def _study(ladder: Ladder) -> Study:
     theory = ladder.theory
-    if not ladder.rungs:
+    if not ladder.simulated:
         raise InputError("No fits were simulated for these properties, so there is no study.")
-    results = [(theory.cell(rung.n), rung.chunk, theory.score_units) for rung in ladder.rungs]
+    results = [(theory.cell(at_n.n), at_n.chunk, theory.score_units) for at_n in ladder.simulated]
     return Study.from_chunks(results, {ladder.key: ladder.estimator}, LEVEL)

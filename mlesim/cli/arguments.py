@@ -13,8 +13,8 @@ from mlesim.errors import InputError
 if TYPE_CHECKING:
     from mlesim.cli.console import Console
     from mlesim.distributions import Distribution
-    from mlesim.files import Selection
-    from mlesim.fitting import Fit
+    from mlesim.inference import Fit
+    from mlesim.io import Selection
 
 
 def pairs(words: Sequence[str] | None, example: str) -> dict[str, str]:
@@ -77,8 +77,8 @@ def fitted(
 ) -> Fit:
     """The model's fit to the observations in the file. `form` holds options for `read_table`."""
     import mlesim
-    from mlesim.files import read_observations, read_table
-    from mlesim.files.table import about
+    from mlesim.io import read_observations, read_table
+    from mlesim.io.table import about
 
     selection = replace(selection, known=model.named_columns)
     table = read_table(file, **form, numeric_names=selection.numeric_names)

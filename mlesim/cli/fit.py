@@ -9,7 +9,7 @@ from mlesim.cli import arguments, options
 from mlesim.cli.console import FAILED, running
 
 if TYPE_CHECKING:
-    from mlesim.fitting import Fit
+    from mlesim.inference import Fit
 
 
 def fit(
@@ -39,7 +39,7 @@ def fit(
     mlesim fit poisson cases.csv --fix exposure=person_years
     """
     with running(json, out) as console:
-        from mlesim.files import Selection
+        from mlesim.io import Selection
 
         resolved = arguments.model_named(model, fix)
         rows = arguments.filters(where), skip_missing

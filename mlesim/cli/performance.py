@@ -13,7 +13,7 @@ from mlesim.cli import arguments, options
 from mlesim.cli.console import running
 
 if TYPE_CHECKING:
-    from mlesim.files import Table
+    from mlesim.io import Table
 
 
 def performance(
@@ -51,9 +51,9 @@ def performance(
         import pandas as pd
 
         import mlesim
-        from mlesim.files import read_table
-        from mlesim.files.summaries import refuse_summaries
-        from mlesim.files.table import about
+        from mlesim.io import read_table
+        from mlesim.io.summaries import refuse_summaries
+        from mlesim.io.table import about
         from mlesim.results import plain
 
         is_explicit = any((estimate, se, lower, upper, by, method, replicate))
@@ -103,7 +103,7 @@ def performance(
 
 def _refuse_unused(table: Table, used: list[str], command: str) -> None:
     """A column that nobody named may tell apart methods or scenarios, which must not be pooled."""
-    from mlesim.files.selection import needed_columns, would_go_unused
+    from mlesim.io.selection import needed_columns, would_go_unused
 
     if unused := needed_columns(table, [table.find(name) for name in used]):
         groups = [table.names[j] for j in unused if 2 * table.text(j).nunique() <= len(table.rows)]

@@ -15,7 +15,7 @@ from mlesim.errors import InputError
 
 if TYPE_CHECKING:
     from mlesim.distributions import Distribution
-    from mlesim.fitting import Fit
+    from mlesim.inference import Fit
 
 _SECTIONS = "THE FIT\n\n{}\n\n\nAT YOUR n\n\n{}\n\n\nAS n GROWS WITHOUT END\n\n{}"
 
@@ -92,7 +92,7 @@ def verify(
             console.save(check)
             raise typer.Exit(check.exit_status)
 
-        from mlesim.files import Selection
+        from mlesim.io import Selection
 
         resolved = _with_constants(resolved, scenario)
         selection = Selection(*columns, arguments.filters(where), skip_missing)

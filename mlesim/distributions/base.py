@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.calculus import Path
+from mlesim.compiler import Path
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.hints import FitHints
 from mlesim.distributions.information import HasScores, information_matrix

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
-from mlesim.calculus import Path
+from mlesim.compiler import Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood

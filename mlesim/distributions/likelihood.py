@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.calculus import BoundFormula, Derivatives, differentiate
+from mlesim.compiler import BoundFormula, Derivatives, differentiate
 from mlesim.distributions.domains import Domain
 
 #: A relative step that changes the last five digits of a number, and so how it rounds.

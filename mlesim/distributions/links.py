@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import log_one_minus_exp, seam
+from mlesim.compiler.special import log_one_minus_exp, smooth_switch
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.linear_programs import Solver
 
@@ -34,9 +34,11 @@ LINK_FUNCTIONS = {
 }
 #: log p and log(1 - p) straight from the predictor, since 1 - p itself rounds to 0.
 LOG_PROBABILITIES: dict[str, Callable[[Any, Any], Any]] = {
-    "logit": lambda eta, success: special.log_expit(seam(success, eta, -eta)),
-    "probit": lambda eta, success: special.log_ndtr(seam(success, eta, -eta)),
-    "cloglog": lambda eta, success: seam(success, log_one_minus_exp(-np.exp(eta)), -np.exp(eta)),
+    "logit": lambda eta, success: special.log_expit(smooth_switch(success, eta, -eta)),
+    "probit": lambda eta, success: special.log_ndtr(smooth_switch(success, eta, -eta)),
+    "cloglog": lambda eta, success: smooth_switch(
+        success, log_one_minus_exp(-np.exp(eta)), -np.exp(eta)
+    ),
 }
 
 
@@ -86,8 +88,12 @@ def for_successes(link: Link) -> Link:
         ways = np.where(
             x <= trials, -np.log1p(trials) - special.betaln(x + 1, trials - x + 1), -np.inf
         )
-        successes = seam(x > 0, x * log_probability(eta, True), 0.0)
-        return ways + successes + seam(x < trials, (trials - x) * log_probability(eta, False), 0.0)
+        successes = smooth_switch(x > 0, x * log_probability(eta, True), 0.0)
+        return (
+            ways
+            + successes
+            + smooth_switch(x < trials, (trials - x) * log_probability(eta, False), 0.0)
+        )
 
     def working(x: Any, known: Values) -> Any:
         # For one trial, 0.1 gives the logit 2.4, near the 2 of Newton's first step from p = 1/2.

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlesim.arrays import Bools, Floats
-from mlesim.calculus import Formula, Path
-from mlesim.calculus.special import log_one_minus_exp
+from mlesim.compiler import Formula, Path
+from mlesim.compiler.special import log_one_minus_exp
 from mlesim.distributions.domains import (
     Domain,
     example_values,

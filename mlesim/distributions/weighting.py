@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from mlesim.arrays import Floats, Ints
-from mlesim.calculus import BoundFormula, Derivatives, Formula
-from mlesim.calculus.interface import Point
+from mlesim.compiler import BoundFormula, Derivatives, Formula
+from mlesim.compiler.interface import Point
 
 #: The column of frequency weights, under a name that no parameter can have.
 WEIGHT = "(weight)"

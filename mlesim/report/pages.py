@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from mlesim.checks import Finding, FiniteSampleCheck, Verification
-from mlesim.fitting import Fit
+from mlesim.inference import Fit
 from mlesim.report.figures.likelihood import LEVEL, FitView
 from mlesim.report.figures.panels import Panel
 from mlesim.report.figures.verification import BY_PROPERTY

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from mlesim.checks import FiniteSampleCheck, Verification
 from mlesim.errors import InputError, one_of, suggest
-from mlesim.fitting import Fit
+from mlesim.inference import Fit
 from mlesim.report.figures import (
     errors,
     finite_sample,

@@ -18,7 +18,7 @@ import pandas as pd
 import mlesim
 from mlesim.checks import FiniteSampleCheck, Verification
 from mlesim.errors import InputError
-from mlesim.fitting import Fit
+from mlesim.inference import Fit
 from mlesim.report import pages
 from mlesim.report.figures.panels import DOTS_PER_INCH, PANEL_INCHES, Panel, panel_png, png
 from mlesim.report.folder import PAGE, file_stem, require_usable, write_files

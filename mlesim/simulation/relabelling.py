@@ -13,7 +13,7 @@ from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import spread_rows
 from mlesim.errors import InputError
-from mlesim.fitting import Status
+from mlesim.inference import Status
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.equivalence import Equivalence, Equivalent
 from mlesim.simulation.estimates import Chunk, Estimates

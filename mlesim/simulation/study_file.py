@@ -122,7 +122,7 @@ class _Reader:
         import pandas as pd
 
         from mlesim.distributions.regression import regression
-        from mlesim.files import read_table
+        from mlesim.io import read_table
 
         keys = ("formula", "data", "exposure", "encoding")
         entry = dict(_table(entry, where, keys, ("formula", "data")))

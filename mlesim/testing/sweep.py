@@ -20,7 +20,7 @@ from hypothesis.strategies import SearchStrategy
 from mlesim.checks import CHECKS, Verdict, Verification, verify
 from mlesim.checks.budget import MAX_OBSERVATIONS
 from mlesim.checks.case import ExactCheck
-from mlesim.checks.theory import FIRST_N
+from mlesim.checks.reference import FIRST_N
 from mlesim.distributions import Distribution
 from mlesim.distributions.information import score_moments
 from mlesim.testing.failures import told

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.checks.loglik_gap import GAIN_TOLERANCE, loglik_at
-from mlesim.checks.theory import LEVEL
+from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE, loglik_at
+from mlesim.checks.reference import LEVEL
 from mlesim.checks.wording import MOST_PASTED, listed, literal
 from mlesim.distributions import ColumnSamples, Distribution, Samples, resolve
 from mlesim.errors import InputError
-from mlesim.fitting import Kind, Status, fit_samples
+from mlesim.inference import Kind, Status, fit_samples
 from mlesim.simulation.estimators import as_estimator
 from mlesim.testing.failures import Violated, message
 

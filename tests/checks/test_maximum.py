@@ -6,8 +6,8 @@ from scipy import optimize, special, stats
 
 import mlesim
 from mlesim import Model, models, positive, real
-from mlesim.checks.higher_maxima import find_higher
-from mlesim.fitting import search
+from mlesim.checks.exact.higher_maxima import find_higher
+from mlesim.inference.multistart import search
 
 NORMAL = {"mu": 0, "sigma": 2}
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.calculus.graph import Node
-from mlesim.calculus.special import log_one_minus_exp, seam
+from mlesim.compiler.graph import Node
+from mlesim.compiler.special import log_one_minus_exp, smooth_switch
 from mlesim.distributions.domains import Domain
 
 Function = Callable[..., Any]
@@ -29,7 +29,7 @@ class CensoredTerms:
     support: Domain
 
     def of_times(self, time: Any, event: Any, **theta: Any) -> Any:
-        return seam(
+        return smooth_switch(
             event > 0,
             _where(event > 0, self.logpdf, time, theta),
             self._tail(time, event <= 0, theta, upper=True),
@@ -40,16 +40,16 @@ class CensoredTerms:
         # The probability is a difference of two tails; the smaller pair loses fewer digits.
         beyond = self._tail(right, apart, theta, upper=True)
         low, high = apart & (beyond > -math.log(2)), apart & (beyond <= -math.log(2))
-        larger = seam(
+        larger = smooth_switch(
             low,
             self._tail(right, low, theta, upper=False),
             self._tail(left, high, theta, upper=True),
         )
-        smaller = seam(low, self._tail(left, low, theta, upper=False), beyond)
+        smaller = smooth_switch(low, self._tail(left, low, theta, upper=False), beyond)
         gap = smaller - larger
-        between = seam(smaller > -np.inf, larger + log_one_minus_exp(gap), larger)
+        between = smooth_switch(smaller > -np.inf, larger + log_one_minus_exp(gap), larger)
         if self.support.discrete:
-            return seam(exact, _where(exact, self.logpdf, left, theta), between)
+            return smooth_switch(exact, _where(exact, self.logpdf, left, theta), between)
 
         narrow, width = apart & (gap > -_NARROW), right - left
         first = _where(exact | narrow, self.logpdf, left + _GAUSS * width, theta)
@@ -58,7 +58,7 @@ class CensoredTerms:
         # A wide interval between two modes also has little mass, but the Gauss rule fails there.
         miss = np.exp(integral - larger) + np.expm1(gap)
         agrees = narrow & (miss < 1e-10) & (miss > -1e-10)
-        return seam(exact, first, seam(agrees, integral, between))
+        return smooth_switch(exact, first, smooth_switch(agrees, integral, between))
 
     def _tail(self, x: Any, wanted: Any, theta: Mapping[str, Any], *, upper: bool) -> Any:
         """log P(X > x) or log P(X <= x), also outside the support, where no formula need hold."""
@@ -67,7 +67,7 @@ class CensoredTerms:
         x = np.floor(x) if self.support.integer else x
         inside = _where(wanted & ~below & ~above, self.logsf if upper else self.logcdf, x, theta)
         whole, nothing = (below, above) if upper else (above, below)
-        return seam(whole, 0.0, seam(nothing, -np.inf, inside))
+        return smooth_switch(whole, 0.0, smooth_switch(nothing, -np.inf, inside))
 
 
 def _where(wanted: Any, function: Function, x: Any, theta: Mapping[str, Any]) -> Any:

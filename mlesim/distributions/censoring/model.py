@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlesim.arrays import Floats
-from mlesim.calculus import Formula, Path
+from mlesim.compiler import Formula, Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.censoring.data import TIMES, CensoredFormat
 from mlesim.distributions.censoring.likelihood import CensoredTerms

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import seam
+from mlesim.compiler.special import smooth_switch
 from mlesim.distributions.domains import Domain, unit
 from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 
 
 def logpdf(x: Any, p: Any) -> Any:
-    return seam(x > 0, np.log(p), np.log1p(-p))
+    return smooth_switch(x > 0, np.log(p), np.log1p(-p))
 
 
 def sample(rng: np.random.Generator, size: int, p: Any) -> Any:

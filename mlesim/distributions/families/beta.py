@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import log_beta_remainder, tangent_gap_of_ratio
+from mlesim.compiler.special import log_beta_remainder, tangent_gap_of_ratio
 from mlesim.distributions.domains import Domain, positive
 from mlesim.distributions.families._summaries import mean_and_sd
 from mlesim.distributions.links import LINK_FUNCTIONS, PREDICTOR, Link, LinkHints

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import log_beta, seam
+from mlesim.compiler.special import log_beta, smooth_switch
 from mlesim.distributions.domains import counts, positive_counts, unit
 from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
@@ -14,8 +14,8 @@ from mlesim.distributions.model import Model
 def logpdf(x: Any, p: Any, trials: Any) -> Any:
     # The coefficient as a beta function keeps its digits for a huge number of trials.
     ways = -np.log1p(trials) - log_beta(x + 1, trials - x + 1)
-    successes = seam(x > 0, x * np.log(p), 0.0)
-    failures = seam(x < trials, (trials - x) * np.log1p(-p), 0.0)
+    successes = smooth_switch(x > 0, x * np.log(p), 0.0)
+    failures = smooth_switch(x < trials, (trials - x) * np.log1p(-p), 0.0)
     return np.where(x <= trials, ways + successes + failures, -np.inf)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import seam
+from mlesim.compiler.special import smooth_switch
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.model import Model
 
@@ -17,7 +17,7 @@ def logsf(x: Any, loc: Any, scale: Any) -> Any:
     z = (x - loc) / scale
     tail = np.arctan(1 / z) / np.pi  # Exact far out on either side, where 1/2 - arctan cancels.
     centre = np.log(0.5 - np.arctan(z) / np.pi)
-    return seam(z > 1, np.log(tail), seam(z < -1, np.log1p(tail), centre))
+    return smooth_switch(z > 1, np.log(tail), smooth_switch(z < -1, np.log1p(tail), centre))
 
 
 def sample(rng: np.random.Generator, size: int, loc: Any, scale: Any) -> Any:

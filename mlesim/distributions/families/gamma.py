@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import HALF_LOG_TWO_PI, stirling_error, tangent_gap_of_ratio
+from mlesim.compiler.special import HALF_LOG_TWO_PI, stirling_error, tangent_gap_of_ratio
 from mlesim.distributions.domains import positive
 from mlesim.distributions.families._summaries import mean
 from mlesim.distributions.links import LINK_FUNCTIONS, PREDICTOR, Link, LinkHints

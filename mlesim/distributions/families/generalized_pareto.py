@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import log1p_ratio
+from mlesim.compiler.special import log1p_ratio
 from mlesim.distributions.domains import nonnegative, positive, real
 from mlesim.distributions.families._summaries import quantiles
 from mlesim.distributions.model import Model

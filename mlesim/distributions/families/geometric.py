@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import seam
+from mlesim.compiler.special import smooth_switch
 from mlesim.distributions.domains import Domain, positive_counts
 from mlesim.distributions.links import PREDICTOR, Link, LinkHints
 from mlesim.distributions.model import Model
 
 
 def logpdf(x: Any, p: Any) -> Any:
-    return np.log(p) + seam(x > 1, (x - 1) * np.log1p(-p), 0.0)
+    return np.log(p) + smooth_switch(x > 1, (x - 1) * np.log1p(-p), 0.0)
 
 
 def logsf(x: Any, p: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import log1p_ratio, log_one_minus_exp, seam
+from mlesim.compiler.special import log1p_ratio, log_one_minus_exp, smooth_switch
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families import generalized_pareto
 from mlesim.distributions.families._summaries import quantiles
@@ -20,13 +20,13 @@ def logpdf(x: Any, loc: Any, scale: Any, shape: Any) -> Any:
 def logsf(x: Any, loc: Any, scale: Any, shape: Any) -> Any:
     z = (x - loc) / scale
     inside = log_one_minus_exp(-np.exp(-z * log1p_ratio(shape * z)))
-    return np.where(shape * z > -1, inside, seam(shape > 0, 0.0, -np.inf))
+    return np.where(shape * z > -1, inside, smooth_switch(shape > 0, 0.0, -np.inf))
 
 
 def logcdf(x: Any, loc: Any, scale: Any, shape: Any) -> Any:
     z = (x - loc) / scale
     inside = -np.exp(-z * log1p_ratio(shape * z))
-    return np.where(shape * z > -1, inside, seam(shape > 0, -np.inf, 0.0))
+    return np.where(shape * z > -1, inside, smooth_switch(shape > 0, -np.inf, 0.0))
 
 
 def sample(rng: np.random.Generator, size: int, loc: Any, scale: Any, shape: Any) -> Any:

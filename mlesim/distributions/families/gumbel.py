@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import log_one_minus_exp
+from mlesim.compiler.special import log_one_minus_exp
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families._summaries import mean_and_sd
 from mlesim.distributions.links import LinkHints

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import seam
+from mlesim.compiler.special import smooth_switch
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families._summaries import mean
 from mlesim.distributions.linear_programs import laplace_regression
@@ -18,7 +18,7 @@ def logpdf(x: Any, loc: Any, scale: Any) -> Any:
 
 def logsf(x: Any, loc: Any, scale: Any) -> Any:
     z = (x - loc) / scale
-    return seam(z > 0, -z - np.log(2), np.log1p(-0.5 * np.exp(z)))
+    return smooth_switch(z > 0, -z - np.log(2), np.log1p(-0.5 * np.exp(z)))
 
 
 def logcdf(x: Any, loc: Any, scale: Any) -> Any:

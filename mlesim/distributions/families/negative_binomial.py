@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import poisson_log_mass, stirling_error, tangent_gap
+from mlesim.compiler.special import poisson_log_mass, stirling_error, tangent_gap
 from mlesim.distributions.domains import counts, positive
 from mlesim.distributions.model import Model
 

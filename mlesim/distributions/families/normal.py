@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import HALF_LOG_TWO_PI
+from mlesim.compiler.special import HALF_LOG_TWO_PI
 from mlesim.distributions.domains import positive, real
 from mlesim.distributions.families._summaries import mean_and_sd
 from mlesim.distributions.links import LinkHints

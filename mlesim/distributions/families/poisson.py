@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlesim.calculus.special import poisson_log_mass
+from mlesim.compiler.special import poisson_log_mass
 from mlesim.distributions.domains import counts, nonnegative, positive
 from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model

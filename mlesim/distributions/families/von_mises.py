@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import log_scaled_bessel
+from mlesim.compiler.special import log_scaled_bessel
 from mlesim.distributions.domains import circle, nonnegative
 from mlesim.distributions.model import Model
 

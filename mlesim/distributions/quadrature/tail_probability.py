@@ -11,8 +11,8 @@ from typing import Any, cast
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.calculus.graph import Node, Untraceable
-from mlesim.calculus.special import log_one_minus_exp
+from mlesim.compiler.graph import Node, Untraceable
+from mlesim.compiler.special import log_one_minus_exp
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.quadrature.numerical import NumericalDistribution
 

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
-from mlesim.calculus import Derivatives
+from mlesim.compiler import Derivatives
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.regression.separation import find_separation

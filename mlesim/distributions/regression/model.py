@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.calculus import Path
+from mlesim.compiler import Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import real
 from mlesim.distributions.families import resolve

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import seam
+from mlesim.compiler.special import smooth_switch
 from mlesim.distributions.domains import Domain, real
 from mlesim.distributions.links import (
     LINK_FUNCTIONS,
@@ -81,7 +81,7 @@ def link_for(family: Model, hints: LinkHints, on: str | None, name: str | None) 
 
 def _inside(value: Any, domain: Domain) -> Any:
     """NaN outside the domain, which makes such coefficients impossible."""
-    return seam((value >= domain.low) & (value <= domain.high), value, np.nan)
+    return smooth_switch((value >= domain.low) & (value <= domain.high), value, np.nan)
 
 
 def _unrestricted_link(family: Model, hints: LinkHints, on: str | None, name: str | None) -> Link:

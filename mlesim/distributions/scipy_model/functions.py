@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.calculus import Formula
-from mlesim.calculus.graph import Graph, Node, Untraceable
+from mlesim.compiler import Formula
+from mlesim.compiler.graph import Graph, Node, Untraceable
 from mlesim.distributions.domains import Domain, real
 from mlesim.distributions.scipy_model.traceable import TraceableCopy
 from mlesim.errors import InputError

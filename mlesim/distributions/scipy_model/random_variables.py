@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.graph import Node, Untraceable
+from mlesim.compiler.graph import Node, Untraceable
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.model import Model
 from mlesim.errors import InputError

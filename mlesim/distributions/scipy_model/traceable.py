@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.calculus.special import seam
+from mlesim.compiler.special import smooth_switch
 
 
 class TraceableCopy:
@@ -53,6 +53,6 @@ def _either(
     if callable(f2):
         if getattr(condition, "op", "") == "eq":  # A special case at a point has no slope.
             return f2(*arguments)
-        return seam(condition, f(*arguments), f2(*arguments))
+        return smooth_switch(condition, f(*arguments), f2(*arguments))
     otherwise = next(value for value in (f2, fill_value, fillvalue) if value is not None)
     return np.where(condition, f(*arguments), otherwise)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from mlesim.arrays import Floats
 from mlesim.distributions import ColumnSamples, Model
 from mlesim.errors import InputError
-from mlesim.fitting import Fit
+from mlesim.inference import Fit
 from mlesim.report.figures import style
 from mlesim.report.figures.errors import bin_edges, density
 from mlesim.report.figures.likelihood import FitView

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from scipy.special import chdtri
 
 from mlesim.arrays import Floats
-from mlesim.fitting import Fit, Status
+from mlesim.inference import Fit, Status
 from mlesim.report.figures import style
 from mlesim.report.figures.curves import draw_theory
 from mlesim.report.figures.panels import Panel

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from mlesim.checks import Curve, Errors, Refits, Twins, Verification
+from mlesim.checks import Curve, Errors, MatchedCurves, Refits, Verification
 from mlesim.report.figures import errors, style
 from mlesim.report.figures.curves import convergence, draw_curve, draw_theory
 from mlesim.report.figures.panels import Panel
@@ -136,7 +136,7 @@ def invariance(check: Verification, name: str) -> list[Panel]:
     ]
 
 
-def _twins(twins: Twins, ax: Axes) -> None:
+def _twins(twins: MatchedCurves, ax: Axes) -> None:
     marker = "o" if twins.discrete else ""
     first: style.Look = {
         "color": style.SKY,

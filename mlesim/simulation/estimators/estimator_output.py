@@ -12,8 +12,8 @@ from mlesim.arrays import Floats
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError, suggest
-from mlesim.fitting import Fit, Status
-from mlesim.fitting.intervals import wald_multiplier
+from mlesim.inference import Fit, Status
+from mlesim.inference.intervals import wald_multiplier
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.isolation import brief
 

@@ -11,9 +11,9 @@ from mlesim.distributions import resolve
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
 from mlesim.errors import one_of
-from mlesim.fitting import Fits, Status, climb_from, fit_samples
-from mlesim.fitting.intervals import METHODS
-from mlesim.fitting.intervals import interval as fitted_interval
+from mlesim.inference import Fits, Status, climb_from, fit_samples
+from mlesim.inference.intervals import METHODS
+from mlesim.inference.intervals import interval as fitted_interval
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.base import NO_POSITION, BatchPosition, Estimator
 

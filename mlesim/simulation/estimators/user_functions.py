@@ -13,7 +13,7 @@ import numpy as np
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError
-from mlesim.fitting import Status
+from mlesim.inference import Status
 from mlesim.simulation.cell import within_blocks
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.base import NO_POSITION, BatchPosition, Estimator

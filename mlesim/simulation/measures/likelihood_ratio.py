@@ -11,7 +11,7 @@ from scipy import special
 
 from mlesim.arrays import Floats
 from mlesim.errors import InputError, whole_number
-from mlesim.fitting import Status
+from mlesim.inference import Status
 from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.measures.group_means import share_mcse

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mlesim.arrays import Floats, Ints
 from mlesim.distributions.domains import circle
-from mlesim.fitting import Status
+from mlesim.inference import Status
 from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import PER_NAME, Estimates
 from mlesim.simulation.measures.definitions import Pairing, Replicates

@@ -11,7 +11,7 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.distributions.reading import find_column, is_table
 from mlesim.errors import InputError, probability, suggest
-from mlesim.fitting.intervals import wald_multiplier
+from mlesim.inference.intervals import wald_multiplier
 from mlesim.simulation.measures.definitions import FROM_THEORY, Pairing, Replicates, read_measures
 from mlesim.simulation.measures.group_means import Groups
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import mlesim
-from mlesim.fitting import Status
+from mlesim.inference import Status
 from mlesim.simulation.estimates import PER_NAME, TEXTS, Chunk, Estimates
 
 _HEADER = b"mlesim"

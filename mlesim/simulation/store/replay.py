@@ -12,7 +12,7 @@ import numpy as np
 
 import mlesim
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.fitting import Status
+from mlesim.inference import Status
 from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.estimates import PER_NAME, Chunk, Estimates
 from mlesim.simulation.estimators import Estimator, UserFunction

@@ -1,0 +1,1 @@
+"""The properties that are limits, a file for each."""

@@ -1,0 +1,1 @@
+"""The properties that one data set can refute."""

@@ -1,0 +1,1 @@
+"""`fit.check()`: how an estimator behaves at the data's own n."""

@@ -1,0 +1,1 @@
+"""The sequential rule that turns replicates at several n into verdicts on limits."""

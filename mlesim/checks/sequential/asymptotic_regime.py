@@ -1,0 +1,105 @@
+"""From which n the limits should have set in. Below it, no estimator is blamed for missing them.
+
+This looks only at the model and its built-in MLE, never at the estimator under test.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from mlesim.checks.reference import Reference
+from mlesim.checks.sequential.replicates_at_n import ReplicatesAtN
+from mlesim.checks.sequential.trend import STRIDE, is_shrinking
+from mlesim.inference import Status
+
+#: Theta must be this many standard deviations from an edge, which then catches 3e-5 of the fits.
+_EDGE_SDS = 4
+#: The MLE may be further than this many sds from L in this share of samples. A normal remainder
+#: at that limit has a mean square of (0.5 / 2.6)^2 = 0.04, twice the tolerance for efficiency.
+_NEAR_SDS, _MOST_NONLINEAR = 0.5, 0.01
+
+
+class Obstacle(NamedTuple):
+    """Why the limits have not set in at one n, and the least n at which they might."""
+
+    why: str
+    needed_n: float
+    #: Whether theory says that this n is enough.
+    forecast: bool = False
+
+
+class AsymptoticRegime:
+    """Its answers concern the model's parameters, together with any further `names`."""
+
+    def __init__(self, theory: Reference) -> None:
+        self.theory = theory
+        self._observed = cache(self._observe)
+
+    def predicted(self, names: Sequence[str], n: int) -> Obstacle | None:
+        """The worst of the obstacles that need no fits."""
+        theory = self.theory
+        found = [self._shape(j, n) for j in np.flatnonzero(theory.regular).tolist()]
+        found += [self._edge(name, n, theory.bound(name, n)) for name in self._with_params(names)]
+        return max((o for o in found if o.needed_n > n), key=lambda o: o.needed_n, default=None)
+
+    def obstacle(self, names: Sequence[str], n: int, replicates: int) -> Obstacle | None:
+        """One that is predicted, or else one that so many fits of the built-in MLE show."""
+        observed = (self._observed(name, n, replicates) for name in self._with_params(names))
+        return self.predicted(names, n) or next(filter(None, observed), None)
+
+    def _with_params(self, names: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys([*self.theory.model.params, *names]))
+
+    def _shape(self, j: int, n: int) -> Obstacle:
+        moments, name = self.theory.moments(n), list(self.theory.model.params)[j]
+        why = (
+            f"even an efficient estimate of {name} has a skewness of "
+            f"{moments.skewness[j] / n**0.5:.2g} and an excess kurtosis of "
+            f"{moments.kurtosis[j] / n:.2g}"
+        )
+        return Obstacle(why, self.theory.normal_from(j, n), moments.exact)
+
+    def _edge(self, name: str, n: int, sd: float) -> Obstacle:
+        room = self.theory.edge_distance(name) or math.inf  # On the edge, no n would change things.
+        why = f"{name} is only {room / sd if sd else math.inf:.2g} standard deviations from an edge"
+        return Obstacle(why, n * min(_EDGE_SDS * sd / room, 1e100) ** 2, True)
+
+    def _observe(self, name: str, n: int, replicates: int) -> Obstacle | None:
+        if self.theory.has_bound(name) and not self.theory.on_edge:
+            why = self._nonlinear(
+                ReplicatesAtN(self.theory, n, self.theory.mle(n, replicates)), name
+            )
+        else:
+            why = self._not_converging(name, n)
+        return Obstacle(why, 2 * n) if why else None
+
+    def _nonlinear(self, mle: ReplicatesAtN, name: str) -> str | None:
+        near, influence = np.zeros(mle.count, dtype=bool), mle.influence(name)
+        if influence is not None:
+            remainder = (mle.errors(name) - influence) / mle.bound(name)
+            near[mle.kept(name)] = np.abs(remainder) <= _NEAR_SDS
+        # A fit less likely than the truth is the fitter's fault, which must not be excused.
+        far = (mle.as_likely_as_truth & ~near) | (mle.estimates.status == Status.NO_MLE)
+        if far.mean() <= _MOST_NONLINEAR:
+            return None
+        return (
+            f"in {far.mean():.0%} of samples the likelihood has no maximum within {_NEAR_SDS} "
+            f"standard deviations of where large-sample theory puts {name}"
+        )
+
+    def _not_converging(self, name: str, n: int) -> str | None:
+        theory = self.theory
+        if np.mean(theory.mle_errors(name, n) != 0) <= _MOST_NONLINEAR:
+            return None  # As for a finite set, the MLE has become exact.
+        now, before = theory.mle_sd(name, n), theory.mle_sd(name, n // STRIDE)
+        if math.isnan(now):
+            return f"the built-in MLE of {name}, the only reference here, mostly fails"
+        if not (now > 0 and is_shrinking(now, before)):
+            return f"the built-in MLE of {name} has not begun to close in"
+        edge = self._edge(name, n, now)
+        return edge.why if edge.needed_n > n else None

@@ -1,0 +1,247 @@
+"""Judge the limit properties together, on one ladder of sample sizes."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+from mlesim.checks.case import Case, Check
+from mlesim.checks.evidence import Curve
+from mlesim.checks.reference import FIRST_N
+from mlesim.checks.sequential import reasons
+from mlesim.checks.sequential.asymptotic_regime import AsymptoticRegime
+from mlesim.checks.sequential.discrepancy import Discrepancy
+from mlesim.checks.sequential.ladder import Ladder
+from mlesim.checks.sequential.planner import Plan, Planner
+from mlesim.checks.sequential.rule import FULL_REPLICATES, Decision, Rule, next_count, violation_z
+from mlesim.checks.verdicts import Finding, Verdict
+from mlesim.checks.wording import rounded_up
+
+SMALLEST_MAX_N = 400
+#: Every size up to this one is simulated before any verdict, with at least so many replicates.
+PROBE_N, PROBE_REPLICATES = 102_400, 32
+#: Sizes that give no verdict, but begin the trends.
+_SMALL_SIZES = (100, 400)
+#: These only serve the plots, and only for up to two parameters. With more, such samples often
+#: have no maximum, and searching them costs more than all the other sizes together.
+_TINY_SIZES = (10, 25)
+#: Once anything is violated, the verification has failed, and uses no more than this share of
+#: `max_observations`.
+_SHARE_AFTER_VIOLATION = 0.25
+
+Report = Callable[[int, str], None]
+
+
+class LimitCheck(Check):
+    """A property of the estimator as n grows."""
+
+    #: Whether no inconsistent estimator can have it.
+    implies_consistency: ClassVar[bool] = False
+
+    @abstractmethod
+    def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
+        """What must all vanish, with causes before their consequences."""
+
+    def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
+        """The verdict and its reason if there are no discrepancies."""
+        return Verdict.not_applicable, "The estimator reports nothing that this applies to."
+
+    def remark(self, discrepancies: list[Discrepancy]) -> str:
+        """A further sentence for `holds`."""
+        return ""
+
+    def curves(self, discrepancies: list[Discrepancy]) -> tuple[Curve, ...]:
+        return tuple(curve for d in discrepancies for curve in d.curves())
+
+
+def left_out(discrepancies: list[Discrepancy]) -> str:
+    """The reported names that none of the discrepancies is about."""
+    judged = {d.name for d in discrepancies}
+    return ", ".join(name for name in discrepancies[0].ladder.names if name not in judged)
+
+
+def judge_limits(
+    case: Case, tolerances: Mapping[LimitCheck, float], failed: bool, report: Report
+) -> list[Finding]:
+    """The first of the checks is consistency, which the others presuppose.
+
+    `failed` says that an exact property is already violated. `report` hears how many of the
+    properties are settled, and what is being simulated.
+    """
+    ladder, regime = case.ladder, AsymptoticRegime(case.ladder.theory)
+    for n in (*_TINY_SIZES, *_SMALL_SIZES) if len(case.theta) <= 2 else _SMALL_SIZES:
+        if n >= 3 * len(case.theta):
+            ladder.extend(n, min(FULL_REPLICATES, ladder.budget.portion(n, 1 / 32)))
+    if reason := case.validity.blocker or reasons.singular(ladder.theory):
+        first, *rest = tolerances
+        same = {"reason": reasons.SAME_REASON, "follows_from": first.name}
+        return [
+            first.finding(Verdict.inconclusive, reason),
+            *(check.finding(Verdict.inconclusive, **same) for check in rest),
+        ]
+    report(0, "the first samples of each size")
+    sizes = _sizes(case)
+    started = _simulate_first(ladder, regime, sizes)
+    asked = {check: check.discrepancies(ladder, limit) for check, limit in tolerances.items()}
+    z = violation_z(case.alpha_each, sum(map(len, asked.values())), case.budget, sizes)
+    planner = Planner(Rule(ladder, regime, sizes, z))
+    planner.share = _SHARE_AFTER_VIOLATION if failed else 1.0
+    properties = [_Property(check, found, planner, started) for check, found in asked.items()]
+    _settle(properties, planner, report)
+    consistency, *others = properties
+    findings = [consistency.finding(), *(other.given(consistency) for other in others)]
+    if fault := case.validity.fault:
+        findings = [_after_model_fault(finding, fault.brief) for finding in findings]
+    return findings
+
+
+def _sizes(case: Case) -> list[int]:
+    """Those at which verdicts may be given."""
+    most = case.budget.max_observations
+    top = min(case.max_n or most, most // FULL_REPLICATES)
+    sizes = [n for k in range(1, 20) if (n := 100 * 4**k) <= top]
+    return [n for n in sizes if n >= FIRST_N] or sizes
+
+
+def _simulate_first(ladder: Ladder, regime: AsymptoticRegime, sizes: list[int]) -> bool:
+    """Half as many replicates at each size as at the one before. Says whether that could be done.
+
+    The sizes reach PROBE_N, and also any n that theory predicts the limits to need.
+    """
+    starts = [
+        next((n for n in sizes if not regime.predicted(names, n)), None)
+        for names in ([], *([name] for name in ladder.names))
+    ]
+    if starts[0] is None:
+        return False
+    top = max(PROBE_N, *filter(None, starts))
+    counts = {
+        n: max(FULL_REPLICATES >> k, PROBE_REPLICATES) for k, n in enumerate(sizes) if n <= top
+    }
+    for n in sorted(counts, reverse=True):
+        if not ladder.affords(n, counts[n]):
+            return False
+        ladder.extend(n, counts[n])
+    return True
+
+
+class _Property:
+    """One limit property, with the present decision on each of its discrepancies."""
+
+    def __init__(
+        self, check: LimitCheck, discrepancies: list[Discrepancy], planner: Planner, started: bool
+    ) -> None:
+        self.check, self.discrepancies, self.planner = check, discrepancies, planner
+        rule = planner.rule
+        #: The discrepancies whose limit theory puts beyond the largest n allowed.
+        self.out_of_reach = {
+            d: obstacle
+            for d in discrepancies
+            if rule.sizes and (obstacle := rule.regime.predicted(d.names, rule.sizes[-1]))
+        }
+        self._judged = [d for d in discrepancies if started and d not in self.out_of_reach]
+        self.decisions: dict[Discrepancy, Decision] = {}
+
+    def decide(self) -> None:
+        self.decisions = {d: self.planner.rule.decide(d) for d in self._judged}
+
+    def having(self, verdict: Verdict) -> list[Discrepancy]:
+        return [d for d, decision in self.decisions.items() if decision.verdict is verdict]
+
+    def plans(self, inconsistent: bool) -> list[Plan]:
+        """The affordable ways to a verdict: one discrepancy can violate it, but all must hold."""
+        if self.having(Verdict.violated) or (inconsistent and self.check.implies_consistency):
+            return []
+        planner, open_ = self.planner, self.having(Verdict.inconclusive)
+        plans = [plan for d in open_ for plan in planner.to_violate(d)]
+        to_hold = [list(filter(planner.is_affordable, planner.to_hold(d))) for d in open_]
+        if all(to_hold) and not (inconsistent or self.out_of_reach):
+            # Begin with the dearest discrepancy, whose replicates may settle the others too.
+            cheapest = (min(ways, key=planner.cost) for ways in to_hold)
+            plans += sorted(cheapest, key=planner.cost)[-1:]
+        return list(filter(planner.is_affordable, plans))
+
+    def finding(self) -> Finding:
+        check, rule = self.check, self.planner.rule
+        if not self.discrepancies:
+            return check.finding(*check.excuse(rule.ladder))
+        found = replace(
+            check.finding(Verdict.inconclusive, reasons.NO_BUDGET),
+            curves=check.curves(self.discrepancies),
+        )
+        for d in self.having(Verdict.violated)[:1]:
+            n = self.decisions[d].n
+            reason = f"{reasons.violated(d, n)} {d.diagnosis(n)}".rstrip()
+            return replace(found, verdict=Verdict.violated, reason=reason)
+        for obstacle in self.out_of_reach.values():
+            reason = reasons.out_of_reach(obstacle, rule.sizes[-1])
+            return replace(found, reason=reason, needed_n=rounded_up(obstacle.needed_n))
+        if open_ := self.having(Verdict.inconclusive):
+            return replace(found, reason=reasons.still_open(self.planner, open_))
+        if not self.decisions:
+            return found
+        sizes = {d: decision.n for d, decision in self.decisions.items()}
+        return replace(
+            found,
+            verdict=Verdict.holds,
+            reason=f"{reasons.holds(sizes)} {check.remark(self.discrepancies)}".rstrip(),
+            within_tolerance_from=max(_within_from(d, n) for d, n in sizes.items()),
+        )
+
+    def given(self, consistency: _Property) -> Finding:
+        """The finding on a property that presupposes consistency."""
+        found, rule = self.finding(), self.planner.rule
+        if found.verdict is Verdict.not_applicable:
+            return found
+        withheld = replace(found, verdict=Verdict.inconclusive, within_tolerance_from=None)
+        if consistency.having(Verdict.violated):
+            withheld = replace(withheld, follows_from=consistency.check.name)
+            for d in self.having(Verdict.violated)[:1]:
+                reason = f"{reasons.violated(d, self.decisions[d].n)} {reasons.SEE_CONSISTENCY}"
+                return replace(withheld, verdict=Verdict.violated, reason=reason)
+            if self.check.implies_consistency:
+                return replace(withheld, verdict=Verdict.violated, reason=reasons.IMPLIED)
+            return replace(withheld, reason=reasons.PRESUPPOSED)
+        open_ = consistency.having(Verdict.inconclusive)
+        if found.verdict is Verdict.holds and any(
+            d.objects(n) for d in open_ for n in rule.simulated
+        ):
+            return replace(withheld, reason=reasons.IN_DOUBT, follows_from=consistency.check.name)
+        return found
+
+
+def _settle(properties: list[_Property], planner: Planner, report: Report) -> None:
+    """Take a step along the cheapest plan, until none is left that the budget could see through."""
+    ladder = planner.ladder
+    while True:
+        for one in properties:
+            one.decide()
+        inconsistent = bool(properties[0].having(Verdict.violated))
+        if any(one.having(Verdict.violated) for one in properties):
+            planner.share = _SHARE_AFTER_VIOLATION
+        plans = [one.plans(inconsistent) for one in properties]
+        if not any(plans):
+            return
+        n = min((plan for ways in plans for plan in ways), key=planner.cost).n
+        count = next_count(ladder.count(n))
+        report(plans.count([]), f"n = {n:,}, {count:,} replicates")
+        ladder.extend(n, count)
+
+
+def _within_from(d: Discrepancy, n: int) -> int:
+    """The least simulated size from which every band, up to that at n, is within the tolerance."""
+    for at_n in reversed(d.ladder.simulated):
+        if at_n.n < n:
+            if not (d.is_within(at_n.n) and d.shown(at_n.n) == d.measured(at_n.n)):
+                break
+            n = at_n.n
+    return n
+
+
+def _after_model_fault(finding: Finding, fault: str) -> Finding:
+    if finding.verdict.passes or finding.follows_from:
+        return finding
+    reason = f"{finding.reason} Mend the model first: {fault}."
+    return replace(finding, reason=reason, follows_from="model")

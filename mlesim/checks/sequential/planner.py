@@ -1,0 +1,119 @@
+"""What to simulate next: price each way to a verdict, and take a step along the cheapest.
+
+A wrong choice here costs time, and never changes what the rule needs for a verdict.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from mlesim.checks.sequential.discrepancy import Discrepancy
+from mlesim.checks.sequential.rule import (
+    FEWEST_REPLICATES,
+    FULL_REPLICATES,
+    Z_PLAN,
+    Rule,
+    next_count,
+)
+from mlesim.checks.sequential.trend import STRIDE
+
+
+class Plan(NamedTuple):
+    """About this many replicates at n might give a verdict."""
+
+    n: int
+    replicates: float
+    #: What else the verdict needs: replicates at the other end of a trend.
+    also: Plan | None = None
+
+
+class Planner:
+    """Its forecasts are optimistic, so that no way is given up because of noise."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.ladder = rule, rule.ladder
+        #: The share of `max_observations` that plans may use, with what is already spent.
+        self.share = 1.0
+
+    def to_hold(self, d: Discrepancy) -> list[Plan]:
+        plans = []
+        for n in self.rule.simulated:
+            band, likely = d.size(n), d.size(n, Z_PLAN)
+            if band and likely and likely.lower < d.tolerance and d.band_is_valid(n):
+                room = max(d.tolerance - band.value, (d.tolerance - likely.lower) / 2)
+                narrow = self.ladder.count(n) * _growth(d, band.above, room)
+                plans.append(self._plan(n, max(narrow, self.rule.replicates_to_hold(d, n))))
+        plans = [plan for plan in plans if plan.replicates < math.inf]
+        if self._should_climb(d, last_resort=not any(map(self.is_affordable, plans))):
+            plans.append(Plan(4 * self.rule.simulated[-1], FEWEST_REPLICATES))
+        return plans
+
+    def _should_climb(self, d: Discrepancy, last_resort: bool) -> bool:
+        """Whether d still fills half its tolerance at the largest n, but may fall past it."""
+        top = self.rule.simulated[-1]
+        likely, persistent = d.size(top, Z_PLAN), d.persistent(top, Z_PLAN)
+        if likely is None or (likely.value if last_resort else likely.lower) <= d.tolerance / 2:
+            return False
+        falling = persistent is None or persistent.value < d.tolerance
+        return last_resort or falling or self.rule.is_excused(d, top)
+
+    def to_violate(self, d: Discrepancy) -> list[Plan]:
+        return [plan for n in self.rule.simulated if (plan := self._to_violate_at(d, n))]
+
+    def _to_violate_at(self, d: Discrepancy, n: int) -> Plan | None:
+        size, earlier, z = d.size(n, Z_PLAN), n // STRIDE, self.rule.z
+        if size is None or not (size.lower >= d.tolerance or d.objects(n)):
+            return None
+        if not self.ladder.count(earlier):
+            return Plan(earlier, FULL_REPLICATES)
+        likely, strict = d.persistent(n, Z_PLAN), d.persistent(n, z)
+        if not (likely and strict) or likely.upper <= d.tolerance or self.rule.is_excused(d, n):
+            return None
+        growth = _growth(d, strict.below, likely.upper - d.tolerance)
+        now, before = d.trend(n, z)
+        assert now and before
+        # Each end of the trend grows if it adds at least half as much noise as the other.
+        noise = {earlier: d.decay * before.above, n: now.below}
+        plan = None
+        for m in (n, earlier):
+            grows = strict.lower <= d.tolerance and noise[m] >= max(noise.values()) / 2
+            if grows or self.ladder.count(m) < FULL_REPLICATES:
+                wanted = max(self.ladder.count(m) * (growth if grows else 1), FULL_REPLICATES)
+                plan = self._plan(m, wanted)._replace(also=plan)
+        return plan
+
+    def _plan(self, n: int, replicates: float) -> Plan:
+        return Plan(n, max(replicates, next_count(self.ladder.count(n))))
+
+    def needs(self, plan: Plan) -> tuple[float, float]:
+        """The further fits, and the observations in them."""
+        fits = plan.replicates - self.ladder.count(plan.n)
+        other_fits, other_observations = self.needs(plan.also) if plan.also else (0.0, 0.0)
+        return fits + other_fits, fits * plan.n + other_observations
+
+    def cost(self, plan: Plan) -> float:
+        """As a share of the budget."""
+        budget, (fits, observations) = self.ladder.budget, self.needs(plan)
+        return fits / budget.max_fits + observations / budget.max_observations
+
+    def shortfalls(self, plan: Plan) -> dict[str, float]:
+        """The options that are too small for the plan, each with the value that it would need."""
+        budget, (fits, observations) = self.ladder.budget, self.needs(plan)
+        needed = {
+            "max_fits": budget.fits + fits,
+            "max_observations": (budget.observations + observations) / self.share,
+        }
+        return {
+            option: value for option, value in needed.items() if value > getattr(budget, option)
+        }
+
+    def is_affordable(self, plan: Plan) -> bool:
+        return plan.n <= self.rule.sizes[-1] and not self.shortfalls(plan)
+
+
+def _growth(d: Discrepancy, width: float, room: float) -> float:
+    """The factor of replicates that narrows a band from `width` to `room`."""
+    if width == math.inf:  # Too few replicates for a quantile's band, and so no forecast.
+        return 1.0
+    return float(min(width / room, 1e100) ** (1 / d.narrowing))

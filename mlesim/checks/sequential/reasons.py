@@ -1,0 +1,106 @@
+"""The decisions on limits, in words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from mlesim.checks.reference import Reference
+from mlesim.checks.sequential.asymptotic_regime import Obstacle
+from mlesim.checks.sequential.discrepancy import Discrepancy
+from mlesim.checks.sequential.planner import Plan, Planner
+from mlesim.checks.sequential.trend import STRIDE
+from mlesim.checks.wording import rounded_up
+
+NO_BUDGET = (
+    "No verdict, because the budget has no room for the first samples of each size. Raise "
+    "max_fits or max_observations."
+)
+SEE_CONSISTENCY = "The estimator is not consistent either; mend that first."
+IMPLIED = "This follows from consistency, which is violated: it cannot hold without that."
+PRESUPPOSED = "No verdict, because this presupposes consistency, which is violated."
+IN_DOUBT = "No verdict, because this presupposes consistency, which the simulations leave in doubt."
+SAME_REASON = "No verdict, for the same reason as consistency."
+_NOT_THE_ESTIMATOR = "That is a matter of this theta, not of the estimator."
+#: No advice is given that would take more replicates than this.
+_MOST_ADVISED = 1e9
+
+
+def singular(theory: Reference) -> str | None:
+    if not theory.singular:
+        return None
+    return (
+        f"The Fisher information of {', '.join(theory.singular)} is singular here, although theta "
+        "is identified. Even the MLE then converges too slowly for a simulation to show its limit, "
+        f"and the usual normal theory does not apply. {_NOT_THE_ESTIMATOR} Choose a theta nearby."
+    )
+
+
+def out_of_reach(obstacle: Obstacle, n: int) -> str:
+    needed = rounded_up(obstacle.needed_n)
+    prospect = (
+        f"It needs n = {needed:,} or more, and max_observations of several hundred times that"
+        if obstacle.forecast
+        else f"It may never do so; a larger max_observations would try n = {needed:,} and up"
+    )
+    return (
+        f"The limit has not set in at any n that can be simulated: at n = {n:,}, {obstacle.why}. "
+        f"{_NOT_THE_ESTIMATOR} {prospect}. Or choose a less extreme theta."
+    )
+
+
+def _state(d: Discrepancy, n: int) -> str:
+    return f"In {d.ladder.count(n):,} samples of size {n:,}, {d.describe(n)}"
+
+
+def violated(d: Discrepancy, n: int) -> str:
+    before = d.measured(n // STRIDE)
+    earlier = f": it was {before.value * d.scale:.3g} at n = {n // STRIDE:,}" if before else ""
+    return f"{_state(d, n)}, and it is not going away{earlier}."
+
+
+def holds(sizes: Mapping[Discrepancy, int]) -> str:
+    """The discrepancy whose band comes nearest its tolerance, at the n of its verdict."""
+
+    def nearness(d: Discrepancy) -> float:
+        band = d.size(sizes[d])
+        return band.upper / d.tolerance if band and d.names else 0.0
+
+    worst, several = max(sizes, key=nearness), len({d.name for d in sizes} - {""}) > 1
+    return _state(worst, sizes[worst]) + "; nothing else comes closer" * several + "."
+
+
+def still_open(planner: Planner, discrepancies: list[Discrepancy]) -> str:
+    """The discrepancy that is furthest from a verdict, and what that would take."""
+    rule, ladder = planner.rule, planner.ladder
+
+    def difficulty(plan: Plan | None) -> tuple[bool, float]:
+        return (not planner.is_affordable(plan), planner.cost(plan)) if plan else (True, math.inf)
+
+    plans = {
+        d: min([*planner.to_hold(d), *planner.to_violate(d)], key=difficulty, default=None)
+        for d in discrepancies
+    }
+    d, plan = max(plans.items(), key=lambda item: difficulty(item[1]))
+    planned = min(plan.n, rule.simulated[-1]) if plan else rule.simulated[-1]
+    n = max([planned, *filter(d.objects, rule.simulated)])
+    if not all(map(ladder[n].measures, d.names)):
+        return f"Too few fits give an estimate. {ladder[n].failure_report()}."
+    sentences = [f"{_state(d, n)}."]
+    if outliers := rule.last_outliers(d):
+        sentences += [f"At n = {outliers.n:,}, {outliers.share:.2%} of the estimates are outliers."]
+    if d.objects(n) and (obstacle := rule.obstacle(d, n)):
+        sentences += [f"The limit has not set in there: {obstacle.why}. {_NOT_THE_ESTIMATOR}"]
+    return " ".join([*sentences, _advice(planner, plan)])
+
+
+def _advice(planner: Planner, plan: Plan | None) -> str:
+    if plan is None or plan.replicates > _MOST_ADVISED:
+        return "No affordable simulation would settle it."
+    needed = planner.shortfalls(plan)
+    options = [f"{option}={rounded_up(2 * value):_}" for option, value in needed.items()]
+    plan = plan.also or plan
+    return (
+        f"Settling it would take at least {rounded_up(plan.replicates):,} replicates at "
+        f"n = {plan.n:,}: try {' and '.join(options) or 'a larger max_n or max_observations'}."
+    )

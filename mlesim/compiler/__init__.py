@@ -1,0 +1,7 @@
+"""A NumPy function becomes an expression graph, its derivatives, and machine code."""
+
+from mlesim.compiler.differences import differentiate
+from mlesim.compiler.formula import Formula, Path
+from mlesim.compiler.interface import BoundFormula, Derivatives
+
+__all__ = ["BoundFormula", "Derivatives", "Formula", "Path", "differentiate"]

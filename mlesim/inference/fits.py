@@ -1,0 +1,101 @@
+"""Maximum likelihood estimates and standard errors for a batch of samples."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats
+from mlesim.distributions import Distribution, Likelihood, Samples
+from mlesim.inference.algebra import sandwich
+from mlesim.inference.multistart.search import Search
+from mlesim.inference.optimize.optimizer_state import Codes, Peaks
+from mlesim.inference.status import Status
+
+#: In differences for a parameter without a standard error, whose own unit vanishes at an edge.
+_LEAST_UNIT = 1e-3
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Arrays with one column for each sample. A failed fit has NaN for its estimates."""
+
+    model: Distribution
+    search: Search
+    peaks: Peaks
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.search.likelihood
+
+    @property
+    def lengths(self) -> Floats:
+        """What `climb_from` needs to search these samples again."""
+        return self.search.starts.lengths
+
+    @property
+    def theta(self) -> Floats:
+        return self.peaks.theta
+
+    @property
+    def loglik(self) -> Floats:
+        return self.peaks.value
+
+    @cached_property
+    def status(self) -> Codes:
+        status, raised = self.peaks.status, list(self.likelihood.errors)
+        status[raised] = np.where(
+            status[raised] == Status.NOT_CONVERGED, Status.ERROR, status[raised]
+        )
+        return status
+
+    @cached_property
+    def success(self) -> Bools:
+        return np.logical_and(self.peaks.found, np.isfinite(self.theta).all(axis=0))
+
+    @cached_property
+    def estimate(self) -> Floats:
+        """The parameters and then the derived quantities."""
+        return self.model.quantities(self.theta)
+
+    @cached_property
+    def _scaled_covariance(self) -> tuple[Floats, Floats]:
+        """Units, (q, B), and the covariance of estimate / units, by the delta method."""
+        units, inner = self.peaks.units, self.peaks.covariance
+        if not self.model.derived:
+            return units, inner
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(np.diagonal(inner).T)
+            shorter = np.fmin(spread, 1)  # Differences should stay within a standard error.
+            steps = np.where(np.isnan(spread), np.fmax(units, _LEAST_UNIT), units)
+            jacobian = self.model.jacobian(self.theta, steps * shorter) / shorter
+            jacobian[: len(units)] = np.eye(len(units))[..., None] * np.where(units > 0, units, 1)
+            scale = np.abs(jacobian).max(axis=1)
+            outer = np.where(jacobian == 0, 0, jacobian / scale[:, None])
+            unknown = ((outer != 0) & np.isnan(spread)).any(axis=1)
+            covariance = sandwich(outer, np.nan_to_num(inner))
+        return scale, np.where(unknown | unknown[:, None], np.nan, covariance)
+
+    @cached_property
+    def se(self) -> Floats:
+        units, covariance = self._scaled_covariance
+        with np.errstate(all="ignore"):
+            return np.sqrt(np.diagonal(covariance).T) * units
+
+    @property
+    def covariance(self) -> Floats:
+        units, covariance = self._scaled_covariance
+        with np.errstate(all="ignore"):
+            return covariance * units * units[:, None]
+
+
+def fit_samples(model: Distribution, samples: Samples) -> Fits:
+    """Each column of the result depends on its own sample alone, to the last bit."""
+    model = model.prepared()
+    with np.errstate(all="ignore"):
+        search = Search(model, samples)
+        peaks = search.run()
+    failed = ~peaks.found
+    if failed.any():
+        peaks.theta[:, failed] = peaks.value[failed] = peaks.covariance[..., failed] = np.nan
+    return Fits(model, search, peaks)

@@ -1,0 +1,1 @@
+"""What a search has found: an attained maximum, a limit, a spurious peak or no bound."""

@@ -1,0 +1,54 @@
+"""Local maxima that rest on a few observations, beside the spikes of an unbounded likelihood."""
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions import Likelihood
+from mlesim.inference.covariance import in_parts
+from mlesim.inference.optimize.optimizer_state import Kind, Peaks
+
+#: A component with a weight, a centre and a width fits this many observations whatever they are.
+_FEW = 5
+#: In a tiny sample everything rests on a few, so they must also be under this share of it.
+_SMALL_SHARE = 1 / 4
+#: Searches that end within this of one another are on the same peak.
+_SAME_PEAK = 1e-6
+#: The highest peaks of a sample that are examined, until one is not spurious.
+_MOST_EXAMINED = 8
+
+
+def best_genuine(
+    likelihood: Likelihood, peaks: Peaks, group: Ints, rows: Ints, unbounded: Bools
+) -> Peaks:
+    """The best of each group of searches, where group k is on the sample `rows[k]`.
+
+    Where the likelihood is `unbounded`, a spurious peak wins only by more than chance gives. The
+    closest pair of n values gains about 2 log n, and a further 9 in one sample of 200.
+    """
+    handicap = 2 * np.log(likelihood.total) + 9
+    best, pending = peaks.best_of_each(group, handicap), np.flatnonzero(unbounded)
+    for _ in range(_MOST_EXAMINED):
+        pending = pending[best.kind[pending] == Kind.ATTAINED]
+        pending = pending[rests_on_few(likelihood, best.take(pending), rows[pending])]
+        if not len(pending):
+            break
+        same = np.isin(group, pending) & (np.abs(peaks.value - best.value[group]) < _SAME_PEAK)
+        peaks.kind[same & (peaks.kind == Kind.ATTAINED)] = Kind.SPURIOUS
+        best = peaks.best_of_each(group, handicap)
+    return best
+
+
+def rests_on_few(likelihood: Likelihood, peaks: Peaks, rows: Ints) -> Bools:
+    """Whether some parameter acts on only a few observations. Without terms, it cannot be told."""
+    few = np.zeros(len(rows), dtype=bool)
+    for part in in_parts(np.arange(len(rows)), likelihood.n):
+        terms = likelihood.terms(peaks.point[:, part], peaks.units[:, part], rows[part])
+        if terms is None:
+            break
+        weights = np.ones(1) if likelihood.weights is None else likelihood.weights
+        curvatures = np.moveaxis(np.diagonal(terms.hessian), -1, 0) / weights
+        # How fast each term changes with each parameter. The score alone vanishes at a centre.
+        pace = np.sqrt((terms.score / weights) ** 2 + np.abs(curvatures))
+        counts: Floats = (pace * weights).sum(axis=-1) ** 2 / (pace**2 * weights).sum(axis=-1)
+        few[part] = (counts < min(_FEW, _SMALL_SHARE * likelihood.total)).any(axis=0)
+    return few

@@ -1,0 +1,1 @@
+"""Start values, and the search for the highest of several maxima."""

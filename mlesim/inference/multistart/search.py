@@ -1,0 +1,244 @@
+"""The search for the highest maximum: one climb where that is enough, and many where it is not."""
+
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions import Distribution, Likelihood, Samples
+from mlesim.inference.coordinates import Coordinates
+from mlesim.inference.maxima.continuation import likeliest
+from mlesim.inference.maxima.local_search import at_known_maxima, climb_from
+from mlesim.inference.maxima.spurious import best_genuine
+from mlesim.inference.multistart.multimodality import (
+    DISTINCT,
+    LARGE_SAMPLE,
+    Modality,
+    Rivals,
+    has_rivals_in_large_samples,
+    modality_of,
+)
+from mlesim.inference.multistart.profile_starts import beyond_valleys, on_other_kinks
+from mlesim.inference.multistart.rival_search import (
+    MOST_VARIED,
+    SMALL_SAMPLE,
+    RivalSearch,
+    values_at,
+)
+from mlesim.inference.multistart.varied_starts import VariedStarts
+from mlesim.inference.objective import Objective
+from mlesim.inference.optimize.direct_search import made_possible
+from mlesim.inference.optimize.newton import MOST_CORRECTIONS, newton
+from mlesim.inference.optimize.optimizer_state import Kind, Peaks, Stop
+
+#: Samples searched at once, which bounds the memory for their many starts.
+_SAMPLES_AT_ONCE = 1024
+#: With a smaller standard error, a profile falls by 4 within a factor of 2, so no limit is near.
+_WEAK_SHAPE = 0.25
+#: After a model's own start in a larger sample, only a shape this vague is worth following.
+_VAGUE_SHAPE = 2.0
+#: For each parameter, the starts from which to test for valleys.
+_VALLEY_STARTS = 12
+#: A climb needs about ten passes from a guess, six from a model's own start, and three or four from
+#: the maximum of a sixteenth of the data. From these n, the passes saved outweigh one more climb.
+_WARMED, _WARMED_FROM_OWN_START, _WARMING_SHARE = 1000, 6000, 16
+#: That part has at least this many rows for each parameter.
+_WARMING_ROWS = 64
+#: A first start is chosen from this many for each parameter, on this many observations.
+_FIRST_STARTS, _FIRST_OBSERVATIONS = 8, 32
+
+
+class Search:
+    def __init__(self, model: Distribution, samples: Samples) -> None:
+        self.model, self._samples = model, samples
+        self.likelihood, self.starts = model.likelihood(samples), VariedStarts(model, samples)
+
+    @cached_property
+    def modality(self) -> Modality:
+        return modality_of(self.model, self._trial_climbs)
+
+    def _trial_climbs(self, samples: Samples, thorough: bool) -> tuple[Peaks, Ints]:
+        trial, rows = Search(self.model, samples), np.arange(samples.count)
+        return RivalSearch(trial.likelihood, trial.starts, trial._thinned, rows).run(thorough)
+
+    def run(self, *, trusts_formula: bool = True) -> Peaks:
+        """Without `trusts_formula`, a model's closed form is at most a start."""
+        exact = self.model.closed_form(self._samples) if trusts_formula else None
+        if exact is not None:
+            return at_known_maxima(self.likelihood, exact, self.starts.lengths)
+        rows, lengths = self.likelihood.rows(None), self.starts.lengths
+        peaks = climb_from(self.likelihood, self._warmed(self._first_starts()), lengths=lengths)
+        if len(lost := np.flatnonzero(peaks.value == -np.inf)):  # The support missed the data.
+            start = self._possible_starts(lost)
+            peaks.put(lost, climb_from(self.likelihood, start, lost, lengths=lengths[:, lost]))
+        peaks = self.highest(peaks, rows)
+        if len(lost := np.flatnonzero(peaks.kind == Kind.UNKNOWN)):
+            # No climb can begin where an observation lies on a pole of the density.
+            starts = self.starts.scattered(lost, _FIRST_STARTS * len(peaks.theta))
+            on_pole = (values_at(self.likelihood, starts, lost) == np.inf).any(axis=1)
+            peaks.kind[lost[on_pole]] = Kind.UNBOUNDED
+        return peaks
+
+    def highest(self, peaks: Peaks, rows: Ints, held: Bools | None = None) -> Peaks:
+        """`peaks`, or higher ones on the samples `rows`, with the `held` parameters as they are."""
+        doubtful = self._doubtful(peaks, rows)
+        weak = self._weak_shapes(peaks, held).any(axis=0)
+        chosen = np.flatnonzero(doubtful | weak | peaks.nonsmooth.any(axis=0))
+        for first in range(0, len(chosen), _SAMPLES_AT_ONCE):
+            part = chosen[first : first + _SAMPLES_AT_ONCE]
+            kept = None if held is None else held[:, part]
+            peaks.put(part, self._improved(peaks.take(part), rows[part], kept, doubtful[part]))
+        return peaks
+
+    def _improved(self, peaks: Peaks, rows: Ints, held: Bools | None, doubtful: Bools) -> Peaks:
+        """The best of `peaks`, of climbs from varied starts, and of those along their profiles."""
+        everyone, group = peaks, np.arange(len(rows))
+
+        def best_with(more: Peaks, places: Ints) -> Peaks:
+            nonlocal everyone, group
+            everyone, group = Peaks.join([everyone, more]), np.concatenate([group, places])
+            return self.best(everyone, group, rows)
+
+        if len(which := np.flatnonzero(doubtful)):
+            kept = None if held is None else held[:, which]
+            more, places = self.many_climbs(rows[which], peaks.take(which), kept)
+            peaks = best_with(more, which[places])
+        objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
+        objective = objective if held is None else objective.holding(held)
+        found = [beyond_valleys(objective, peaks, self._weak_shapes(peaks, held))]
+        if peaks.nonsmooth.any():
+            data = self._samples.take(rows).numbers(self._samples.n)
+            found.append(on_other_kinks(objective, peaks, data))
+        if len(
+            edge := np.flatnonzero(peaks.on_boundary & (peaks.kind == Kind.ATTAINED) & doubtful)
+        ):
+            starts = self.starts.off_edges(peaks.take(edge), rows[edge])
+            starts = np.where(objective.free[:, edge, None], starts, peaks.point[:, edge, None])
+            place, chosen = np.nonzero(values_at(self.likelihood, starts, rows[edge]) > -np.inf)
+            found.append((starts[:, place, chosen], edge[place]))
+        if not any(len(places) for _, places in found):
+            return peaks
+        start, places = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
+        more = climb_from(
+            self.likelihood,
+            start,
+            rows[places],
+            lengths=self.starts.lengths[:, rows[places]],
+            held=None if held is None else held[:, places],
+            rivals=places,
+            to_beat=np.where(peaks.found, peaks.value, -np.inf)[places],
+        )
+        return best_with(more, places)
+
+    def best(self, peaks: Peaks, group: Ints, rows: Ints) -> Peaks:
+        """The best of each group of searches, where group k is on the sample `rows[k]`."""
+        unbounded = np.full(len(rows), self.modality.unbounded)
+        unbounded[group[peaks.kind == Kind.UNBOUNDED]] = True
+        return best_genuine(self.likelihood, peaks, group, rows, unbounded)
+
+    def _first_starts(self) -> Floats:
+        if self.starts.own is not None or self.starts.informed:
+            return self.starts.plain
+        first, rows = self.starts.ordinary.copy(), self.likelihood.rows(None)
+        far = rows[~(self.likelihood.value(first) > self.starts.plausible_loglik)]
+        if len(far):
+            few = self._thinned(far, _FIRST_OBSERVATIONS)
+            starts = self.starts.scattered(far, _FIRST_STARTS * len(few.domains))
+            each = few.rows(None)
+            first[:, far] = starts[:, each, values_at(few, starts, each).argmax(axis=1)]
+        return first
+
+    def _warmed(self, start: Floats) -> Floats:
+        """In a large sample, `start` after a climb on a part of it, where that ends well."""
+        n, rows = self.likelihood.n, self.likelihood.rows(None)
+        least = _WARMED_FROM_OWN_START if self.starts.own is not None else _WARMED
+        has_kinks = self.likelihood.nonsmooth and self.likelihood.analytic
+        if n < least or has_kinks or any(domain.discrete for domain in self.likelihood.domains):
+            return start
+        few = self._thinned(rows, max(n // _WARMING_SHARE, _WARMING_ROWS * len(start)))
+        if few.n > n / 2:
+            return start
+        objective = Objective.of(few, rows, self.starts.lengths)
+        climbs = newton(objective, objective.space.inside(start))
+        return np.where(climbs.stop == Stop.CONVERGED, climbs.theta, start)
+
+    def _possible_starts(self, rows: Ints) -> Floats:
+        """Starts whose support holds the data, with the other parameters fitted to that support.
+
+        From a poor start, a free threshold runs into the least observation and a spike there.
+        """
+        objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
+        start = made_possible(objective, likeliest(objective, self.starts.around_data(rows))[0])
+        held = np.broadcast_to(self.starts.locations[:, None], start.shape)
+        if any(domain.discrete for domain in self.likelihood.domains) or not held.any():
+            return start
+        return newton(objective.holding(held), start, MOST_CORRECTIONS).theta
+
+    @property
+    def _is_small(self) -> bool:
+        return self.likelihood.total <= SMALL_SAMPLE
+
+    @property
+    def _has_own_start(self) -> bool:
+        """A model's own start was written for the model as declared, not with a parameter fixed."""
+        return self.starts.own is not None and self.model.params == self.model.declared
+
+    def _weak_shapes(self, peaks: Peaks, held: Bools | None) -> Bools:
+        """The parameters, (p, B), whose profiles may lead to a higher limit."""
+        if self.modality.rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
+            return np.zeros_like(peaks.nonsmooth)
+        least = _VAGUE_SHAPE if self._has_own_start and not self._is_small else _WEAK_SHAPE
+        weak = ~(least**2 > np.diagonal(peaks.covariance).T) & self.starts.shapes[:, None]
+        weak &= peaks.found & ~peaks.nonsmooth.any(axis=0)
+        return weak if held is None else weak & ~held
+
+    def _doubtful(self, peaks: Peaks, rows: Ints) -> Bools:
+        """Which searches should be repeated from varied starts."""
+        model, rivals = self.model, self.modality.rivals
+        doubtful: Bools = ~peaks.found | (peaks.on_boundary & (rivals is not Rivals.NOWHERE))
+        if rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
+            return doubtful
+        if self._is_small:
+            return np.ones(len(rows), dtype=bool)
+        if rivals is Rivals.IN_SMALL_SAMPLES:
+            return doubtful
+        if self._has_own_start:
+            return doubtful | ~peaks.concave
+        is_large = self.likelihood.total >= LARGE_SAMPLE
+        if is_large and not has_rivals_in_large_samples(model, self._trial_climbs):
+            return doubtful
+        if model.single_peaked is not None or model.structure is not None:
+            return np.ones(len(rows), dtype=bool)
+        # Nothing is known of a model that is not compiled, and every climb is dear.
+        if len(clear := np.flatnonzero(~doubtful)):
+            doubtful[clear] = self._has_valleys(peaks.point[:, clear], rows[clear])
+        return doubtful
+
+    def _has_valleys(self, top: Floats, rows: Ints) -> Bools:
+        """Whether the way from any of many starts to the top begins downhill, or ends so."""
+        size, count = len(top), _VALLEY_STARTS * min(len(top), MOST_VARIED)
+        space = Coordinates.of(
+            self.likelihood.domains, self.starts.lengths[:, np.repeat(rows, count)]
+        )
+        starts, tops = (
+            self.starts.scattered(rows, count).reshape(size, -1),
+            np.repeat(top, count, axis=1),
+        )
+        way = np.stack([starts, space.move(starts, space.travel(starts, tops) / 2)], axis=-1)
+        values = values_at(self.likelihood, way.reshape(size, len(rows), -1), rows)
+        at_top = self.likelihood.value(top, rows)[:, None]
+        here, halfway = values[:, ::2], values[:, 1::2]
+        return cast(Bools, ((halfway < here) | (halfway > at_top + DISTINCT)).any(axis=1))
+
+    def _thinned(self, rows: Ints, most: int) -> Likelihood:
+        return self.model.likelihood(self.model.thinned(self._samples.take(rows), most))
+
+    def many_climbs(
+        self, rows: Ints, known: Peaks | None = None, held: Bools | None = None
+    ) -> tuple[Peaks, Ints]:
+        """Climbs from varied starts, and for each the place of its sample in `rows`.
+
+        `known` has a search of each sample, whose `held` parameters all the climbs keep.
+        """
+        return RivalSearch(self.likelihood, self.starts, self._thinned, rows, known, held).run()

@@ -1,0 +1,1 @@
+"""Local searches for a whole batch of samples at once."""
