@@ -58,8 +58,9 @@ class ProfileWalk:
         )
         self._failures = np.zeros(count, dtype=np.int64)
         self._on_support_end = origin.nonsmooth.any(axis=0) & origin.at_rest
-        #: How the search stopped on the last step that failed.
+        #: How the search stopped on the last step that failed, or UNBOUNDED if one still ahead did.
         self.obstacle = np.full(count, Stop.UNFINISHED)
+        self._unbounded_at = np.zeros(count)
         #: Whether the sample was impossible there.
         self.left_support = np.zeros(count, dtype=bool)
 
@@ -106,6 +107,10 @@ class ProfileWalk:
         # Shorter steps toward the end of floating point would gain next to nothing.
         self._failures[which] += ~usable * np.where(space.is_in_range(target), 1, 2)
         self.obstacle[which[~usable]] = found.stop[~usable]
+        self._unbounded_at[which] = np.where(
+            found.stop == Stop.UNBOUNDED, t, self._unbounded_at[which]
+        )
+        self.obstacle[self._unbounded_at > self.path.t[-1]] = Stop.UNBOUNDED
         self.left_support[which[~usable]] = found.value[~usable] == -np.inf
         # Short steps grow faster, since a walk begins with one far shorter than it will need.
         growth = np.where(self._step[which] < 0.5, 4.0, 2.0)
