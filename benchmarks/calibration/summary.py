@@ -83,7 +83,7 @@ EXTENT: Columns = {
 COST: Columns = {
     "median CPU s": seconds(median),
     "worst CPU s": seconds(max),
-    "over a minute": count(lambda row: row.get("seconds", 0) > SLOW_SECONDS),
+    "over a minute": count(lambda row: row.get("seconds", 0) >= SLOW_SECONDS),
 }
 CORRECT: Columns = {
     "false `violated`": count(falsely_violated),

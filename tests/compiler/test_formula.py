@@ -9,7 +9,8 @@ from scipy import special, stats
 from scipy.special import logsumexp
 
 from mlesim import InputError, Model, positive
-from mlesim.compiler import Formula, lowering
+from mlesim.compiler import Formula
+from mlesim.compiler.codegen import lowering
 from mlesim.compiler.special import log1p_ratio, log_scaled_bessel, stirling_error
 
 EXAMPLES = {"x": np.array([0.5, 0.9, 0.2]), "a": np.array([0.7, 0.4, 0.9])}
