@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -90,6 +90,10 @@ class Distribution(FitHints, HasScores):
     def given(self, samples: Samples) -> Distribution:
         """The model, able to simulate data with the same known columns as `samples`."""
         return self
+
+    def read_batch(self, data_sets: Sequence[Any]) -> Samples | None:
+        """Data sets with equally many rows as one batch; None if they must be read one by one."""
+        return None
 
     def admits(self, samples: Samples) -> Bools:
         """Which of another model's samples lie in this one's support."""

@@ -46,6 +46,8 @@ class Parameterized(Cached):
         #: The constants that are fixed at such a function.
         self.random: dict[str, Callable[..., Any]] = {}
         self.expression = UNKNOWN
+        #: For each parameter that comes from a built-in family, the family's name.
+        self.family_of: Mapping[str, str] = {}
 
     # Changing a model.
 
@@ -110,6 +112,7 @@ class Parameterized(Cached):
         self.fixed, self.random = dict(inner.fixed), dict(inner.random)
         self.derived, self.defaults = dict(inner.derived), inner.defaults
         self.may_be_random |= inner.may_be_random
+        self.family_of = inner.family_of
 
     def _changed(self, method: str, arguments: Mapping[str, Any]) -> Self:
         model = copy.copy(self)

@@ -107,6 +107,19 @@ class RowDistribution(Distribution):
             columns[name] = known_values(name, source, self.domains[name], data, rows)[None]
         return ColumnSamples(columns, frozenset(sources))
 
+    def read_batch(self, data_sets: Sequence[Any]) -> ColumnSamples | None:
+        count = len(data_sets)
+        if not self.row_constants and all(getattr(d, "ndim", 0) == 1 for d in data_sets):
+            joined = self.read(np.concatenate(data_sets)).columns
+            return ColumnSamples({k: column.reshape(count, -1) for k, column in joined.items()})
+        first, *others = (self.read(data) for data in data_sets)
+        alike = all(
+            other.columns.keys() == first.columns.keys()
+            and all(np.array_equal(other.columns[k], first.columns[k]) for k in first.shared)
+            for other in others
+        )
+        return first._followed_by(others) if alike else None
+
     def given(self, samples: Samples) -> Self:
         known = self.estimated_constants(samples)
         if self.row_constants:

@@ -35,6 +35,7 @@ FAMILIES: dict[str, Model] = {
 }
 for _name, _family in FAMILIES.items():
     _family.expression = f'"{_name}"'
+    _family.family_of = dict.fromkeys(_family.declared, _name)
 
 
 def resolve(model: Distribution | str) -> Distribution:
