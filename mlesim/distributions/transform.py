@@ -1,29 +1,79 @@
 """The shared part of the combinators that give a row's true value another density."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Bools, Floats
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain
+from mlesim.distributions.expressions import UNKNOWN, literal, method_call
 from mlesim.distributions.families import resolve
 from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
-from mlesim.distributions.samples import Samples
+from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.errors import InputError
+
+
+def under_covariates(
+    model: Distribution | str, change: Callable[[Distribution], Distribution]
+) -> Distribution:
+    """`change(model)`. In a regression, it is the model of a row that changes."""
+    model = resolve(model)
+    with_base = getattr(model, "with_base", None)
+    return change(model) if with_base is None else with_base(change)
 
 
 def transform(model: Distribution | str, change: Callable[[Model], Model]) -> Distribution:
     """The model with its family changed. If it is censored, the new values are censored alike."""
-    model = resolve(model)
+    return under_covariates(model, lambda base: base.with_family(change(family_of(base))))
+
+
+def family_of(model: Distribution) -> Model:
     if model.family is None:
         raise InputError(
-            f"{model.name} has no one density for its rows. Build a family or a censored one "
-            "first, and add covariates last."
+            f"{model.name} has no one density for its rows. Combine families or censored ones "
+            'first, and add covariates last: regression(zero_inflated("poisson"), "y ~ x", data).'
         )
-    return model.with_family(change(model.family))
+    return model.family
+
+
+def call_of(
+    combinator: str, models: Sequence[Distribution], options: Mapping[str, Any] | None = None
+) -> str:
+    """The source that rebuilds a combinator's result."""
+    parts = [model.expression for model in models]
+    if UNKNOWN in parts:
+        return UNKNOWN
+    parts += [f"{name}={literal(value)}" for name, value in (options or {}).items()]
+    return f"mlesim.{combinator}({', '.join(parts)})"
+
+
+def with_changes(original: Model, changed: Model) -> str:
+    """The source of `changed`, which is `original` with more restricted or fixed."""
+    if changed.derived:
+        return UNKNOWN
+    narrowed = {k: d for k, d in changed.params.items() if d != original.params.get(k)}
+    fixed = {
+        k: v for k, v in changed.fixed.items() if not np.array_equal(v, original.fixed.get(k, ()))
+    }
+    source = (
+        method_call(original.expression, "restrict", narrowed) if narrowed else original.expression
+    )
+    return method_call(source, "fix", fixed) if fixed else source
+
+
+def chosen_rows(samples: ColumnSamples, chosen: Bools) -> ColumnSamples:
+    """Samples of the same size that repeat the `chosen` rows evenly. With none, a sample stays."""
+    order = np.argsort(~chosen, axis=1, kind="stable")
+    counts = chosen.sum(axis=1, keepdims=True)
+    rows = np.take_along_axis(
+        order, np.arange(samples.n) * np.where(counts, counts, samples.n) // samples.n, axis=1
+    )
+    return ColumnSamples(
+        {k: np.take_along_axis(v, rows, axis=1) for k, v in samples.columns.items()}
+    )
 
 
 class TransformedModel(Model):
@@ -54,8 +104,15 @@ class TransformedModel(Model):
         self._inherit(inner)
 
     def first_guess(self, samples: Samples) -> Floats | None:
-        if self.start or self.mle or not self.params.keys() & self._inner.params.keys():
+        if self.start or self.mle:
             return super().first_guess(samples)
+        guess, unknown = self.inner_guess(samples), np.full(samples.count, np.nan)
+        values = np.array([guess.get(name, unknown) for name in self.params])
+        return None if np.isnan(values).all() else values
+
+    def inner_guess(self, samples: Samples) -> dict[str, Floats]:
+        """The start values of `inner`, for those of its parameters that are free here."""
+        if not self.params.keys() & self._inner.params.keys():
+            return {}
         inner = self.remembered("inner", lambda: self._inner.with_settings_of(self).prepared())
-        guess, unknown = inner.named_guess(samples), np.full(samples.count, np.nan)
-        return np.array([guess.get(name, unknown) for name in self.params])
+        return inner.named_guess(samples)

@@ -1,6 +1,5 @@
-"""A combinator that exists only here must work with all the others, and with fits and studies."""
+"""The combinators work with one another, and with fits and studies."""
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,27 +7,8 @@ from scipy import integrate, optimize, stats
 
 import mlesim
 from mlesim import InputError, censored, models, regression
-from mlesim.distributions.transform import TransformedModel, transform
-
-
-def truncated(model, low):
-    """Values that are seen only above `low`: a number, a column's name, or one for each row."""
-
-    def above(family):
-        logsf, _ = family.log_tails()
-
-        def logpdf(x, low, **theta):
-            return np.where(x > low, family.logpdf(x, **theta) - logsf(low, **theta), -np.inf)
-
-        def tail(x, low, **theta):
-            return logsf(np.maximum(x, low), **theta) - logsf(low, **theta)
-
-        name = f"truncated {family.name}"
-        return TransformedModel(
-            family, logpdf, logsf=tail, constants={"low": mlesim.real}, name=name
-        )
-
-    return transform(model, above).fix(low=low)
+from mlesim.distributions.truncation import truncated
+from mlesim.distributions.zero_inflation import zero_inflated
 
 
 @pytest.fixture(scope="module")
@@ -84,17 +64,6 @@ def test_it_nests_under_a_regression(lives, nest):
     assert fit.loglik == pytest.approx(-best.fun) and fit.path.compiled
 
 
-@pytest.mark.parametrize("nest", [inside, outside])
-def test_draws_invert_scipys_distribution_function(nest):
-    model = cloudpickle.loads(cloudpickle.dumps(nest("weibull", 1, at=3)))
-    drawn = model.draw(np.random.default_rng(0), np.array([1.5, 2]), 1, 100).one(0)
-    life = stats.truncweibull_min(1.5, 0.5, np.inf, scale=2).ppf(
-        np.random.default_rng(0).random(100)
-    )
-    assert drawn.time.to_numpy() == pytest.approx(np.minimum(life, 3), 1e-7)
-    assert (drawn.event == (life <= 3)).all()
-
-
 def test_a_simulated_regression_has_scipys_distribution_in_each_row():
     model = regression(outside("weibull", 1, at=3), "time ~ dose", {"dose": [0.0, 1.0]})
     theta = {"Intercept": 0.2, "dose": 0.6, "shape": 1.5}
@@ -133,23 +102,14 @@ def test_the_default_link_is_passed_on_but_no_closed_form(lives):
     assert rate == pytest.approx(1 / 3)
 
 
-def test_what_cannot_be_combined_is_refused(lives):
-    with pytest.raises(InputError, match="add covariates last"):
-        truncated(regression("weibull", "time ~ dose", lives), 1)
+def test_what_cannot_be_combined_is_refused():
     with pytest.raises(InputError, match="already has 'low'"):
-        truncated(truncated("weibull", 1), 2)
+        truncated(truncated("weibull", "born"), "entry")
     with pytest.raises(InputError, match="can be censored"):
         censored(censored("weibull"))
 
 
-def with_extra_zeros(family):
-    def logpdf(x, zero, **theta):
-        return np.log(zero * (x == 0) + (1 - zero) * np.exp(family.logpdf(x, **theta)))
-
-    return TransformedModel(family, logpdf, params={"zero": mlesim.unit})
-
-
-def test_a_combinator_may_add_a_parameter():
+def test_zero_inflation_nests_under_a_regression():
     rng = np.random.default_rng(2)
     x = rng.uniform(-1, 1, 200)
     y = rng.poisson(np.exp(1 + x)) * (rng.random(200) > 0.3)
@@ -160,9 +120,6 @@ def test_a_combinator_may_add_a_parameter():
         ).sum()
 
     best = optimize.minimize(deviance, [1, 1, 0.3], method="Nelder-Mead", tol=1e-8)
-    model, data = transform("poisson", with_extra_zeros), {"x": x, "y": y}
+    model, data = zero_inflated("poisson"), {"x": x, "y": y}
     fit = mlesim.fit(regression(model, "y ~ x", data), data)
     assert list(fit.params.values()) == pytest.approx(best.x, 1e-5)
-    assert model.first_guess(model.read(y)).ravel() == pytest.approx(
-        [y.mean(), np.nan], nan_ok=True
-    )

@@ -14,18 +14,19 @@ from mlesim.arrays import Floats
 from mlesim.compiler import Formula, Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.censoring.data import TIMES, CensoredFormat
-from mlesim.distributions.censoring.likelihood import CensoredTerms
+from mlesim.distributions.censoring.likelihood import of_bounds, of_times
 from mlesim.distributions.censoring.scheme import ObservedCensoring, Scheme
 from mlesim.distributions.domains import Domain, example_values
-from mlesim.distributions.expressions import UNKNOWN
-from mlesim.distributions.families import resolve
 from mlesim.distributions.likelihood import SumLikelihood
 from mlesim.distributions.model import Model
 from mlesim.distributions.quadrature import NumericalDistribution, Quadrature
 from mlesim.distributions.reading import numeric_column
 from mlesim.distributions.rows import RowDistribution
 from mlesim.distributions.samples import BOUNDS, ColumnSamples, Samples
+from mlesim.distributions.supports import row_ends
 from mlesim.distributions.symmetry import Symmetry
+from mlesim.distributions.tails import Tails
+from mlesim.distributions.transform import call_of, under_covariates, with_changes
 from mlesim.errors import InputError
 
 #: The constants that say how values are censored. The likelihood needs neither.
@@ -47,14 +48,21 @@ class CensoredModel(RowDistribution):
         self._inherit(family)
         self._family, self.visits, self.support = family, visits, family.support
         self.link_hints = replace(family.link_hints, solver=None)
+        self.expression = call_of("censored", [family], {"visits": visits} if len(visits) else {})
 
     @property
     def family(self) -> Model:
-        return self.remembered("family", lambda: self._family.with_settings_of(self).prepared())
+        def settled() -> Model:
+            family = self._family.with_settings_of(self)
+            family.expression = with_changes(self._family, family)
+            return family.prepared()
+
+        return self.remembered("family", settled)
 
     def with_family(self, family: Model) -> CensoredModel:
         limits = {k: v for k, v in (self.fixed | self.random).items() if k in _LIMITS}
-        return CensoredModel(family, self.visits).fix(**limits)
+        model = CensoredModel(family, self.visits)
+        return model.fix(**limits) if limits else model
 
     def fix(self, **values: Any) -> Self:
         if np.ndim(values.get("below", 0)) or isinstance(values.get("below"), str):
@@ -72,14 +80,15 @@ class CensoredModel(RowDistribution):
     def _formula(self, layout: tuple[str, str], *, weighted: bool = False) -> Formula:
         def build() -> Formula:
             family = self.family
-            terms = CensoredTerms(family.logpdf, *family.log_tails(), family.support)
-            x = example_values(family.support)
+            tails, x = Tails.of(family), example_values(family.support)
             if layout == TIMES:
                 times = {"time": x, "event": np.arange(5.0) % 2}
-                return family.formula(terms.of_times, times, weighted=weighted)
+                return family.formula(
+                    lambda **row: of_times(tails, **row), times, weighted=weighted
+                )
             x = np.sort(x)
             bounds = {"left": np.r_[x[:4], -np.inf], "right": np.r_[x[0], x[2:4], np.inf, x[1]]}
-            return family.formula(terms.of_bounds, bounds, weighted=weighted)
+            return family.formula(lambda **row: of_bounds(tails, **row), bounds, weighted=weighted)
 
         return self.remembered((layout, weighted), build)
 
@@ -155,8 +164,10 @@ class CensoredModel(RowDistribution):
         self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
     ) -> ColumnSamples:
         scheme, true = self.scheme, self.family.draw(rng, theta, replicates, n)
-        columns = scheme.observe(true.values, scheme.times(rng, replicates, n))
         known = {name: true.columns[name] for name in true.shared}
+        # Under delayed entry, a unit whose time is up before it enters leaves on entering.
+        entry = row_ends(self.support, self.family.fixed | known)[0] - self.support.integer
+        columns = scheme.observe(true.values, np.maximum(scheme.times(rng, replicates, n), entry))
         return ColumnSamples(columns | known, true.shared)
 
     def quadrature(self, theta: Floats) -> Quadrature | None:
@@ -196,23 +207,22 @@ def censored(
     *,
     below: float | None = None,
     visits: ArrayLike | None = None,
-) -> CensoredModel:
+) -> Distribution:
     """The model for data with the columns `time, event`, or `left, right` (an empty end is open).
 
     The rest is needed only to simulate. `at` censors on the right: it is a time, a time for each
     row, or `f(rng, size)`. `below` is a detection limit. `visits` are inspection times.
     """
-    model = resolve(model)
-    family = model.family
-    if family is not model or family.support.circular:
-        raise InputError(
-            f"Only a model of independent values on a line can be censored, not {model.name}. "
-            'For covariates, censor first: mlesim.regression(mlesim.censored("weibull"), ...).'
-        )
     times = np.empty(0) if visits is None else np.unique(numeric_column(visits, "visits"))
-    result = CensoredModel(family, times)
-    if family.expression != UNKNOWN:
-        listed = "" if visits is None else f", visits={times.tolist()}"
-        result.expression = f"mlesim.censored({family.expression}{listed})"
     given = {name: value for name, value in (("at", at), ("below", below)) if value is not None}
-    return result.fix(**given) if given else result
+
+    def censor(base: Distribution) -> Distribution:
+        family = base.family
+        if family is not base or family.support.circular:
+            raise InputError(
+                f"Only a model of independent values on a line can be censored, not {base.name}."
+            )
+        result = CensoredModel(family, times)
+        return result.fix(**given) if given else result
+
+    return under_covariates(model, censor)

@@ -21,6 +21,7 @@ from mlesim.distributions.quadrature.grid import (
 from mlesim.distributions.quadrature.inverse import Inverse
 from mlesim.distributions.quadrature.panels import Panels, integrate
 from mlesim.distributions.quadrature.power_tails import PROBE_RATIO, PowerTail, find_tails
+from mlesim.distributions.supports import has_atom
 from mlesim.errors import InputError
 
 #: A mass this close to 1 ends the search for more.
@@ -71,6 +72,12 @@ class NumericalDistribution:
         elif support.circular:
             self._line, hints = Domain(-math.pi, math.pi), support.difference(hints, 0)
         with np.errstate(all="ignore"):
+            #: The probability of an atom at 0. The integral is of the rest, scaled to a mass of 1.
+            self._atom = 0.0
+            if has_atom(support):
+                self._atom = float(np.exp(np.fmax(log_density(np.zeros(1)), -np.inf))[0])
+                log_rest, beside = np.log1p(-self._atom), np.finfo(float).tiny
+                self._given = lambda x: log_density(np.where(x == 0, beside, x)) - log_rest
             self._integral = self._best_integral(hints, breaks)
         panels = self._integral.panels
         self.tails = self._integral.tails
@@ -84,6 +91,13 @@ class NumericalDistribution:
         self.weights = np.hstack(
             [panels.weights[held] * self._integral.scale, *([t.mass, 0, 0] for t in self.tails)]
         )
+        if self._atom:
+            rest = 1 - self._atom
+            self.points, self.weights = (
+                np.r_[0, self.points],
+                np.r_[self._atom, rest * self.weights],
+            )
+            self.mass = self._atom + rest * self.mass
 
     @property
     def edges(self) -> Floats:
@@ -109,10 +123,18 @@ class NumericalDistribution:
         else:
             line = np.floor(x) + 1 if self.support.integer else self.support.difference(x, 0)
         with np.errstate(all="ignore"):
-            return self._share_below(line.ravel()).reshape(x.shape)
+            share = self._share_below(line.ravel()).reshape(x.shape)
+        return (1 - self._atom) * share + self._atom * (x >= 0) if self._atom else share
 
     def quantile(self, u: ArrayLike) -> Floats:
         u = np.asarray(u, dtype=float)
+        if not self._atom:
+            return self._quantile_of_rest(u)
+        below = self.cdf(0) - self._atom
+        rest = (u - np.clip(u - below, 0, self._atom)) / (1 - self._atom)
+        return np.where((u >= below) & (u <= below + self._atom), 0, self._quantile_of_rest(rest))
+
+    def _quantile_of_rest(self, u: Floats) -> Floats:
         with np.errstate(over="ignore"):
             line = self._inverse(u.ravel())
         if self._line.integer:
@@ -166,12 +188,12 @@ class NumericalDistribution:
             )
 
     def _share_below(self, line: Floats) -> Floats:
-        if not 0 < self.mass < math.inf:
+        if not 0 < self._integral.mass < math.inf:
             return np.full(line.shape, np.nan)
         below = self._integral.panels.mass_below(line) * self._integral.scale
-        for tail in self.tails:
+        for tail in self._integral.tails:
             below += tail.mass_below(line)
-        return np.minimum(below / self.mass, 1.0)
+        return np.minimum(below / self._integral.mass, 1.0)
 
     @cached_property
     def _inverse(self) -> Inverse:

@@ -100,6 +100,6 @@ def shared_between(values: Floats, most: int) -> tuple[Floats, Ints, Floats]:
         ranks = (1 - np.cos(np.linspace(0, np.pi, most))) / 2 * (len(nodes) - 1)
         nodes = np.union1d(nodes[ranks.round().astype(int)], nodes[-2:])
     below = np.searchsorted(nodes, values, side="right") - 1
-    gaps = np.diff(nodes, append=np.inf)[below]
     with np.errstate(invalid="ignore"):  # An infinite value is a node, and keeps its whole share.
+        gaps = np.diff(nodes, append=np.inf)[below]
         return nodes, below, np.nan_to_num((values - nodes[below]) / gaps)

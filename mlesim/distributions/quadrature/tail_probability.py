@@ -28,6 +28,21 @@ _FEW_DIGITS_LOST = -7
 _AT_ONCE = 512
 
 
+def on_arrays(function: Callable[..., Any], x: Floats, theta: Mapping[str, Any]) -> Any:
+    """`function(x, **theta)`, even if it takes only numbers, as with `math.log` or an `if`."""
+
+    def one(value: float, *arguments: float) -> Any:
+        try:
+            return function(value, **dict(zip(theta, arguments, strict=True)))
+        except (ArithmeticError, ValueError):
+            return np.nan
+
+    try:
+        return function(x, **theta)
+    except (TypeError, ValueError):
+        return np.vectorize(one, otypes=[float])(x, *theta.values())
+
+
 @dataclass(frozen=True)
 class NumericalTail:
     logpdf: Callable[..., Any]
@@ -76,7 +91,7 @@ class NumericalTail:
         return mass if side == self.side else np.asarray(log_one_minus_exp(np.minimum(mass, 0)))
 
     def _log_density(self, x: Floats, theta: Mapping[str, Any]) -> Floats:
-        values = np.where(self.support.contains(x), self.logpdf(x, **theta), -np.inf)
+        values = np.where(self.support.contains(x), on_arrays(self.logpdf, x, theta), -np.inf)
         return np.where(values < np.inf, values, -np.inf)
 
     def _integral(self, x: Floats, theta: Mapping[str, Floats], end: float) -> Floats:
@@ -111,6 +126,6 @@ class NumericalTail:
 
     def _from_panels(self, x: Floats, theta: Mapping[str, float]) -> Floats:
         whole = NumericalDistribution(
-            lambda at: self.logpdf(at, **theta), self.support, list(theta.values())
+            lambda at: on_arrays(self.logpdf, at, theta), self.support, list(theta.values())
         )
         return np.log1p(-whole.cdf(x)) if self.side > 0 else np.log(whole.cdf(x))
