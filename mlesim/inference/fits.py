@@ -1,6 +1,6 @@
 """Maximum likelihood estimates and standard errors for a batch of samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,10 @@ class Fits:
     model: Distribution
     search: Search
     peaks: Peaks
+
+    def with_covariance(self, covariance: Floats) -> "Fits":
+        """The same estimates, with another covariance of theta / units."""
+        return replace(self, peaks=replace(self.peaks, covariance=covariance))
 
     @property
     def likelihood(self) -> Likelihood:

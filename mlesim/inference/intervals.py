@@ -18,7 +18,9 @@ from mlesim.inference.profile import (
 )
 from mlesim.inference.status import Status
 
+#: The intervals that need only the sample, and all of them.
 METHODS = ("wald", "profile")
+INTERVALS = (*METHODS, "bootstrap")
 #: The entries of all the Hessians that are held at once: 32 MB.
 _MOST_ENTRIES = 1 << 22
 #: A likelihood that has not fallen this many standard errors, or factors of e, away never will.

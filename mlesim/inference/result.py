@@ -14,8 +14,10 @@ from mlesim.distributions import ColumnSamples, Distribution, Samples, resolve
 from mlesim.distributions.frequencies import read_weighted, split_weights
 from mlesim.distributions.reading import column_names, find_column, is_table
 from mlesim.errors import InputError, one_of, probability, suggest, whole_number
-from mlesim.inference.fits import Fits, fit_samples
-from mlesim.inference.intervals import METHODS, interval
+from mlesim.inference.bootstrap import FEWEST_RESAMPLES, percentile_limits
+from mlesim.inference.estimation import Estimation
+from mlesim.inference.fits import Fits
+from mlesim.inference.intervals import INTERVALS, interval
 from mlesim.inference.multistart.varied_starts import VariedStarts
 from mlesim.inference.optimize.optimizer_state import Kind
 from mlesim.inference.profile import profile_values
@@ -29,15 +31,25 @@ if TYPE_CHECKING:
 
 
 def fit(
-    model: Distribution | str, data: Any, *, column: str | None = None, weights: Any = None
+    model: Distribution | str,
+    data: Any,
+    *,
+    column: str | None = None,
+    weights: Any = None,
+    method: str = "ml",
+    se: str | None = None,
 ) -> Fit:
     """The maximum likelihood fit of `model` to one data set.
 
     `data` is a sequence, an array, a Series, or a DataFrame where the model needs columns.
     `column` picks the observations from a DataFrame that has others too. `weights`, a column's
     name or an array, says how many observations each row stands for.
+
+    `method` is "ml"; "cox_snell" or "firth", which remove the bias of order 1/n; or "reml", for
+    normal random effects. `se` is "observed", "expected" or "sandwich", which allows for a wrong
+    model. By default it is "observed" for "ml", and "expected" for the other methods.
     """
-    model = resolve(model)
+    model, estimation = resolve(model), Estimation.of(method, se)
     if weights is not None:
         data, weights = split_weights(model, data, weights)
     if column is not None:
@@ -52,10 +64,10 @@ def fit(
         model = model.at_rows(weights > 0)
         prepared = model.prepared()
         samples = read_weighted(prepared, data, weights)
-    fits = fit_samples(prepared, samples)
+    fits = estimation.fit(prepared, samples)
     if fits.status[0] in (Status.NOT_CONVERGED, Status.NO_MLE):
         _refuse_impossible_data(fits, samples, weights)
-    return Fit(model.given(samples), samples, fits)
+    return Fit(model.given(samples), samples, fits, estimation)
 
 
 def _refuse_impossible_data(fits: Fits, samples: Samples, weights: Floats | None) -> None:
@@ -77,12 +89,15 @@ def _refuse_impossible_data(fits: Fits, samples: Samples, weights: Floats | None
 
 
 class Fit(Result):
-    """Estimates, standard errors from the observed information, and the likelihood behind them."""
+    """Estimates, their standard errors, and the likelihood behind them."""
 
-    def __init__(self, model: Distribution, samples: Samples, fits: Fits) -> None:
+    def __init__(
+        self, model: Distribution, samples: Samples, fits: Fits, estimation: Estimation
+    ) -> None:
         # Whatever shows the data then needs to know nothing of weights.
         self.model, self.samples, self._fits = model, samples.expanded(), fits
         self.n, self.path = samples.total, fits.model.path
+        self.method, self.se_type, self._estimation = estimation.method, estimation.se, estimation
         self.params = self._by_name(fits.estimate[:, 0])
         self.se = self._by_name(fits.se[:, 0])
         self.cov: Floats = fits.covariance[..., 0]
@@ -157,40 +172,52 @@ class Fit(Result):
             return profile_values(self._fits, index, targets.ravel(), rows).reshape(targets.shape)
 
     def confint(
-        self, level: float = 0.95, method: str = "profile", *, replicates: int = 4000, seed: int = 0
+        self,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        replicates: int = 4000,
+        seed: int = 0,
     ) -> dict[str, tuple[float, float]]:
-        """Limits by name. `replicates` and `seed` are for the parametric percentile bootstrap."""
+        """Limits by name, from the "profile", "wald" or the parametric "bootstrap".
+
+        The default is the profile, but with sandwich standard errors it is Wald's, which alone
+        allows for a wrong model. `replicates` and `seed` are for the bootstrap.
+        """
         level = probability("level", level)
-        one_of("interval", method, (*METHODS, "bootstrap"))
+        method = self.usual_interval if method is None else one_of("interval", method, INTERVALS)
         self._require_maximum()
         if method == "bootstrap":
-            limits = self._bootstrap(level, whole_number("replicates", replicates, 20), seed)
+            replicates = whole_number("replicates", replicates, FEWEST_RESAMPLES)
+            limits = self._bootstrap(level, replicates, seed).T
         else:
             limits = np.hstack(interval(self._fits, method, level))
         if method == "wald":
             limits[np.isnan(self._fits.se[:, 0])] = np.nan
         return {k: (low, high) for k, (low, high) in zip(self.params, limits.tolist(), strict=True)}
 
+    @property
+    def usual_interval(self) -> str:
+        """The method that `confint` uses by default."""
+        return "wald" if self.se_type == "sandwich" else "profile"
+
     def _bootstrap(self, level: float, replicates: int, seed: int) -> Floats:
-        from mlesim.simulation import simulate
+        from mlesim.simulation import mle, simulate
 
         if not self.success:
             raise InputError("A bootstrap needs finite estimates to draw from; use the profile.")
-        study = simulate(self.model, self.theta, n=self.n, replicates=replicates, seed=seed)
-        limits, table = [], study.estimates
-        for name, centre in self.params.items():
-            domain = self.model.domain(name)
-            draws = table.loc[table["parameter"] == name, "estimate"].to_numpy(dtype=float)
-            draws = centre + domain.difference(draws, centre) if domain.circular else draws
-            # A failed fit could have fallen on either side, so it widens both.
-            low, high = (np.where(np.isnan(draws), end, draws) for end in (domain.low, domain.high))
-            limits.append(
-                [
-                    np.quantile(low, (1 - level) / 2, method="lower"),
-                    np.quantile(high, (1 + level) / 2, method="higher"),
-                ]
-            )
-        return np.array(limits)
+        estimators = {"mle": mle(method=self.method)}
+        table = simulate(
+            self.model,
+            self.theta,
+            n=self.n,
+            replicates=replicates,
+            seed=seed,
+            estimators=estimators,
+        ).estimates
+        draws = [table.loc[table["parameter"] == name, "estimate"] for name in self.params]
+        centre = self._fits.estimate[:, 0]
+        return percentile_limits(self.model, centre, np.array(draws, dtype=float), level)
 
     def check(self, **options: Any) -> FiniteSampleCheck:
         """Can this fit be trusted at its n? Simulates bias and coverage at the fitted theta."""
@@ -224,6 +251,8 @@ class Fit(Result):
 
         title = f"{self.model.name}, fitted to {self.n:,} observations: {self.status}"
         notes = [] if self.message == Status.OK.meaning else [self.message]
+        if self._estimation.unusual:
+            notes.append(self._estimation.description)
         if not self.path.compiled:
             notes.append(f"Derivatives came from {self.path}.")
         if not self._fits.peaks.found[0]:
@@ -239,6 +268,7 @@ class Fit(Result):
         return [title, table, criteria, *notes]
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("n", "status", "message", "params", "se", "cov", "loglik", "aic", "bic")
+        keys = ["n", "method", "se_type", "status", "message"]
+        keys += ["params", "se", "cov", "loglik", "aic", "bic"]
         described = {"model": self.model.name, **{key: getattr(self, key) for key in keys}}
         return dict(plain({**described, "path": str(self.path)}))

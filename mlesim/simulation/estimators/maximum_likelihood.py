@@ -6,19 +6,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Floats, Ints
 from mlesim.distributions import resolve
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
-from mlesim.errors import one_of
-from mlesim.inference import Fits, Status, climb_from, fit_samples
-from mlesim.inference.intervals import METHODS
+from mlesim.errors import one_of, whole_number
+from mlesim.inference import INTERVALS, Estimation, Fits, Status
+from mlesim.inference.bootstrap import FEWEST_RESAMPLES, bootstrap_intervals
 from mlesim.inference.intervals import interval as fitted_interval
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.base import NO_POSITION, BatchPosition, Estimator
 
 #: How the label of a built-in estimator begins.
 BUILT_IN_LABELS = ("the built-in MLE", "the MLE of ")
+#: Each tail of a 95% interval then rests on 25 resamples, which costs about 0.1% of coverage.
+_RESAMPLES = 1000
+#: Keeps the bootstrap's random numbers apart from the cell's other streams.
+_BOOTSTRAP_STREAM = 7
 
 
 @dataclass(repr=False)
@@ -26,18 +30,41 @@ class MaximumLikelihood(Estimator):
     interval: str = "wald"
     #: The model to fit, if the user has chosen one.
     model: Distribution | None = None
+    method: str = "ml"
+    se: str = "observed"
+    resamples: int = _RESAMPLES
+
+    @property
+    def estimation(self) -> Estimation:
+        return Estimation(self.method, self.se)
+
+    @property
+    def is_plain_mle(self) -> bool:
+        return self.method == "ml"
 
     @property
     def label(self) -> str:
         label = "the built-in MLE" if self.model is None else f"the MLE of {self.model.name}"
-        return label if self.interval == "wald" else f"{label} with {self.interval} intervals"
+        unusual = self.estimation.unusual
+        features = [f"method {self.method}"] if "method" in unusual else []
+        if "se" in unusual:
+            features.append(f"{self.se} standard errors")
+        if self.interval != "wald":
+            count = f" of {self.resamples} resamples" if self.interval == "bootstrap" else ""
+            features.append(f"{self.interval} intervals{count}")
+        return f"{label} with {' and '.join(features)}" if features else label
 
     @property
     def expression(self) -> str:
-        if self.interval == "wald":
+        options = [] if self.interval == "wald" else [f'interval="{self.interval}"']
+        options += [f'{key}="{value}"' for key, value in self.estimation.unusual.items()]
+        if self.resamples != _RESAMPLES:
+            options.append(f"resamples={self.resamples}")
+        if not options:
             return '"mle"' if self.model is None else self.model.expression
-        other = "" if self.model is None else f", model={self.model.expression}"
-        return f'mlesim.mle(interval="{self.interval}"{other})'
+        if self.model is not None:
+            options.append(f"model={self.model.expression}")
+        return f"mlesim.mle({', '.join(options)})"
 
     def at(self, model: Distribution) -> Estimator:
         ready = replace(self)
@@ -58,45 +85,76 @@ class MaximumLikelihood(Estimator):
     def apply(
         self, samples: Samples, level: float, position: BatchPosition = NO_POSITION
     ) -> Estimates:
+        replicates = position.start + np.arange(samples.count)
         if self.model is None:
-            return self._fit(samples, level)
+            return self._fit(samples, level, position.key, replicates)
         admitted = self.model.admits(samples)
         if admitted.all():
-            return self._fit(samples, level)
+            return self._fit(samples, level, position.key, replicates)
         inside, outside = np.flatnonzero(admitted), np.flatnonzero(~admitted)
         message = f"the sample has values that {self.model.name} does not allow"
         parts = [Estimates.failed(self.model.names, len(outside), Status.NO_MLE, message)]
         if inside.size:
-            parts.append(self._fit(samples.take(inside), level))
+            parts.append(self._fit(samples.take(inside), level, position.key, replicates[inside]))
         return Estimates.join(parts).take(np.argsort(np.concatenate([outside, inside])))
 
     def near(self, samples: Samples, level: float, start: Floats) -> Estimates:
         """Its results at the local maxima that a search from the estimates `start` finds."""
-        fits = fit_samples(self.fitted_model, samples)
-        theta = np.ascontiguousarray(start[: len(fits.theta)])
-        peaks = climb_from(fits.likelihood, theta, lengths=fits.lengths)
-        return self._results(replace(fits, peaks=peaks), level)
+        fits = self.estimation.fit(self.fitted_model, samples, start)
+        return self._with_intervals(fits, samples, level, 0, np.zeros(samples.count, np.int64))
 
-    def _fit(self, samples: Samples, level: float) -> Estimates:
-        return self._results(fit_samples(self.fitted_model, samples), level)
+    def _fit(self, samples: Samples, level: float, key: int, replicates: Ints) -> Estimates:
+        fits = self.estimation.fit(self.fitted_model, samples)
+        return self._with_intervals(fits, samples, level, key, replicates)
 
-    def _results(self, fits: Fits, level: float) -> Estimates:
-        lower, upper = fitted_interval(fits, self.interval, level)
-        errors = fits.likelihood.errors
-        return Estimates(
-            fits.model.names,
-            fits.estimate,
-            fits.se,
-            lower,
-            upper,
-            fits.loglik,
-            fits.status,
-            fits.success,
-            {int(row): text for row, text in errors.items() if not fits.success[row]},
-        )
+    def _with_intervals(
+        self, fits: Fits, samples: Samples, level: float, key: int, replicates: Ints
+    ) -> Estimates:
+        """The cell's `key` and the samples' numbers in it, `replicates`, seed a bootstrap."""
+        if self.interval != "bootstrap":
+            return _results(fits, *fitted_interval(fits, self.interval, level))
+
+        def generator_for(row: int) -> np.random.Generator:
+            stream = (_BOOTSTRAP_STREAM, int(replicates[row]))
+            return np.random.default_rng(np.random.SeedSequence(key, spawn_key=stream))
+
+        estimation, count = self.estimation, self.resamples
+        limits = bootstrap_intervals(fits, samples, estimation, level, count, generator_for)
+        return _results(fits, *limits)
 
 
-def mle(interval: str = "wald", model: Distribution | str | None = None) -> Estimator:
-    """The built-in MLE with "wald" or "profile" intervals; `model` is another one to fit."""
-    one_of("interval", interval, METHODS)
-    return MaximumLikelihood(interval, None if model is None else resolve(model))
+def _results(fits: Fits, lower: Floats, upper: Floats) -> Estimates:
+    errors = fits.likelihood.errors
+    return Estimates(
+        fits.model.names,
+        fits.estimate,
+        fits.se,
+        lower,
+        upper,
+        fits.loglik,
+        fits.status,
+        fits.success,
+        {int(row): text for row, text in errors.items() if not fits.success[row]},
+    )
+
+
+def mle(
+    interval: str = "wald",
+    model: Distribution | str | None = None,
+    *,
+    method: str = "ml",
+    se: str | None = None,
+    resamples: int = _RESAMPLES,
+) -> Estimator:
+    """The built-in estimator, for `simulate` and `verify`. `model` is another one to fit.
+
+    `method` and `se` are as for `fit`. `interval` is "wald", "profile" or "bootstrap", which takes
+    the percentiles of `resamples` fits to data drawn from each replicate's fitted model.
+    """
+    return MaximumLikelihood(
+        one_of("interval", interval, INTERVALS),
+        None if model is None else resolve(model),
+        method,
+        Estimation.of(method, se).se,
+        whole_number("resamples", resamples, FEWEST_RESAMPLES),
+    )
