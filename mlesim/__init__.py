@@ -26,6 +26,8 @@ _NAMES_BY_MODULE = {
     "mlesim.distributions.regression": ["regression"],
     "mlesim.distributions.scipy_model": ["from_scipy"],
     "mlesim.distributions.table": ["from_table"],
+    "mlesim.distributions.truncation": ["truncated"],
+    "mlesim.distributions.zero_inflation": ["zero_inflated"],
     "mlesim.simulation": [
         "Estimate",
         "Study",
@@ -67,8 +69,10 @@ __all__ = [
     "real",
     "regression",
     "simulate",
+    "truncated",
     "unit",
     "verify",
+    "zero_inflated",
 ]
 
 if TYPE_CHECKING:
@@ -81,6 +85,8 @@ if TYPE_CHECKING:
     from mlesim.distributions.regression import regression
     from mlesim.distributions.scipy_model import from_scipy
     from mlesim.distributions.table import from_table
+    from mlesim.distributions.truncation import truncated
+    from mlesim.distributions.zero_inflation import zero_inflated
     from mlesim.inference import Fit, fit
     from mlesim.simulation import Estimate, Study, batched, grid, load, mle, performance, simulate
 

@@ -20,6 +20,7 @@ from mlesim.distributions.reading import (
     titled_column,
 )
 from mlesim.distributions.samples import ColumnSamples, Samples
+from mlesim.distributions.supports import require_possible
 from mlesim.errors import InputError
 
 
@@ -105,6 +106,7 @@ class RowDistribution(Distribution):
         rows = next(iter(columns.values())).size
         for name, source in sources.items():
             columns[name] = known_values(name, source, self.domains[name], data, rows)[None]
+        require_possible(self.support, columns, data)
         return ColumnSamples(columns, frozenset(sources))
 
     def read_batch(self, data_sets: Sequence[Any]) -> ColumnSamples | None:
