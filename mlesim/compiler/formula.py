@@ -64,7 +64,8 @@ class Formula:
     """`function(**columns, **parameters, **constants)`, with `examples` to try it on.
 
     `examples` holds a few values, equally many, for each column and parameter. The names in
-    `positive` are promised to be above 0, which saves work.
+    `positive` are promised to be above 0, which saves work. A function that is `only_traced` is
+    never called on numbers, and can be used only if `path` says that it is compiled.
     """
 
     def __init__(
@@ -75,7 +76,10 @@ class Formula:
         constants: Mapping[str, float],
         examples: Mapping[str, Floats],
         positive: Collection[str] = (),
+        *,
+        only_traced: bool = False,
     ) -> None:
+        self._only_traced = only_traced
         self._function: Callable[..., Any] = partial(function, **constants)
         self._columns, self._parameters = list(columns), list(parameters)
         self._constants = np.array(list(constants.values()), dtype=float)
@@ -92,7 +96,7 @@ class Formula:
                 self.path = Path(False, str(error) if own else f"tracing it raised {error!r}")
                 self._program = self.key = None
                 with warnings.catch_warnings(action="ignore"):
-                    self._broadcasts = self._find_calling_style()
+                    self._broadcasts = only_traced or self._find_calling_style()
 
     @property
     def nonsmooth(self) -> bool:
@@ -122,6 +126,8 @@ class Formula:
         columns, parameters, known = ([nodes[name] for name in names] for names in groups)
         trace = _Trace((graph.key, value.index), value, (columns, parameters, known))
         self._program, self.key = _program(trace), (trace.key, *constants.values())
+        if self._only_traced:
+            return
         # Where NumPy itself loses digits at the examples, only the written form agrees with it.
         theirs = self._at_example(0)
         if not (

@@ -17,6 +17,10 @@ SELECTIONS = frozenset({"where", "smooth_switch"})
 
 #: What each NumPy or SciPy function does to nodes, by name. `tracing` fills it in.
 TRACED: dict[str, Callable[..., Any]] = {}
+#: How a node acts among arrays: "ufunc", "function" and "as_array". `node_arrays` fills it in.
+AMONG_ARRAYS: dict[str, Callable[..., Any]] = {}
+
+_ARRAY_ATTRIBUTES = frozenset({"T", "shape", "reshape", "ravel", "flatten", "sum", "dot"})
 
 _KEEP_SIGN = frozenset({"add", "mul", "div", "sqrt"})
 _FOLDED: dict[str, Callable[..., float]] = {
@@ -55,21 +59,37 @@ class Node(NDArrayOperatorsMixin):
         return self.op == "constant" and self.payload == value
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or options:
-            raise Untraceable(f"it uses {ufunc.__name__} with options or as a reduction")
+        if method != "__call__" or options or ufunc.signature or any(map(_is_array, inputs)):
+            return AMONG_ARRAYS["ufunc"](ufunc, method, inputs, options)
         return _rule(ufunc.__name__)(*map(self.graph.lift, inputs))
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return _rule(function.__name__)(*args, **options)
+        if function.__name__ in TRACED and not any(
+            isinstance(a, np.ndarray) and a.ndim for a in args
+        ):
+            return TRACED[function.__name__](*args, **options)
+        return AMONG_ARRAYS["function"](function, args, options)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Node):
+            raise Untraceable("it selects values with a mask; np.where can be traced")
+        return AMONG_ARRAYS["as_array"](self)[key]
+
+    __iter__ = None  # Python would otherwise iterate by indexing.
 
     def __getattr__(self, name: str) -> Any:
         # After np.asarray(x), NumPy holds a node as an object and calls x.log() for np.log(x).
         if name in TRACED:
             return lambda *others: TRACED[name](self, *others)
+        if name in _ARRAY_ATTRIBUTES:
+            return getattr(AMONG_ARRAYS["as_array"](self), name)
         raise AttributeError(f"it uses the array attribute {name!r}")
 
-    def __bool__(self) -> NoReturn:
-        raise Untraceable("it branches with `if` on a value; np.where can be traced")
+    def __bool__(self) -> bool:
+        if self.graph.assumed is None:
+            raise Untraceable("it branches with `if` on a value; np.where can be traced")
+        self.graph.assumed.append(self.graph.truth(self))
+        return True
 
     def __float__(self) -> NoReturn:
         raise Untraceable("it converts a value to a float, as `math` functions do")
@@ -88,6 +108,10 @@ class Node(NDArrayOperatorsMixin):
         return self / other
 
 
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | list | tuple) and getattr(value, "ndim", 1) > 0
+
+
 def _rule(name: str) -> Callable[..., Any]:
     if name not in TRACED:
         raise Untraceable(f"it calls {name}, which has no derivative rule")
@@ -104,6 +128,8 @@ class Graph:
     def __init__(self, *, defers: bool = False, keeps_nan: bool = False) -> None:
         self.defers, self._keeps_nan = defers, keeps_nan
         self.nodes: list[Node] = []
+        #: While this is a list, a node that Python tests is taken to be true, and is noted here.
+        self.assumed: list[Node] | None = None
         self._known: dict[Hashable, Node] = {}
 
     @property

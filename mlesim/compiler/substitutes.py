@@ -1,56 +1,66 @@
-"""Traceable substitutes for those of SciPy's functions that are Python code and not ufuncs.
+"""Traceable substitutes for the functions of NumPy and SciPy that never tell a node of the call.
 
-They make an array of their argument, so a node never learns of the call. Instead a copy of the
-caller runs, in which their names mean the substitutes. Neither SciPy nor the caller is changed.
+They make an ordinary array of their argument. So a copy of the caller runs, in which their names
+mean the substitutes. Neither the libraries nor the caller are changed.
 """
 
-import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from mlesim.compiler.node_arrays import has_nodes, plain, wrapped
+from mlesim.compiler.scipy_substitutes import DISTRIBUTIONS, FUNCTIONS
 
-def _logsumexp(a: Any, axis: int, b: Any = None) -> Any:
-    """Over a list or a stack of values. Checking the trace shows up any other `axis`."""
-    if b is None:
-        return reduce(np.logaddexp, a)
-    return np.log(sum(w * np.exp(term) for w, term in zip(np.ravel(b), a, strict=True)))
-
-
-def _polygamma(n: int, x: Any) -> Any:
-    return (-1) ** (n + 1) * math.factorial(n) * special.zeta(n + 1, x) if n else special.psi(x)
-
-
-def _comb(N: Any, k: Any) -> Any:
-    return np.where((k >= 0) & (k <= N), special.binom(N, k), 0.0)
-
-
-_SUBSTITUTES: dict[Any, Callable[..., Any]] = {
-    special.logsumexp: _logsumexp,
-    special.polygamma: _polygamma,
-    special.factorial: lambda n: np.where(n < 0, 0.0, special.gamma(n + 1)),
-    special.comb: _comb,
-}
+_CONVERTERS = frozenset({"array", "asarray", "asanyarray", "asarray_chkfinite"})
+#: What these make may be filled with nodes afterward.
+_CONSTRUCTORS = frozenset({"zeros", "ones", "empty", "full", "eye", "identity"})
+#: These look for nodes in a list by themselves, and its items may differ in shape.
+_JOINERS = frozenset({"stack", "vstack", "hstack", "column_stack", "concatenate", "select"})
 
 
 def substituted(thing: Any) -> Any:
     """`thing`, with the substitutes in whatever functions it is, holds or calls."""
-    if isinstance(thing, FunctionType):
-        return _SUBSTITUTES.get(thing) or partial(_call_copy, thing)
     if isinstance(thing, partial):
         return partial(substituted(thing.func), *thing.args, **thing.keywords)
     if isinstance(thing, MethodType):
-        return partial(substituted(thing.__func__), substituted(thing.__self__))
+        owner = DISTRIBUTIONS.get(type(thing.__self__).__name__)
+        return getattr(owner, thing.__name__, None) or partial(
+            substituted(thing.__func__), substituted(thing.__self__)
+        )
+    if callable(thing):
+        return _substitute_function(thing)
     holds_functions = any(
         isinstance(v, FunctionType) for v in getattr(thing, "__dict__", {}).values()
     )
-    if isinstance(thing, ModuleType) or (holds_functions and not callable(thing)):
-        return thing if thing is np else _Attributes(thing)
-    return thing
+    return _Attributes(thing) if isinstance(thing, ModuleType) or holds_functions else thing
+
+
+def _substitute_function(function: Any) -> Any:
+    module = getattr(function, "__module__", None) or ""
+    if isinstance(function, type | np.ufunc) or module.startswith("mlesim.compiler"):
+        return function
+    if module.startswith("numpy") and hasattr(function, "__name__"):
+        return partial(_call_numpy, function)
+    if module.startswith("scipy"):
+        found = DISTRIBUTIONS.get(type(function).__name__)
+        if found := found or FUNCTIONS.get(getattr(function, "__name__", "")):
+            return found
+    return partial(_call_copy, function) if isinstance(function, FunctionType) else function
+
+
+def _call_numpy(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    name = function.__name__
+    if name in _CONVERTERS and has_nodes(args[0]):
+        return wrapped(plain(args[0]).copy())
+    if name not in _JOINERS:
+        args = tuple(wrapped(plain(arg)) if has_nodes(arg) else arg for arg in args)
+    result = function(*args, **keywords)
+    if name in _CONSTRUCTORS and result.dtype == float:
+        result = result.astype(object)
+    return wrapped(result) if isinstance(result, np.ndarray) else result
 
 
 class _Attributes:

@@ -246,9 +246,6 @@ _RULES: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x,
     "copy": lambda x: x,
     "broadcast_arrays": lambda *arrays: arrays,
-    **dict.fromkeys(
-        ("stack", "vstack", "column_stack"), lambda arrays, axis=0: np.array(arrays, dtype=object)
-    ),
     "astype": _astype,
     "zeros_like": lambda x, dtype=None: x.graph.constant(0),
     "ones_like": lambda x, dtype=None: x.graph.constant(1),
