@@ -12,6 +12,7 @@ _NAMES_BY_MODULE = {
     "mlesim.checks": ["Verdict", "Verification", "verify"],
     "mlesim.inference": ["Fit", "fit"],
     "mlesim.distributions": ["Model"],
+    "mlesim.distributions.array_domains": ["covariance", "ordered", "simplex", "vector"],
     "mlesim.distributions.censoring": ["censored"],
     "mlesim.distributions.domains": [
         "choice",
@@ -56,6 +57,7 @@ __all__ = [
     "choice",
     "circle",
     "counts",
+    "covariance",
     "fit",
     "from_scipy",
     "from_table",
@@ -64,13 +66,16 @@ __all__ = [
     "load",
     "mle",
     "models",
+    "ordered",
     "performance",
     "positive",
     "real",
     "regression",
+    "simplex",
     "simulate",
     "truncated",
     "unit",
+    "vector",
     "verify",
     "zero_inflated",
 ]
@@ -79,6 +84,7 @@ if TYPE_CHECKING:
     from mlesim import models
     from mlesim.checks import Verdict, Verification, verify
     from mlesim.distributions import Model
+    from mlesim.distributions.array_domains import covariance, ordered, simplex, vector
     from mlesim.distributions.censoring import censored
     from mlesim.distributions.domains import choice, circle, counts, interval, positive, real, unit
     from mlesim.distributions.joint import JointModel

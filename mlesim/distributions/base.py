@@ -10,6 +10,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats
 from mlesim.compiler import Path
+from mlesim.distributions.constraints import ConstrainedLikelihood
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.hints import FitHints
 from mlesim.distributions.information import HasScores, information_matrix
@@ -47,6 +48,11 @@ class Distribution(FitHints, HasScores):
     @abstractmethod
     def path(self) -> Path:
         """Whether the likelihood is compiled, and if not, why."""
+
+    def constrained_likelihood(self, samples: Samples) -> Likelihood:
+        """The likelihood, which is -inf where theta breaks a joint constraint."""
+        whole = self.likelihood(samples)
+        return ConstrainedLikelihood(whole, self.region) if self.constraints else whole
 
     # What it may supply.
 

@@ -1,7 +1,7 @@
 """The sets that parameters and observations live in, and how to step inside them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import cast
@@ -24,6 +24,13 @@ class Domain:
     integer: bool = False
     circular: bool = False
     values: tuple[float, ...] | None = None
+    #: For an entry of an array, a centre that suits the other entries' centres.
+    typical: float | None = field(default=None, compare=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one member."""
+        return ()
 
     @property
     def discrete(self) -> bool:
@@ -122,7 +129,9 @@ class Domain:
 
     @property
     def centre(self) -> float:
-        """An ordinary member: the point where the free coordinate is 0."""
+        """An ordinary member: as a rule, the point where the free coordinate is 0."""
+        if self.typical is not None:
+            return self.typical
         if self.values is not None:
             return self.values[len(self.values) // 2]
         if self.high == math.inf:

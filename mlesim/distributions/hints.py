@@ -1,6 +1,6 @@
 """What a model may tell the fitter to save it work. The fitter needs none of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class FitHints(Parameterized):
 
     def closed_form(self, samples: Samples) -> Floats | None:
         """The exact MLEs, (p, B), if there is a formula."""
-        if self.mle is None or self.params != self.declared:
+        if self.mle is None or self.params != self.declared or self.restrictions:
             return None
         # `mle` knows nothing of weights, so it is exact only if the table is written out in full.
         expanded = samples.expanded()
@@ -46,7 +46,26 @@ class FitHints(Parameterized):
 
     def _evaluate(self, function: Callable[..., Any], samples: Samples) -> Floats:
         """`start` or `mle` on each sample, with a row for each declared parameter."""
-        return one_at_a_time(lambda k: function(samples.one(k)), samples.count, list(self.declared))
+        flat = self.giving_entries(function)
+        return one_at_a_time(lambda k: flat(samples.one(k)), samples.count, list(self.declared))
+
+    def giving_entries(self, function: Callable[..., Any], axes: int = 0) -> Callable[..., Any]:
+        """`start` or `mle`, with the arrays in its answer split. One data set has `axes` axes."""
+        names = [name for name in self.arguments_declared if name not in self.constants]
+        if not any("[" in name for name in self.declared):
+            return function
+
+        def flat(data: Any, **known: Any) -> Any:
+            answer = function(data, **known)
+            if not isinstance(answer, Mapping):
+                parts = [answer] if len(names) == 1 else answer
+                if len(parts) != len(names):
+                    return answer
+                answer = dict(zip(names, parts, strict=True))
+            entries = self.entries(answer, data.shape[:-axes] if axes else ())
+            return {name: value for name, value in entries.items() if name not in self.implied}
+
+        return flat
 
     def lengths(self, samples: Samples) -> Floats | None:
         """A sizeable step, (p, B), for the parameters on the whole line, if the model knows it."""

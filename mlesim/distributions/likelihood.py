@@ -5,14 +5,20 @@ its columns (by default all, in order). Derivatives are with respect to theta / 
 the shape of `theta`, or is (p, p, B) for general directions, indexed [parameter, direction].
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.compiler import BoundFormula, Derivatives, differentiate
 from mlesim.distributions.domains import Domain
+
+if TYPE_CHECKING:
+    from mlesim.distributions.constraints import Region
 
 #: A relative step that changes the last five digits of a number, and so how it rounds.
 _JITTER = 1e-11
@@ -27,6 +33,8 @@ class Likelihood(ABC):
     analytic: bool = False
     #: How many observations each of the n terms stands for, if not one. Terms include them.
     weights: Floats | None = None
+    #: The thetas that joint constraints allow, if there are any.
+    region: Region | None = None
 
     def __init__(self, domains: Sequence[Domain], count: int, n: int) -> None:
         self.domains, self.count, self.n = tuple(domains), count, n

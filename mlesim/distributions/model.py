@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from mlesim.arrays import Bools, Floats
 from mlesim.compiler import Formula, Path
 from mlesim.compiler.special import log_one_minus_exp
+from mlesim.distributions.array_domains import ArrayDomain
+from mlesim.distributions.array_functions import with_arrays_joined
 from mlesim.distributions.domains import (
     Domain,
     example_values,
@@ -20,8 +22,16 @@ from mlesim.distributions.domains import (
     real,
     require_domain,
 )
+from mlesim.distributions.information.scores import (
+    ScoreDistribution,
+    SimulatedScores,
+    simulated_rows,
+)
 from mlesim.distributions.likelihood import SumLikelihood
 from mlesim.distributions.links import LinkHints
+from mlesim.distributions.multivariate.data import ArrayFormat
+from mlesim.distributions.multivariate.sampling import ArraySampler
+from mlesim.distributions.multivariate.starts import Guess, guess_from_entries
 from mlesim.distributions.quadrature import NumericalDistribution, NumericalTail, Quadrature
 from mlesim.distributions.quadrature.rule import representatives
 from mlesim.distributions.rows import ResponseFormat, RowDistribution
@@ -41,6 +51,9 @@ class Model(RowDistribution):
     and `mle(x)` give start values and a closed-form estimate, as a dict or in `params` order; they
     run faster if they reduce along `axis=-1`. `constants` declares known quantities, for `fix`.
     `link_hints` say how a regression should treat the family.
+
+    A parameter's domain may be that of an array, such as `vector(2)`, and the functions then get it
+    whole. With such a `support`, x has a row for each observation, as does the sampler's result.
     """
 
     def __init__(
@@ -59,10 +72,14 @@ class Model(RowDistribution):
         link_hints: LinkHints | None = None,
     ) -> None:
         super().__init__(params or {}, constants=constants, name=name)
-        self.logpdf, self.sample, self.logsf, self.logcdf = logpdf, sample, logsf, logcdf
+        # These take an array whole or by its entries, so a combinator need only know the entries.
+        self.logpdf: Callable[..., Any] = with_arrays_joined(logpdf, self.arguments_declared)
+        self.sample: Callable[..., Any] | None = with_arrays_joined(sample, self.arguments_declared)
+        self.logsf: Callable[..., Any] | None = with_arrays_joined(logsf, self.arguments_declared)
+        self.logcdf: Callable[..., Any] | None = with_arrays_joined(logcdf, self.arguments_declared)
         self.start, self.mle, self.link_hints = start, mle, link_hints or LinkHints()
         self.support = require_domain("support", support)
-        names = list(self.domains)
+        names = list(self.arguments_declared)
         #: The name of the observations' column in simulated data.
         self.response = "observed" if "x" in names else "x"
         require_signature("logpdf", logpdf, ["x"], names)
@@ -83,6 +100,11 @@ class Model(RowDistribution):
 
     def log_tails(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """`logsf` and `logcdf`. A missing one comes from the other, or else from the density."""
+        if self.support.shape:
+            raise InputError(
+                f"An observation of {self.name} is not one number, so it has no tails to censor "
+                "or truncate."
+            )
         logsf, logcdf = self.logsf, self.logcdf
         if logsf is None and logcdf is None:
             logsf, logcdf = (NumericalTail(self.logpdf, self.support, side) for side in (1, -1))
@@ -105,8 +127,12 @@ class Model(RowDistribution):
         names = list(examples)
         for j, (name, domain) in enumerate(self.params.items()):
             examples[name] = np.roll(example_values(domain), j + 1)
+        if self.constraints:
+            inside = self.region.scattered(np.random.default_rng(0), len(examples[names[0]]))
+            if inside.shape[1] == len(examples[names[0]]):
+                examples |= dict(zip(self.params, inside, strict=True))
         numbers = {name: value for name, value in self.fixed.items() if isinstance(value, float)}
-        domains |= {**self.params, self.response: self.support}
+        domains |= self.params | self.response_format.domains
         positive = [name for name, d in domains.items() if d.extremes[0] > 0 and not d.discrete]
         return Formula(term, names, list(self.params), numbers, examples, positive)
 
@@ -123,11 +149,12 @@ class Model(RowDistribution):
 
     def _density(self, *, weighted: bool = False) -> Formula:
         def term(**arguments: Any) -> Any:
-            return self.logpdf(arguments.pop(self.response), **arguments)
+            x = layout.joined({name: arguments.pop(name) for name in layout.domains})
+            return self.logpdf(x, **arguments)
 
-        examples = {self.response: example_values(self.support)}
+        layout = self.response_format
         return self.remembered(
-            ("density", weighted), lambda: self.formula(term, examples, weighted=weighted)
+            ("density", weighted), lambda: self.formula(term, layout.examples(), weighted=weighted)
         )
 
     @property
@@ -137,37 +164,56 @@ class Model(RowDistribution):
     @property
     def structure(self) -> Hashable | None:
         key = self._density().key
-        return key and (key, tuple(self.params.items()), self.support, self.start, self.mle)
+        domains = (*self.params.items(), *self.arguments_declared.values(), *self.restrictions)
+        return key and (key, domains, self.support, self.start, self.mle)
 
     def likelihood(self, samples: Samples) -> SumLikelihood:
         return self.sum_of(self._density, self.as_exact(samples))
 
     def log_density(self, x: ArrayLike, theta: Floats) -> Floats:
         """At one theta, with -inf outside the support."""
-        x = np.asarray(x, dtype=float)
-        inside = self.support.contains(x)
-        values = np.full(x.shape, -np.inf)
-        values[inside] = self._pointwise(x[inside], np.asarray(theta)[:, None])
+        columns = self.response_format.split(np.asarray(x, dtype=float))
+        inside = self.response_format.contains(columns)
+        values = np.full(inside.shape, -np.inf)
+        entries = np.array([column[inside] for column in columns.values()])
+        values[inside] = self._pointwise(entries, np.asarray(theta)[:, None])
         return values
 
     def _pointwise(self, x: Floats, theta: Floats) -> Floats:
-        """Each x at its own column of theta, or all at one; any row constants at their first."""
-        if not len(x):
-            return x
+        """Each column of x at its own column of theta, or all at one.
+
+        x has a row for each entry of an observation. Any row constants are at their first.
+        """
+        if not x.size:
+            return x[0]
         shape = (1, -1) if theta.shape[1] == 1 else (-1, 1)
-        x = x.reshape(shape)
-        known = {k: np.full(x.shape, v[0, 0]) for k, v in self.known_columns(1).items()}
-        bound = self._density().bind({self.response: x, **known})
-        terms = bound.terms(theta, np.ones_like(theta), np.arange(len(x)), order=0).value
+        x = x.reshape(len(x), *shape)
+        known = {k: np.full(x[0].shape, v[0, 0]) for k, v in self.known_columns(1).items()}
+        bound = self._density().bind(
+            dict(zip(self.response_format.domains, x, strict=True)) | known
+        )
+        terms = bound.terms(theta, np.ones_like(theta), np.arange(x.shape[1]), order=0).value
         return np.fmax(terms.ravel(), -np.inf)
 
     @property
     def symmetry(self) -> Symmetry:
-        if self.row_constants:
+        return self._symmetry_in(None)
+
+    @property
+    def entry_symmetries(self) -> list[Symmetry]:
+        """For a vector observation, the symmetry under a change to each entry alone."""
+        return [self._symmetry_in(k) for k in range(sum(self.support.shape))]
+
+    def _symmetry_in(self, entry: int | None) -> Symmetry:
+        is_plain = not self.support.shape or type(self.support) is ArrayDomain
+        if self.row_constants or not is_plain:
             return Symmetry()
         model = self.prepared()
         return model.by_structure(
-            "symmetry", lambda: find_symmetry(model._pointwise, model.params, model.support)
+            ("symmetry", entry),
+            lambda: find_symmetry(
+                model._pointwise, model.params, model.support, model.region, entry
+            ),
         )
 
     # Integrals over one row.
@@ -203,7 +249,25 @@ class Model(RowDistribution):
         )
         return None if np.array_equal(inside, theta) or self.support.values else inside
 
-    def quadrature(self, theta: Floats) -> Quadrature:
+    def derived_sampler(self, theta: Floats) -> NumericalDistribution | ArraySampler:
+        """What draws from the density alone, and knows its mass."""
+        if not isinstance(self.support, ArrayDomain):
+            return self.numerical(theta)
+        model = self.prepared()
+        hints = [v for v in model.arguments(theta).values() if isinstance(v, float)]
+        return ArraySampler.of(
+            lambda x: model.log_density(np.moveaxis(x, -1, 0), theta), self.support, np.array(hints)
+        )
+
+    def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
+        # Each row is a sample of its own, so the scores have the shape of one observation's.
+        rows = self.draw(np.random.default_rng(0), theta, 1, simulated_rows(len(theta)))
+        each = ColumnSamples({name: column.T for name, column in rows.columns.items()})
+        return SimulatedScores(self.likelihood(each), theta)
+
+    def quadrature(self, theta: Floats) -> Quadrature | None:
+        if self.support.shape:
+            return None
         return self.over_rows(lambda row: Quadrature.of(row.numerical(theta), self.response))
 
     def over_rows(self, quadrature: Callable[[Model], Quadrature]) -> Quadrature:
@@ -225,23 +289,46 @@ class Model(RowDistribution):
         known: dict[str, Any] = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
 
         def is_batched() -> bool:
-            x = np.random.default_rng(0).choice(example_values(self.support), size=(4, 9))
-            few = {k: np.resize(v, x.shape) if np.ndim(v) else v for k, v in known.items()}
-            return takes_batches(function, x, few, names)
+            x = np.random.default_rng(0).choice(layout.joined(layout.examples()), size=(4, 9))
+            few = {k: np.resize(v, (4, 9)) if np.ndim(v) else v for k, v in known.items()}
+            return takes_batches(flat, x, few, names)
 
+        layout, flat = (
+            self.response_format,
+            self.giving_entries(function, 1 + len(self.support.shape)),
+        )
         batched = self.by_structure(("batched", function), is_batched)
-        return apply_to_rows(function, columns[self.response], known, names, batched=batched)
+        return apply_to_rows(flat, layout.joined(columns), known, names, batched=batched)
+
+    def _guess_from_entries(self, samples: Samples) -> Guess | None:
+        symmetries = self.entry_symmetries
+        if not any(symmetry.locations or symmetry.powers for symmetry in symmetries):
+            return None
+        columns = list(self.columns(samples.expanded()).values())
+        return guess_from_entries(columns, symmetries, self.params)
+
+    def first_guess(self, samples: Samples) -> Floats | None:
+        own = super().first_guess(samples)
+        if own is not None or (guess := self._guess_from_entries(samples)) is None:
+            return own
+        return guess.theta
+
+    def lengths(self, samples: Samples) -> Floats | None:
+        guess = self._guess_from_entries(samples)
+        return guess and guess.lengths
 
     def thinned(self, samples: Samples, most: int) -> Samples:
         return self.as_exact(samples).thinned(most)
 
     def admits(self, samples: Samples) -> Bools:
-        return cast(Bools, self.support.contains(self.columns(samples)[self.response]).all(axis=1))
+        return cast(Bools, self.response_format.contains(self.columns(samples)).all(axis=1))
 
     # Data, simulated and real.
 
     @property
     def response_format(self) -> ResponseFormat:
+        if isinstance(self.support, ArrayDomain):
+            return ArrayFormat(self.name, self.support, self.response)
         return ResponseFormat(self.name, self.support, self.response)
 
     def known_columns(self, n: int) -> dict[str, Floats]:
@@ -261,7 +348,13 @@ class Model(RowDistribution):
         own = {k: samples.columns[k] for k in self.row_constants if k in samples.columns}
         if len(own) < len(self.row_constants):
             own = self.known_columns(samples.n) | own
-        return {self.response: samples.values, **own}
+        names = self.response_format.domains
+        if (samples.response_size or 1) != len(names):
+            raise InputError(
+                f"{self.name} fits observations of {len(names)} entries, but these have "
+                f"{samples.response_size or 1}."
+            )
+        return dict(zip(names, samples.columns.values(), strict=False)) | own
 
     def as_exact(self, samples: Samples) -> ColumnSamples:
         return ColumnSamples(self.columns(samples), weights=samples.weights)
@@ -271,20 +364,20 @@ class Model(RowDistribution):
     ) -> ColumnSamples:
         known = self.known_columns(n)
         if self.sample is None and known:
-            values = np.empty((replicates, n))
+            values = np.empty((replicates, n, *self.support.shape))
             distinct, group = np.unique(
                 np.vstack(list(known.values())), axis=1, return_inverse=True
             )
             for k, column in enumerate(distinct.T):
                 row = dict(zip(known, column, strict=True))
                 model = self.remembered(tuple(column), partial(self._at_row, row))
-                values[:, group == k] = model.draw(
-                    rng, theta, replicates, (group == k).sum()
-                ).values
+                drawn = model.draw(rng, theta, replicates, (group == k).sum())
+                values[:, group == k] = self.response_format.joined(drawn.columns)
         else:
             tiled = {name: np.tile(column[0], replicates) for name, column in known.items()}
-            values = self.draw_values(rng, replicates * n, theta, tiled).reshape(replicates, n)
-        return ColumnSamples({self.response: values, **known}, frozenset(known))
+            values = self.draw_values(rng, replicates * n, theta, tiled)
+            values = values.reshape(replicates, n, *self.support.shape)
+        return ColumnSamples(self.response_format.split(values) | known, frozenset(known))
 
     def _at_row(self, row: Mapping[str, float]) -> Model:
         return self.fix(**row).prepared()
@@ -295,7 +388,9 @@ class Model(RowDistribution):
         """`size` validated draws at theta, except that `varying` gives some names a value each."""
         self.require_constants()
         if self.sample is None:
-            derived = self.remembered(("sampler", theta.tobytes()), lambda: self.numerical(theta))
+            derived = self.remembered(
+                ("sampler", theta.tobytes()), lambda: self.derived_sampler(theta)
+            )
             return self._validated(derived.draw(rng, size), size, theta)
         try:
             with np.errstate(all="ignore"):
@@ -306,10 +401,14 @@ class Model(RowDistribution):
         return self._validated(values, size, theta)
 
     def _validated(self, values: Floats, size: int, theta: Floats) -> Floats:
-        if values.shape != (size,):
+        shape = (size, *self.support.shape)
+        if size == 1 and values.shape == shape[1:] != ():  # As SciPy's multivariate samplers do.
+            values = values[None]
+        if values.shape != shape:
             raise InputError(
                 f"The sampler returned the shape {values.shape} when asked for size={size}. "
-                "It must return that many values: pass `size` on to the generator."
+                f"It must return {f'the shape {shape}' if shape[1:] else 'that many values'}: "
+                "pass `size` on to the generator."
             )
         support, least, most = self.support, values.min(), values.max()
         if not support.low <= least <= most <= support.high:
@@ -318,6 +417,9 @@ class Model(RowDistribution):
                 f"The sampler drew {bad:g} at {self.named(theta)}, which is outside the support "
                 f"{support}. Mend `sample`, or declare the right `support`."
             )
+        layout = self.response_format
+        if support.shape and (fault := layout.why_outside(layout.split(values))):
+            raise InputError(f"At {self.named(theta)}, the sampler drew {fault}. Mend `sample`.")
         # A true value can round onto an open edge, as gamma(0.005) does to 0 in 2% of draws.
         low, high = support.extremes
         return values if low <= least and most <= high else np.clip(values, low, high)

@@ -8,16 +8,23 @@ from typing import Any, Self
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions.array_domains import SUM_TOLERANCE, arrays_among
+from mlesim.distributions.array_functions import taking_entries
 from mlesim.distributions.cache import Cached
+from mlesim.distributions.constraints import Constraint, Region, array_constraint, user_constraint
 from mlesim.distributions.domains import Domain, real, require_domain
+from mlesim.distributions.entries import entries_of, split_arrays, whole_arrays
 from mlesim.distributions.expressions import UNKNOWN, literal, method_call
 from mlesim.distributions.reading import Known, numeric_column
-from mlesim.distributions.signatures import derived_values, wanted_names
+from mlesim.distributions.signatures import call_with, derived_values, wanted_names
 from mlesim.errors import InputError, suggest
 
 
 class Parameterized(Cached):
-    """It is immutable: `fix`, `restrict` and `derive` return new models."""
+    """It is immutable: `fix`, `restrict` and `derive` return new models.
+
+    An array among the parameters is held as its entries, so theta is always a flat vector.
+    """
 
     #: The constants that may be fixed at a function f(rng, size), which draws a value for each row.
     may_be_random: frozenset[str] = frozenset()
@@ -35,14 +42,28 @@ class Parameterized(Cached):
                 f"not {params!r}."
             )
         self.name = name
+        params = {key: _parameter_domain(key, domain) for key, domain in params.items()}
+        constants = {k: require_domain(k, domain) for k, domain in (constants or {}).items()}
+        #: The names that this model's own functions take, with each array whole.
+        self.arguments_declared = params | constants
         #: The parameters as first declared, fixed ones included.
-        self.declared = {key: _parameter_domain(key, domain) for key, domain in params.items()}
+        self.declared, self.constants = _entry_domains(params), _entry_domains(constants)
         self.params = dict(self.declared)
-        self.constants = {k: require_domain(k, domain) for k, domain in (constants or {}).items()}
         self.fixed: dict[str, Known] = {}
         #: The fixed constants that are only defaults, which a study's scenario may set.
         self.defaults: frozenset[str] = frozenset()
         self.derived: dict[str, Callable[..., Any]] = {}
+        #: The domains of the derived names that are entries of an array, as a simplex's last is.
+        self.implied: dict[str, Domain] = {}
+        #: Conditions on several parameters together.
+        self.constraints: tuple[Constraint, ...] = ()
+        #: The user's own conditions among those, which `restrict` has added.
+        self.restrictions: tuple[Callable[..., Any], ...] = ()
+        for key, array in arrays_among(self.arguments_declared).items():
+            implied = array.implied(key)
+            self.derived |= implied
+            self.implied |= {entry: array.domains(key)[entry] for entry in implied}
+            self.constraints += tuple(array_constraint(key, array))
         #: The constants that are fixed at such a function.
         self.random: dict[str, Callable[..., Any]] = {}
         self.expression = UNKNOWN
@@ -54,6 +75,8 @@ class Parameterized(Cached):
     def fix(self, **values: Any) -> Self:
         """The model with these parameters or constants known. A string names a column."""
         model, domains = self._changed("fix", values), self.domains | self.params
+        values = self.entries(values)
+        implied = {name: values.pop(name) for name in self.implied if name in values}
         for name, value in values.items():
             self._require_name(name, domains)
             if name in self.may_be_random and callable(value):
@@ -66,12 +89,37 @@ class Parameterized(Cached):
         model.defaults = self.defaults - values.keys()
         if not model.params:
             raise InputError(f"That fixes every parameter of {self.name}; leave one to estimate.")
+        if self.implied or self.constraints:
+            model._settle_arrays(implied)
         return model
 
-    def restrict(self, **domains: Domain) -> Self:
-        """The model with these parameters on smaller domains."""
+    def _settle_arrays(self, implied: Mapping[str, Any]) -> None:
+        """After `fix`: check what has become known of the arrays and the constraints."""
+        numbers = {name: value for name, value in self.fixed.items() if isinstance(value, float)}
+        for name in self.implied.keys() - self.params.keys():
+            wanted = wanted_names(self.derived[name], [])
+            if name in implied and not numbers.keys() >= set(wanted):
+                raise InputError(
+                    f"{name} follows from {', '.join(wanted)}, so fix those, or the whole array."
+                )
+        self._require_implied(implied, numbers)
+        if fault := Region(self.constraints, {}, numbers).fault(np.empty(0)):
+            raise InputError(f"In {self.name}, {fault}.")
+
+    def restrict(self, *conditions: Callable[..., Any], **domains: Domain) -> Self:
+        """The model with these parameters on smaller domains, or under joint conditions.
+
+        A condition is a function of the parameters that it names, as in `lambda a, b: a + b < 1`.
+        """
         model = self._changed("restrict", domains)
-        for name, domain in domains.items():
+        for condition in conditions:
+            model.constraints += (
+                user_constraint(
+                    self._of_names(condition, "A condition"), self.derived, [*self.domains]
+                ),
+            )
+            model.restrictions, model.expression = (*model.restrictions, condition), UNKNOWN
+        for name, domain in self._entries_restricted(domains).items():
             self._require_name(name, self.params)
             if not self.params[name].includes(_parameter_domain(name, domain)):
                 raise InputError(
@@ -81,6 +129,28 @@ class Parameterized(Cached):
             model.params[name] = domain.within(self.params[name])
         return model
 
+    def _entries_restricted(self, domains: Mapping[str, Domain]) -> dict[str, Domain]:
+        """A domain that is given for an array applies to each of its free entries."""
+        found: dict[str, Domain] = {}
+        for name, domain in domains.items():
+            entries = [] if name in self.params else list(entries_of(name, self.params))
+            if arrays := arrays_among({name: domain}):
+                if array_constraint(name, arrays[name]):
+                    raise InputError(f"To restrict {name} to {domain}, give restrict a condition.")
+                domain = arrays[name].each
+            found |= dict.fromkeys(entries or [name], domain)
+        return found
+
+    def _of_names(self, function: Any, title: str) -> Callable[..., Any]:
+        """A user's function of parameters, as one of their entries."""
+        if not callable(function):
+            raise InputError(f"{title} must be a function of parameters, not {function!r}.")
+        known = [*self.domains, *self.derived]
+        flat = taking_entries(function, known)
+        for wanted in wanted_names(flat, known):
+            self._require_name(wanted, dict.fromkeys(known))
+        return flat
+
     def derive(self, **functions: Callable[..., Any]) -> Self:
         """The model with functions of its parameters, which then act as parameters."""
         model = self._changed("derive", {})
@@ -89,11 +159,7 @@ class Parameterized(Cached):
             known = [*self.domains, *model.derived]
             if name in known:
                 raise InputError(f"{self.name} already has {name!r}; choose another name.")
-            if not callable(function):
-                raise InputError(f"{name} must be a function of parameters, not {function!r}.")
-            for wanted in wanted_names(function, known):
-                self._require_name(wanted, dict.fromkeys(known))
-            model.derived[name] = function
+            model.derived[name] = model._of_names(function, name)
         return model
 
     def with_settings_of(self, other: "Parameterized") -> Self:
@@ -102,6 +168,9 @@ class Parameterized(Cached):
         model = self.restrict(**{k: d for k, d in other.params.items() if k in self.params})
         model = model.fix(**{k: v for k, v in (other.fixed | other.random).items() if k in own})
         model.derived, model.defaults = dict(other.derived), other.defaults.intersection(own)
+        # A derived name or a constraint may be of names that only `other` has.
+        model.implied, model.restrictions = dict(other.implied), other.restrictions
+        model.constraints += tuple(c for c in other.constraints if c not in model.constraints)
         return model
 
     def _inherit(self, inner: "Parameterized") -> None:
@@ -110,7 +179,12 @@ class Parameterized(Cached):
             k: inner.params.get(k, d) for k, d in self.params.items() if k not in inner.fixed
         }
         self.fixed, self.random = dict(inner.fixed), dict(inner.random)
-        self.derived, self.defaults = dict(inner.derived), inner.defaults
+        self.derived, self.defaults = self.derived | inner.derived, inner.defaults
+        self.implied, self.constraints = (
+            self.implied | inner.implied,
+            self.constraints + inner.constraints,
+        )
+        self.restrictions = inner.restrictions
         self.may_be_random |= inner.may_be_random
         self.family_of = inner.family_of
 
@@ -139,13 +213,46 @@ class Parameterized(Cached):
         return (*self.params, *self.derived)
 
     def domain(self, name: str) -> Domain:
-        return self.params.get(name, real)
+        return self.params.get(name) or self.implied.get(name, real)
+
+    @property
+    def region(self) -> Region:
+        """The thetas that meet the joint constraints."""
+
+        def region() -> Region:
+            numbers = {k: value for k, value in self.fixed.items() if isinstance(value, float)}
+            return Region(self.constraints, self.params, numbers)
+
+        return self.remembered("region", region)
+
+    def entries(self, values: Mapping[str, Any], batch: tuple[int, ...] = ()) -> dict[str, Any]:
+        """`values` with each whole array split into its entries. `batch` is their leading shape."""
+        return split_arrays(values, [*self.domains, *self.derived], batch)
+
+    def whole(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """`values` with the entries of each array joined, as `fit.model.whole(fit.params)`."""
+        values = {**{k: v for k, v in self.fixed.items() if "[" in k}, **values}
+        for name in self.implied:
+            if name not in values and values.keys() >= set(wanted_names(self.derived[name], [])):
+                values[name] = call_with(self.derived[name], values)
+        return whole_arrays(values)
+
+    def _require_implied(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        for name, value in given.items():
+            others = wanted_names(self.derived[name], [])
+            miss = _number(name, value, self.implied[name]) - call_with(self.derived[name], values)
+            if abs(miss) > SUM_TOLERANCE:
+                raise InputError(
+                    f"{' + '.join([*others, name])} must sum to 1, but they sum to {1 + miss:.7g}."
+                )
 
     def at(self, scenario: Mapping[str, Any]) -> tuple[Self, Floats]:
         """The model with the scenario's constants fixed, and its parameters as an array."""
         if not isinstance(scenario, Mapping):
             example = ", ".join(f'"{name}": {d.centre:g}' for name, d in self.params.items())
             raise InputError(f"theta must be a dict such as {{{example}}}, not {scenario!r}.")
+        scenario = self.entries(scenario)
+        implied = {name: scenario.pop(name) for name in self.implied if name in scenario}
         for name, value in scenario.items():
             self._require_name(name, self.domains)
             is_fixed = name in self.declared and name in self.fixed
@@ -159,7 +266,11 @@ class Parameterized(Cached):
             raise InputError(f"{self.name} needs a value for {', '.join(missing)}.")
         theta = np.array([_number(name, scenario[name], d) for name, d in self.params.items()])
         constants = {name: scenario[name] for name in self.constants if name in scenario}
-        return (self.fix(**constants) if constants else self), theta
+        model = self.fix(**constants) if constants else self
+        model._require_implied(implied, model.arguments(theta))
+        if model.constraints and (fault := model.region.fault(theta)):
+            raise InputError(f"That theta is not allowed in {self.name}: {fault}.")
+        return model, theta
 
     def named(self, theta: Floats) -> dict[str, float]:
         return dict(zip(self.params, map(float, theta), strict=True))
@@ -229,6 +340,16 @@ def _parameter_domain(name: object, domain: object) -> Domain:
             "mlesim.choice(*range(1, 101))."
         )
     return checked
+
+
+def _entry_domains(domains: Mapping[str, Domain]) -> dict[str, Domain]:
+    """With each array replaced by its free entries."""
+    arrays, found = arrays_among(domains), dict[str, Domain]()
+    for name, domain in domains.items():
+        implied = arrays[name].implied(name) if name in arrays else {}
+        entries = arrays[name].domains(name) if name in arrays else {name: domain}
+        found |= {entry: each for entry, each in entries.items() if entry not in implied}
+    return found
 
 
 def _number(name: str, value: object, domain: Domain) -> float:

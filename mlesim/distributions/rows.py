@@ -1,15 +1,15 @@
 """Distributions of independent rows: how their data are read, and the columns known beforehand."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Bools, Floats
 from mlesim.distributions.base import Distribution
-from mlesim.distributions.domains import Domain
+from mlesim.distributions.domains import Domain, example_values
 from mlesim.distributions.reading import (
     Column,
     column_names,
@@ -34,6 +34,29 @@ class ResponseFormat:
     model_name: str
     support: Domain
     name: str = "x"
+
+    @property
+    def domains(self) -> dict[str, Domain]:
+        """The columns of a true value."""
+        return {self.name: self.support}
+
+    def joined(self, columns: Mapping[str, Any]) -> Any:
+        """True values as a log-density takes them, from their columns."""
+        return columns[self.name]
+
+    def split(self, values: Floats) -> dict[str, Floats]:
+        return {self.name: values}
+
+    def examples(self) -> dict[str, Floats]:
+        """Five ordinary true values."""
+        return {self.name: example_values(self.support)}
+
+    def contains(self, columns: Mapping[str, Floats]) -> Bools:
+        return self.support.contains(columns[self.name])
+
+    def why_outside(self, columns: Mapping[str, Floats]) -> str | None:
+        """A value whose columns are each in their domain but do not go together, and why not."""
+        return None
 
     def find(self, data: Any, unused: list[Any]) -> tuple[list[str], list[Column]]:
         """The response's labels and values. `unused` are the columns that hold no constant."""

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
+from mlesim.distributions.entries import Index, array_name, entries_of, joined
 
 #: A frequency table of up to this many observations can be written out in about a millisecond.
 _MOST_EXPANDED = 1 << 17
@@ -77,7 +78,8 @@ class Samples(ABC):
 class ColumnSamples(Samples):
     """Independent observations. The first column, the response, has the shape (count, n).
 
-    Any other column has that shape too, or (1, n) if it is the same in every replicate.
+    Any other column has that shape too, or (1, n) if it is the same in every replicate. A
+    response that is an array has a column for each entry: `x[0]`, `x[1]` and so on.
     """
 
     columns: dict[str, Floats]
@@ -96,6 +98,17 @@ class ColumnSamples(Samples):
     def n(self) -> int:
         return int(self.values.shape[1])
 
+    @property
+    def _entries(self) -> dict[str, Index]:
+        """The response's columns, if it is an array."""
+        first = next(iter(self.columns))
+        return entries_of(array_name(first), self.columns) if "[" in first else {}
+
+    @property
+    def response_size(self) -> int:
+        """The entries of a response that is an array; 0 for a number."""
+        return len(self._entries)
+
     def _is_shared(self, name: str) -> bool:
         """In a batch of one every column has one row, so only `shared` can tell."""
         return name in self.shared or len(self.columns[name]) < self.count
@@ -105,6 +118,8 @@ class ColumnSamples(Samples):
         return replace(self, columns=columns, shared=frozenset(filter(self._is_shared, columns)))
 
     def one(self, row: int) -> Any:
+        if len(self.columns) == len(entries := self._entries):
+            return joined(entries, {k: v[row] for k, v in self.columns.items()}, last=True)
         if len(self.columns) == 1:
             return self.values[row].copy()
         import pandas as pd
@@ -112,6 +127,8 @@ class ColumnSamples(Samples):
         return pd.DataFrame({k: v[row if len(v) > 1 else 0] for k, v in self.columns.items()})
 
     def batch(self) -> Any:
+        if len(self.columns) == len(entries := self._entries):
+            return joined(entries, self.columns, last=True)
         if len(self.columns) == 1:
             return self.values.copy()
         return {k: np.broadcast_to(v, self.values.shape).copy() for k, v in self.columns.items()}
@@ -123,7 +140,12 @@ class ColumnSamples(Samples):
         return values.take(spread_rows(self.n, min(most, self.total), self.weights), axis=1)
 
     def typical(self) -> Floats:
-        """One finite number for each row: its value, or the middle of its interval."""
+        """One finite number for each row: its value, the middle of its interval, or an entry."""
+        if entries := self._entries:
+            values = np.empty_like(self.values)
+            for k, name in enumerate(entries):  # Each in turn.
+                values[:, k :: len(entries)] = self.columns[name][:, k :: len(entries)]
+            return values
         if tuple(self.columns)[:2] != BOUNDS:
             return self.values
         left, right = (self.columns[name] for name in BOUNDS)

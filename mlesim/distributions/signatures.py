@@ -1,7 +1,7 @@
 """Call a user's functions with the names that they ask for."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,24 @@ from mlesim.errors import InputError
 
 def wanted_names(function: Callable[..., Any], known: list[str], skip: int = 0) -> list[str]:
     """The names that a user's function asks for, after its first `skip` arguments."""
+    if hasattr(function, "wanted"):
+        return list(function.wanted)
     parameters = list(inspect.signature(function).parameters.values())[skip:]
     named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     wanted = [p.name for p in named if p.default is p.empty or p.name in known]
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         wanted += [name for name in known if name not in wanted]
     return wanted
+
+
+def named_function(function: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
+    """A function of `**values`, marked as asking for these names, which need not be identifiers."""
+    function.wanted = tuple(names)  # type: ignore[attr-defined]
+    return function
+
+
+def call_with(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+    return function(**{name: values[name] for name in wanted_names(function, list(values))})
 
 
 def derived_values(
@@ -35,11 +47,19 @@ def derived_values(
     with np.errstate(all="ignore"):
         try:
             values = np.array(function(**arguments), dtype=float)
-            if values.shape == shape:
+            if values.shape == shape and (not values.size or _agrees(function, values, at)):
                 return values
         except Exception:  # It takes only scalars, as with math.log or an `if`.
             pass
         return np.reshape([at(index) for index in np.ndindex(shape)], shape)
+
+
+def _agrees(function: Any, values: Floats, at: Callable[[tuple[int, ...]], float]) -> bool:
+    """A function of whole arrays may have mistaken the batch's axis for one of theirs."""
+    if not getattr(function, "takes_arrays", False):
+        return True
+    ends = [(k,) * values.ndim for k in (0, -1)]
+    return all(np.isclose(values[end], at(end), rtol=1e-9, atol=0, equal_nan=True) for end in ends)
 
 
 def require_signature(role: str, function: Any, leading: list[str], names: list[str]) -> None:

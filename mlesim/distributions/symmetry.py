@@ -7,13 +7,17 @@ in the powers and offsets. A change of origin gives another, with dl/dx and 0.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions.constraints import Region
 from mlesim.distributions.domains import Domain
+
+#: A shift, or a factor, that takes ordinary thetas past any constant that a constraint may hold.
+_FAR = 2.0**20
 
 
 @dataclass(frozen=True)
@@ -41,22 +45,38 @@ class Symmetry:
 
 
 def find_symmetry(
-    log_density: Callable[[Floats, Floats], Floats], params: Mapping[str, Domain], support: Domain
+    log_density: Callable[[Floats, Floats], Floats],
+    params: Mapping[str, Domain],
+    support: Domain,
+    region: Region,
+    entry: int | None = None,
 ) -> Symmetry:
-    """`log_density(x, theta)` takes M observations and a (p, M) array, and gives M values."""
+    """`log_density(x, theta)` takes (d, M) entries and a (p, M) array, and gives M values.
+
+    The change is to one `entry` of a vector, or else to all.
+    """
     if support.discrete or any(domain.discrete for domain in params.values()):
         return Symmetry()
-    names, domains = list(params), [support, *params.values()]
+    width = math.prod(support.shape)
+    names, domains = list(params), [*[support] * width, *params.values()]
     rng = np.random.default_rng(0)
     points = np.array([d.move(d.centre, rng.uniform(-1, 1, 24 * len(domains))) for d in domains])
+    points[width:] = region.repaired(points[width:], np.ones_like(points[width:]))
+    moving = list(range(width)) if entry is None else [entry]
+
+    def at(points: Floats) -> Floats:
+        return log_density(points[:width], points[width:])
+
     with np.errstate(all="ignore"):
-        slopes = np.array([_slope(log_density, points, j, d) for j, d in enumerate(domains)])
+        slopes = np.array([_slope(at, points, j, d) for j, d in enumerate(domains)])
     usable = np.isfinite(slopes).all(axis=0)
     everywhere, points, slopes = points, points[:, usable], slopes[:, usable]
 
-    shifts = None if support.bounded else _half_integer_solution(slopes[1:], -slopes[0])
+    shifts = None
+    if not support.bounded:
+        shifts = _half_integer_solution(slopes[width:], -slopes[moving].sum(axis=0))
     if shifts is not None and not shifts.any():
-        shifts = _shift_of_support(log_density, everywhere, domains)
+        shifts = _shift_of_support(at, everywhere, domains) if width == 1 else None
     locations = (
         frozenset(names[j] for j in np.flatnonzero(shifts == 1))
         if shifts is not None
@@ -67,26 +87,43 @@ def find_symmetry(
 
     scaled = points * slopes
     found = (
-        _half_integer_solution(np.vstack([scaled[1:], slopes[1:]]), -1 - scaled[0])
+        _half_integer_solution(
+            np.vstack([scaled[width:], slopes[width:]]), -(1 + scaled[moving]).sum(axis=0)
+        )
         if _is_cone(support)
         else None
     )
     if found is None:
-        return Symmetry(locations, shiftable=shiftable)
+        return _within(region, Symmetry(locations, shiftable=shiftable), names, everywhere[width:])
     powers = dict(zip(names, found[: len(names)].tolist(), strict=True))
     offsets = {k: v for k, v in zip(names, found[len(names) :].tolist(), strict=True) if v}
     scalable = all(_is_cone(params[name]) for name, power in powers.items() if power)
     scalable &= not any(params[name].bounded for name in offsets)
-    return Symmetry(locations, powers, offsets, shiftable, scalable)
+    symmetry = Symmetry(locations, powers, offsets, shiftable, scalable)
+    return _within(region, symmetry, names, everywhere[width:])
+
+
+def _within(region: Region, symmetry: Symmetry, names: list[str], theta: Floats) -> Symmetry:
+    """A joint constraint such as `mu < 3 * sigma` may tie the model to one origin or unit."""
+
+    def keeps(**change: float) -> bool:
+        moved = symmetry.transform(dict(zip(names, theta, strict=True)), **change)
+        return bool((region.contains(np.array([*moved.values()])) == region.contains(theta)).all())
+
+    return replace(
+        symmetry,
+        shiftable=symmetry.shiftable and keeps(shift=-_FAR) and keeps(shift=_FAR),
+        scalable=symmetry.scalable and keeps(scale=1 / _FAR) and keeps(scale=_FAR),
+    )
 
 
 def _shift_of_support(
-    log_density: Callable[[Floats, Floats], Floats], points: Floats, domains: list[Domain]
+    log_density: Callable[[Floats], Floats], points: Floats, domains: list[Domain]
 ) -> Floats | None:
     """Test a shift directly, since the slopes of a flat density reveal no location."""
     moves = np.array([float(not domain.bounded) for domain in domains])
     with np.errstate(all="ignore"):
-        here, there = (log_density(at[0], at[1:]) for at in (points, points + moves[:, None] / 2))
+        here, there = (log_density(at) for at in (points, points + moves[:, None] / 2))
     return moves[1:] if np.isfinite(here).any() and np.allclose(here, there) else None
 
 
@@ -96,13 +133,11 @@ def _is_cone(domain: Domain) -> bool:
 
 
 def _slope(
-    log_density: Callable[[Floats, Floats], Floats], points: Floats, j: int, domain: Domain
+    log_density: Callable[[Floats], Floats], points: Floats, j: int, domain: Domain
 ) -> Floats:
     up, down = points.copy(), points.copy()
     up[j], down[j] = domain.move(points[j], 1e-6), domain.move(points[j], -1e-6)
-    return cast(
-        Floats, (log_density(up[0], up[1:]) - log_density(down[0], down[1:])) / (up[j] - down[j])
-    )
+    return cast(Floats, (log_density(up) - log_density(down)) / (up[j] - down[j]))
 
 
 def _half_integer_solution(terms: Floats, target: Floats) -> Floats | None:

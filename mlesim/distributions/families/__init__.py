@@ -1,5 +1,6 @@
 """The built-in families: a file for each, written as a user would write a model."""
 
+from collections.abc import Callable
 from importlib import import_module
 
 from mlesim.distributions.base import Distribution
@@ -37,11 +38,22 @@ for _name, _family in FAMILIES.items():
     _family.expression = f'"{_name}"'
     _family.family_of = dict.fromkeys(_family.declared, _name)
 
+#: The families that are functions of a size.
+SIZED_FAMILIES: dict[str, Callable[[int], Model]] = {
+    name: getattr(import_module(f"{__name__}.{name}"), name)
+    for name in ("multivariate_normal", "dirichlet", "multinomial")
+}
+
 
 def resolve(model: Distribution | str) -> Distribution:
     """The model itself, or the built-in family of that name."""
     if isinstance(model, Distribution):
         return model
+    if any(
+        model is f or (isinstance(model, str) and model == k) for k, f in SIZED_FAMILIES.items()
+    ):
+        name = getattr(model, "__name__", model)
+        raise InputError(f"{name} needs its size, as in mlesim.models.{name}(3).")
     if not isinstance(model, str):
         raise InputError(
             f"A model is an mlesim.Model or a family's name, not {model!r}. "

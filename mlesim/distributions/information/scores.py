@@ -24,6 +24,17 @@ _NOISE = 4.5
 _RARE = 1e-7
 
 
+#: Simulated Hessians hold up to this many entries, which is 32 MB, in between these many rows.
+_HESSIAN_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 1 << 22, 4096, 1 << 17
+#: Samples for each parameter, from which a regression on the scores adds under 2% to the noise.
+_SAMPLES_TO_REGRESS = 25
+
+
+def simulated_rows(parameters: int) -> int:
+    """How many single observations to simulate for the moments of their scores."""
+    return max(min(_HESSIAN_ENTRIES // parameters**2, _MOST_ROWS), _FEWEST_ROWS)
+
+
 class ScoreDistribution(ABC):
     """Moments for one observation, in coordinates phi with d theta = basis @ d phi."""
 
@@ -179,7 +190,8 @@ class SimulatedScores(WeightedScores):
         products = self.score * self.score[:, None]
         gap = (products + self.hessian).std(axis=2) / np.sqrt(count) / self._size
         agree = np.abs(self.information - self.curvature) <= _NOISE * gap
-        quieter = np.diag(self.hessian.std(axis=2) < products.std(axis=2))
+        hessian = self._hessian_less_score()
+        quieter = np.diag(hessian.std(axis=2) < products.std(axis=2))
         pairs = np.ix_(self.regular, self.regular)
         terms = products
         if (
@@ -187,10 +199,24 @@ class SimulatedScores(WeightedScores):
             and quieter[self.regular].all()
             and (np.linalg.eigvalsh(self.curvature[pairs]) > 1e-6).all()
         ):
-            self.information[pairs], terms = self.curvature[pairs], -self.hessian
+            terms = -hessian
+            self.curvature = terms.mean(axis=2) / self._size
+            self.information[pairs] = self.curvature[pairs]
         diagonal = np.diagonal(terms)[:, self.regular]
         relative = diagonal.std(axis=0) / np.abs(diagonal.mean(axis=0))
         self.noise = float(relative.max(initial=0) / np.sqrt(count))
+
+    def _hessian_less_score(self) -> Floats:
+        """The Hessians less what the scores explain, since those have a known mean of 0.
+
+        In an exponential family that is all of their noise.
+        """
+        score, count = self.score[self.regular], len(self.weights)
+        if count < _SAMPLES_TO_REGRESS * len(score):
+            return self.hessian
+        centred = score - score.mean(axis=1, keepdims=True)
+        slopes = self.hessian @ centred.T @ np.linalg.pinv(centred @ centred.T, hermitian=True)
+        return cast(Floats, self.hessian - slopes @ score)
 
     def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
         """Shrunk toward 0 by their Monte Carlo error, and rescaled to one observation."""

@@ -11,6 +11,7 @@ from mlesim.errors import InputError
 from mlesim.inference.covariance import inverse_information
 from mlesim.inference.fixed_parameters import Held
 from mlesim.inference.maxima.classification import classify, on_edges
+from mlesim.inference.maxima.constrained import classify_in_region, inside_region, mark_edges
 from mlesim.inference.objective import Objective
 from mlesim.inference.optimize.ascent import ascend_smoothly
 from mlesim.inference.optimize.optimizer_state import OptimizerState, Peaks, Stop
@@ -56,9 +57,13 @@ def climb_from(
             objective, inside = objective.holding(held), np.where(held, start, inside)
             if held.all():
                 return _as_they_are(likelihood, start, rows)
+        region = likelihood.region
+        inside = inside if region is None else inside_region(objective, region, inside)
         climbs = ascend_smoothly(objective, inside)
         wanted = None if rivals is None else _contenders(climbs, rivals, to_beat)
-        return classify(objective, climbs, wanted)
+        if region is None:
+            return classify(objective, climbs, wanted)
+        return classify_in_region(objective, region, inside, climbs, wanted)
 
 
 def _contenders(climbs: OptimizerState, group: Ints, to_beat: Floats | None) -> Bools:
@@ -91,6 +96,8 @@ def at_known_maxima(likelihood: Likelihood, theta: Floats, lengths: Floats) -> P
         found = on_edges(part, climbs.take(irregular), edge, remainder)
         found.point = part.space.move(part.space.inside(found.point), _BESIDE_EDGE * edge)
         peaks.put(irregular, found)
+    if likelihood.region is not None:
+        mark_edges(objective, likelihood.region, peaks, irregular)
     return peaks
 
 

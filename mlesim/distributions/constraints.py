@@ -1,0 +1,243 @@
+"""Conditions on several parameters together, and a likelihood that respects them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.compiler import Derivatives, Formula, margins_of
+from mlesim.distributions.array_domains import ArrayDomain
+from mlesim.distributions.domains import Domain
+from mlesim.distributions.entries import joined
+from mlesim.distributions.likelihood import Likelihood
+from mlesim.distributions.signatures import call_with, derived_values, named_function, wanted_names
+
+#: Random points for each one that is wanted inside, which suits a region of 2% of the domains.
+_TRIALS = 64
+#: In free units, so a factor of 150 each way from the centre of a positive domain.
+_TRIAL_REACH = 5.0
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`holds` takes parameters by name, and gives a truth value. `fault` says what is wrong."""
+
+    holds: Callable[..., Any]
+    fault: Callable[[Mapping[str, Any]], str]
+    #: Gives new values, which meet the condition, from values and a sizeable step for each.
+    repair: Callable[[Mapping[str, Any], Mapping[str, Any]], dict[str, Any]] | None = None
+
+    def composed(self, names: Sequence[str], old: Callable[..., dict[str, Any]]) -> "Constraint":
+        """For a model with these `names`, in which `old(**values)` gives the former values."""
+
+        def holds(**values: Any) -> Any:
+            return call_with(self.holds, old(**values))
+
+        return Constraint(named_function(holds, names), lambda values: self.fault(old(**values)))
+
+    def renamed(self, new_names: Mapping[str, str]) -> "Constraint":
+        """For a model that calls each of `new_names` by its value there."""
+        wanted = {
+            name: new_names.get(name, name) for name in wanted_names(self.holds, [*new_names])
+        }
+        return self.composed(
+            list(wanted.values()), lambda **values: {k: values[new] for k, new in wanted.items()}
+        )
+
+
+def user_constraint(
+    condition: Callable[..., Any], derived: Mapping[str, Callable[..., Any]], names: list[str]
+) -> Constraint:
+    """A condition on some of `names`, or on quantities that are `derived` from them."""
+    known, functions = [*names, *derived], dict(derived)
+
+    def needs(function: Callable[..., Any], known: list[str]) -> list[str]:
+        wanted = wanted_names(function, known)
+        deeper = [
+            needs(functions[name], known[: known.index(name)]) if name in functions else [name]
+            for name in wanted
+        ]
+        return list(dict.fromkeys(name for part in deeper for name in part))
+
+    def value(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+        wanted = wanted_names(function, [name for name in known if name in values or name in shown])
+        return function(
+            **{k: values[k] if k in values else value(functions[k], values) for k in wanted}
+        )
+
+    def holds(**values: Any) -> Any:
+        return value(condition, values)
+
+    def fault(values: Mapping[str, Any]) -> str:
+        at = ", ".join(f"{name} = {np.ravel(values[name])[0]:g}" for name in wanted)
+        return f"{at} breaks a constraint that the model was restricted by"
+
+    shown, wanted = wanted_names(condition, known), needs(condition, known)
+    holds.takes_arrays = getattr(condition, "takes_arrays", False)  # type: ignore[attr-defined]
+    return Constraint(named_function(holds, wanted), fault)
+
+
+def array_constraint(name: str, domain: ArrayDomain) -> list[Constraint]:
+    """The joint conditions of an array's domain, if it has any."""
+    entries, implied = domain.entries(name), domain.implied(name)
+    free = [entry for entry in entries if entry not in implied]
+
+    def array(values: Mapping[str, Any]) -> Any:
+        return joined(entries, {**values, **{k: call_with(f, values) for k, f in implied.items()}})
+
+    def holds(**values: Any) -> Any:
+        return reduce(np.logical_and, [truth for truth, _ in domain.conditions(array(values))])
+
+    def fault(values: Mapping[str, Any]) -> str:
+        blamed = next(index for truth, index in domain.conditions(array(values)) if not truth)
+        return domain.fault(name, blamed)
+
+    def repair(values: Mapping[str, Any], lengths: Mapping[str, Any]) -> dict[str, Any]:
+        found = domain.repaired(array(values), array(lengths))
+        return {entry: found[entries[entry]] for entry in free}
+
+    if not domain.conditions(array({k: d.centre for k, d in domain.domains(name).items()})):
+        return []
+    return [Constraint(named_function(holds, free), fault, repair)]
+
+
+class Region:
+    """The thetas, (p, B), that meet some constraints, given the values of what is fixed."""
+
+    def __init__(
+        self,
+        constraints: Sequence[Constraint],
+        params: Mapping[str, Domain],
+        fixed: Mapping[str, float],
+    ) -> None:
+        self._params, self._fixed = dict(params), dict(fixed)
+        known = [*params, *fixed]
+        wanted = [(constraint, wanted_names(constraint.holds, known)) for constraint in constraints]
+        # A condition on a column of the data cannot be judged from theta.
+        self._constraints = [pair for pair in wanted if set(pair[1]) <= set(known)]
+
+    def _values(self, theta: Floats) -> dict[str, Any]:
+        return {**self._fixed, **dict(zip(self._params, theta, strict=True))}
+
+    def _holds(self, which: int, theta: Floats) -> Bools:
+        (constraint, names), values = self._constraints[which], self._values(theta)
+        arguments = {name: values[name] for name in names}
+        return derived_values("a constraint", constraint.holds, arguments, theta.shape[1:]) == 1
+
+    def contains(self, theta: Floats) -> Bools:
+        inside = np.ones(theta.shape[1:], dtype=bool)
+        for which in range(len(self._constraints)):
+            inside &= self._holds(which, theta)
+        return inside
+
+    def fault(self, theta: Floats) -> str | None:
+        """Why one theta, (p,), is outside."""
+        for which, (constraint, _) in enumerate(self._constraints):
+            if not self._holds(which, theta):
+                with np.errstate(all="ignore"):
+                    return constraint.fault(self._values(theta))
+        return None
+
+    def repaired(self, theta: Floats, lengths: Floats, *, always: bool = False) -> Floats:
+        """`theta`, with those outside, or `always`, moved well in where a constraint knows how."""
+        theta = theta.copy()
+        for which, (constraint, _) in enumerate(self._constraints):
+            if constraint.repair and (outside := ~self._holds(which, theta) | always).any():
+                steps = dict.fromkeys(self._fixed, np.inf) | dict(
+                    zip(self._params, lengths[:, outside], strict=True)
+                )
+                with np.errstate(all="ignore"):
+                    found = constraint.repair(self._values(theta[:, outside]), steps)
+                for j, name in enumerate(self._params):
+                    theta[j, outside] = found.get(name, theta[j, outside])
+        return theta
+
+    def _anywhere(self, rng: np.random.Generator, count: int, reach: float) -> Floats:
+        steps = rng.uniform(-reach, reach, (len(self._params), count))
+        pairs = zip(self._params.values(), steps, strict=True)
+        return np.array(
+            [rng.choice(d.values, count) if d.values else d.move(d.centre, s) for d, s in pairs]
+        )
+
+    def scattered(self, rng: np.random.Generator, count: int, reach: float = 1.0) -> Floats:
+        """Up to `count` members, within `reach` free units of the domains' centres if possible."""
+        tried = [self._anywhere(rng, count * _TRIALS, r) for r in (reach, _TRIAL_REACH * reach)]
+        theta = np.hstack(tried)
+        theta = self.repaired(theta, np.ones_like(theta))
+        return theta[:, self.contains(theta)][:, :count]
+
+    @cached_property
+    def barrier(self) -> Formula | None:
+        """A smooth function of theta that falls to -inf at the edge, times the column `weight`.
+
+        It is None if the conditions are not inequalities that can be traced.
+        """
+        names = {f"theta{j}": name for j, name in enumerate(self._params)}
+
+        def term(weight: Any, **theta: Any) -> Any:
+            values = {**self._fixed, **{names[key]: value for key, value in theta.items()}}
+            margins = [
+                margin
+                for constraint, _ in self._constraints
+                for margin in margins_of(lambda c=constraint: call_with(c.holds, values), weight)  # type: ignore[misc]
+            ]
+            # Bounded above, or it would reward running off to infinity.
+            return weight * sum(np.log(margin) - np.log1p(margin) for margin in margins)
+
+        formula = Formula(term, ["weight"], list(names), {}, {}, only_traced=True)
+        if not formula.path.compiled:
+            return None
+        trials = self._anywhere(np.random.default_rng(0), _TRIALS**2, _TRIAL_REACH)
+        rows = np.zeros(trials.shape[1], dtype=np.int64)
+        value = formula.bind({"weight": np.ones((1, 1))}).value(trials, rows)
+        return formula if (np.isfinite(value) == self.contains(trials)).all() else None
+
+
+class ConstrainedLikelihood(Likelihood):
+    """Another likelihood, which is -inf outside a region."""
+
+    region: Region
+
+    def __init__(self, whole: Likelihood, region: Region) -> None:
+        super().__init__(whole.domains, whole.count, whole.n)
+        self.whole, self.region, self.errors = whole, region, whole.errors
+        self.nonsmooth, self.analytic, self.weights = whole.nonsmooth, whole.analytic, whole.weights
+
+    @property
+    def total(self) -> float:
+        return self.whole.total
+
+    def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
+        inside = self.region.contains(theta)
+        if inside.all():
+            return self.whole.value(theta, rows)
+        values = np.full(len(inside), -np.inf)
+        if inside.any():  # A user's own function is never called outside.
+            kept = np.flatnonzero(inside)
+            values[kept] = self.whole.value(theta.take(kept, axis=1), self.rows(rows)[kept])
+        return values
+
+    def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
+        value, score, hessian = self.whole.derivatives(theta, units, rows)
+        return Derivatives(np.where(self.region.contains(theta), value, -np.inf), score, hessian)
+
+    def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
+        return self.whole.rounding(theta, units, rows)
+
+    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+        return self.whole.score(theta, units, rows)
+
+    def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives | None:
+        return self.whole.terms(theta, units, rows)
+
+    def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats | None:
+        return self.whole.term_scores(theta, units, rows)
+
+    def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
+        return self.whole.limits(theta, units, rows)
+
+    def is_past_support(self, theta: Floats, rows: Ints) -> Bools:
+        return self.region.contains(theta) & self.whole.is_past_support(theta, rows)

@@ -1,0 +1,1 @@
+"""Observations that are vectors or matrices: their data, start values and derived samplers."""
