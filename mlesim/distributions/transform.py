@@ -34,7 +34,9 @@ def family_of(model: Distribution) -> Model:
     if model.family is None:
         raise InputError(
             f"{model.name} has no one density for its rows. Combine families or censored ones "
-            'first, and add covariates last: regression(zero_inflated("poisson"), "y ~ x", data).'
+            "first, and add covariates last, as in regression(zero_inflated(family), formula, data) "
+            'or regression(mixture("normal", "normal"), "y ~ x", data, on="mu[0]", '
+            'formulas={"mu[1]": "~ x"}).'
         )
     return model.family
 

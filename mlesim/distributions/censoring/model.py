@@ -16,7 +16,8 @@ from mlesim.distributions.base import Distribution
 from mlesim.distributions.censoring.data import TIMES, CensoredFormat
 from mlesim.distributions.censoring.likelihood import of_bounds, of_times
 from mlesim.distributions.censoring.scheme import ObservedCensoring, Scheme
-from mlesim.distributions.domains import Domain, example_values
+from mlesim.distributions.domains import Domain, example_values, positive_counts
+from mlesim.distributions.information.scores import IntegratedScores, ScoreDistribution
 from mlesim.distributions.likelihood import SumLikelihood
 from mlesim.distributions.model import Model
 from mlesim.distributions.quadrature import NumericalDistribution, Quadrature
@@ -29,8 +30,9 @@ from mlesim.distributions.tails import Tails
 from mlesim.distributions.transform import call_of, under_covariates, with_changes
 from mlesim.errors import InputError
 
-#: The constants that say how values are censored. The likelihood needs neither.
-_LIMITS = ("at", "below")
+#: The constants that say how values are censored. The likelihood needs none of them.
+_LIMITS = ("at", "below", "stop_after", "stop_share")
+_STOPS = frozenset(_LIMITS[2:])
 
 
 class CensoredModel(RowDistribution):
@@ -42,6 +44,8 @@ class CensoredModel(RowDistribution):
         limits = {
             "at": Domain(family.support.low, np.inf, family.support.discrete, True),
             "below": Domain(family.support.low, np.inf, family.support.discrete),
+            "stop_after": positive_counts,
+            "stop_share": Domain(0.0, 1.0, closed_high=True),
         }
         name = f"censored {family.name}"
         super().__init__(family.declared, constants=family.constants | limits, name=name)
@@ -65,12 +69,36 @@ class CensoredModel(RowDistribution):
         return model.fix(**limits) if limits else model
 
     def fix(self, **values: Any) -> Self:
-        if np.ndim(values.get("below", 0)) or isinstance(values.get("below"), str):
-            raise InputError(f"below must be one number, not {values['below']!r}.")
+        for name in values.keys() & _LIMITS[1:]:
+            if np.ndim(values[name]) or isinstance(values[name], str):
+                raise InputError(f"{name} must be one number, not {values[name]!r}.")
+        if isinstance(values.get("stop_after"), float) and 0 < values["stop_after"] < 1:
+            raise InputError(
+                "stop_after is a number of failures. For a share of n, use stop_share."
+            )
         model = super().fix(**values)
+        if model.fixed.keys() >= _STOPS:
+            raise InputError("Give stop_after or stop_share, not both.")
+        if not model.independent_rows and ("below" in model.fixed or len(self.visits)):
+            raise InputError(
+                "To stop at a failure its time must be seen, so neither below nor visits can be "
+                "given with stop_after or stop_share."
+            )
         if values.keys() - _LIMITS:
             model.support = model.family.support  # Fixing a location can narrow it.
         return model
+
+    @property
+    def independent_rows(self) -> bool:
+        """Under Type II censoring, the time at which a row is censored depends on the others."""
+        return not self.fixed.keys() & _STOPS
+
+    @property
+    def observation(self) -> Hashable:
+        limits = [(self.fixed | self.random).get(name) for name in _LIMITS]
+        return tuple(
+            v if callable(v) else repr(np.asarray(v).tolist()) for v in (*limits, self.visits)
+        )
 
     def require_constants(self) -> None:
         self.family.require_constants()
@@ -151,28 +179,55 @@ class CensoredModel(RowDistribution):
                 f"The censoring times come from the column {at!r}, so simulating needs them: use "
                 f"model.fix(at=frame[{at!r}]), or the `.model` of a fit."
             )
-        scheme = Scheme(below=float(self.fixed.get("below", -np.inf)), visits=self.visits)
-        if at is None and not scheme.gives_bounds:
+        numbers = {name: float(self.fixed[name]) for name in _LIMITS[1:] if name in self.fixed}
+        scheme = Scheme(visits=self.visits, **numbers)
+        if at is None and not numbers and not scheme.gives_bounds:
             raise InputError(
                 f"To simulate {self.name}, say how it is censored: censored(..., at=time) or "
-                "at=lambda rng, size: ... on the right, below=limit on the left, or "
-                "visits=[times] for intervals. A scenario may also set at or below."
+                "at=lambda rng, size: ... on the right, stop_after=r or stop_share=0.6 to stop at "
+                "a failure, below=limit on the left, or visits=[times] for intervals. A scenario "
+                "may also set any of these but visits."
             )
         return scheme if at is None else replace(scheme, at=at)
 
     def draw(
         self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
     ) -> ColumnSamples:
-        scheme, true = self.scheme, self.family.draw(rng, theta, replicates, n)
-        known = {name: true.columns[name] for name in true.shared}
+        return self.observe(rng, self.family.draw(rng, theta, replicates, n))
+
+    def observe(self, rng: np.random.Generator, true: ColumnSamples) -> ColumnSamples:
+        """What is seen of the family's samples."""
+        scheme, known = self.scheme, dict(list(true.columns.items())[1:])
+        at = scheme.stopped(true.values, scheme.times(rng, true.count, true.n))
         # Under delayed entry, a unit whose time is up before it enters leaves on entering.
         entry = row_ends(self.support, self.family.fixed | known)[0] - self.support.integer
-        columns = scheme.observe(true.values, np.maximum(scheme.times(rng, replicates, n), entry))
-        return ColumnSamples(columns | known, true.shared)
+        return ColumnSamples(
+            scheme.observe(true.values, np.maximum(at, entry)) | known, true.shared
+        )
 
-    def quadrature(self, theta: Floats) -> Quadrature | None:
+    def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
+        if self.independent_rows:
+            return super().integrated_scores(theta, n)
+        if (rule := self.quadrature(theta, n)) is None:
+            return None
+        scores = IntegratedScores(self.likelihood(rule.as_rows()), theta, rule)
+        # The rows' scores are uncorrelated, but their third moments do not give the Cox-Snell bias.
+        scores.has_third_moment[:] = False
+        return scores
+
+    def _censoring_times(self, theta: Floats, n: int | None) -> tuple[Floats, Floats] | None:
+        """A few times and their probabilities, if those are the same for all rows."""
         scheme = self.scheme
-        times = self.remembered("times", scheme.typical_times)
+        if self.independent_rows:
+            return self.remembered("times", scheme.typical_times)
+        if self.row_constants or self.random or (n is None and "stop_after" in self.fixed):
+            return None
+        return scheme.stopping_times(self.family.numerical(theta), n)
+
+    def quadrature(self, theta: Floats, n: int | None = None) -> Quadrature | None:
+        scheme, times = self.scheme, self._censoring_times(theta, n)
+        if times is None:
+            return None
 
         def one_row(family: Model) -> Quadrature:
             model = self if family is self.family else self.with_family(family)
@@ -207,14 +262,20 @@ def censored(
     *,
     below: float | None = None,
     visits: ArrayLike | None = None,
+    stop_after: int | None = None,
+    stop_share: float | None = None,
 ) -> Distribution:
     """The model for data with the columns `time, event`, or `left, right` (an empty end is open).
 
     The rest is needed only to simulate. `at` censors on the right: it is a time, a time for each
     row, or `f(rng, size)`. `below` is a detection limit. `visits` are inspection times.
+
+    Type II censoring stops the test at a failure: the one numbered `stop_after`, or the first at
+    which `stop_share` of the n units have failed. With `at` too, whichever comes first ends it.
     """
     times = np.empty(0) if visits is None else np.unique(numeric_column(visits, "visits"))
-    given = {name: value for name, value in (("at", at), ("below", below)) if value is not None}
+    limits = zip(_LIMITS, (at, below, stop_after, stop_share), strict=True)
+    given = {name: value for name, value in limits if value is not None}
 
     def censor(base: Distribution) -> Distribution:
         family = base.family

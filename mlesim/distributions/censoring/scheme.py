@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
+from scipy import special
 
 from mlesim.arrays import Floats
 from mlesim.distributions.quadrature import NumericalDistribution, Quadrature
@@ -14,6 +15,8 @@ from mlesim.errors import InputError
 
 #: Censoring times drawn to represent their distribution. The information is right to about 0.1%.
 _PILOT = 1 << 18
+#: Quantiles of a stopping time that represent it as well as that.
+_LEVELS = 4096
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Scheme:
     below: float = -np.inf
     #: Inspection times, in order. A value is known only to lie between two.
     visits: Floats = field(default_factory=lambda: np.empty(0))
+    #: Type II censoring ends at this number of failures, or at this share of the units.
+    stop_after: float = np.inf
+    stop_share: float = 1.0
 
     @property
     def gives_bounds(self) -> bool:
@@ -43,6 +49,31 @@ class Scheme:
                 f"at(rng, size) returned {found} for size={size}; it must return that many times."
             )
         return times.reshape(replicates, n)
+
+    def _failures(self, n: int) -> int:
+        # Rounded first, since 0.07 * 100 is a little over 7.
+        return int(max(1, min(self.stop_after, np.ceil(round(self.stop_share * n, 6)))))
+
+    def stopped(self, x: Floats, at: Floats) -> Floats:
+        """The censoring times, brought forward to the failure at which each test stops."""
+        last = self._failures(x.shape[1]) - 1
+        if last == x.shape[1] - 1:
+            return at
+        return np.minimum(at, np.partition(np.where(x <= at, x, np.inf), last)[:, last, None])
+
+    def stopping_times(self, values: NumericalDistribution, n: int | None) -> tuple[Floats, Floats]:
+        """`typical_times` under Type II censoring, for one `at`. With no n, it is the limit.
+
+        A unit's failure is seen unless r of the other n - 1 come before it. Taking that order
+        statistic as its own, independent censoring time gives the Fisher information exactly.
+        """
+        levels = np.array([self.stop_share])
+        if n is not None and (r := self._failures(n)) < n:
+            levels = special.betaincinv(r, n - r, (np.arange(_LEVELS) + 0.5) / _LEVELS)
+        never = (levels == 1) | (n is not None and self._failures(n) == n)
+        ends = np.where(never, np.inf, values.quantile(levels))
+        times, shares = representatives(np.minimum(ends, np.min(self.at))[None])
+        return times[0], shares
 
     def observe(self, x: Floats, at: Floats) -> dict[str, Floats]:
         seen = x <= at
