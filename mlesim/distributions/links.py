@@ -63,6 +63,8 @@ class Link:
     single_peaked: bool = False
     #: The exact MLE where a gradient search would not find it.
     solver: Solver | None = None
+    #: False if the family's other parameters already do the work of an intercept.
+    has_intercept: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Covariates on one parameter of a family."""
+"""Covariates on the parameters of a family."""
 
-from mlesim.distributions.regression.model import RegressionModel, regression
+from mlesim.distributions.regression.building import regression
+from mlesim.distributions.regression.model import RegressionModel
 
 __all__ = ["RegressionModel", "regression"]

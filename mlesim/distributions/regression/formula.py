@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -34,9 +34,26 @@ def as_frame(data: Any) -> pd.DataFrame:
         )
     except ValueError as error:
         raise InputError(f"The columns do not make a table: {error}.") from error
-    if not len(frame):
+    if not len(frame.index):
         raise InputError("The table is empty; at least one row is needed.")
     return frame
+
+
+def stacked(data_sets: Sequence[Any]) -> pd.DataFrame:
+    """Tables with the same columns and equally many rows, each below the last."""
+    import pandas as pd
+
+    first = as_frame(data_sets[0])
+    # A DataFrame for each dict would cost more than the fit.
+    if all(isinstance(data, Mapping) and data.keys() == set(first) for data in data_sets):
+        columns = {name: [data[name] for data in data_sets] for name in first}
+        parts = (part for column in columns.values() for part in column)
+        if all(isinstance(part, np.ndarray) and part.shape == (len(first),) for part in parts):
+            return as_frame({name: np.concatenate(column) for name, column in columns.items()})
+    frames = [data if isinstance(data, pd.DataFrame) else as_frame(data) for data in data_sets]
+    if any(len(frame) != len(first) for frame in frames):
+        raise InputError("The tables differ in their numbers of rows.")
+    return pd.concat(frames, ignore_index=True)
 
 
 class Covariates:
@@ -154,6 +171,14 @@ def sides(formula: Any) -> tuple[str, str]:
     if not (left.strip() and right.strip()):
         raise InputError(f'A formula has the form "y ~ x + C(group)", not {formula!r}.')
     return left.strip(), right.strip()
+
+
+def right_side(formula: Any, parameter: str) -> str:
+    """That of a formula for a further parameter: "~ z", or "z", or "zero ~ z" for `zero`."""
+    left, _, right = formula.rpartition("~") if isinstance(formula, str) else ("", "", "")
+    if left.strip() not in ("", parameter) or not right.strip():
+        raise InputError(f'The formula for {parameter} has the form "~ x + z", not {formula!r}.')
+    return right.strip()
 
 
 def _parsed(text: str, ordering: str = "degree", free: Collection[str] = ()) -> Any:

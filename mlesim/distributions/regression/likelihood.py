@@ -1,8 +1,4 @@
-"""A regression's likelihood: one row's derivatives in its predictor, summed against the design.
-
-Every product is taken one sample at a time, in blocks that depend only on the design, so that a
-sample's result does not depend on its batch.
-"""
+"""A regression's likelihood: one row's derivatives in its predictors, summed against the design."""
 
 from collections.abc import Iterator, Sequence
 from typing import cast
@@ -13,86 +9,70 @@ from mlesim.arrays import Floats, Ints
 from mlesim.compiler import Derivatives
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
-from mlesim.distributions.regression.separation import find_separation
-
-#: The most values in a temporary array, so that it stays in the processor's cache.
-_CACHED = 1 << 16
-
-
-def weighted_sums(basis: Floats, score: Floats, hessian: Floats) -> tuple[Floats, Floats]:
-    """From (k, B, n) and (k, k, B, n) in (predictor, others), to (B, m) and (B, m, m)."""
-    size, (local, count, n) = len(basis), score.shape
-    products = np.zeros((count, size + local, size))
-    step = max(_CACHED // (size + local), 4 * size)
-    for start in range(0, n, step):
-        part = slice(start, start + step)
-        left = np.empty((count, size + local, len(basis[0, part])))
-        np.multiply(hessian[0, 0, :, None, part], basis[:, part], out=left[:, :size])
-        left[:, size:-1] = hessian[0, 1:, :, part].transpose(1, 0, 2)
-        left[:, -1] = score[0, :, part]
-        products += left @ basis[:, part].T
-    matrix = np.empty((count, size + local - 1, size + local - 1))
-    matrix[:, :, :size] = products[:, :-1]
-    matrix[:, :size, size:] = products[:, size:-1].transpose(0, 2, 1)
-    matrix[:, size:, size:] = hessian[1:, 1:].sum(axis=-1).transpose(2, 0, 1)
-    return np.hstack([products[:, -1], score[1:].sum(axis=-1).T]), matrix
+from mlesim.distributions.regression.linear import (
+    CACHED,
+    LinearPredictor,
+    block_diagonal,
+    spans,
+    weighted_sums,
+)
+from mlesim.distributions.regression.separation import find_separation, saturation
 
 
 class RegressionLikelihood(Likelihood):
-    """The predictor is `(triangle @ coefficients) @ basis + offset`. Coefficients come first."""
+    """Theta has each predictor's coefficients in turn, and then the other parameters of `row`."""
 
     def __init__(
-        self,
-        row: Likelihood,
-        basis: Floats,
-        triangle: Floats,
-        offset: Floats,
-        domains: Sequence[Domain],
+        self, row: Likelihood, predictors: Sequence[LinearPredictor], domains: Sequence[Domain]
     ) -> None:
         super().__init__(domains, row.count, row.n)
-        self._row, self._basis, self._triangle, self._offset = row, basis, triangle, offset
-        self._size = triangle.shape[1]
+        self.row, self.predictors, self.weights = row, predictors, row.weights
         self.nonsmooth, self.analytic, self.errors = row.nonsmooth, row.analytic, row.errors
+        self._triangle = block_diagonal([predictor.triangle for predictor in predictors])
+        self._length, self._size = self._triangle.shape
+        self._lengths = [len(predictor.triangle) for predictor in predictors]
+        self._places = spans([predictor.size for predictor in predictors])
 
-    def _point(self, theta: Floats) -> Floats:
-        """The row model's theta, whose first entry has a value for each observation."""
-        coefficients = np.ascontiguousarray(theta[: self._size].T)[:, None]
-        predictor = ((coefficients @ self._triangle.T) @ self._basis)[:, 0]
-        predictor += self._offset
-        return cast(Floats, [predictor, *theta[self._size :]])
+    def point(self, theta: Floats, rows: Ints) -> Floats:
+        """The row model's theta, whose predictors have a value for each observation."""
+        pairs = zip(self.predictors, self._places, strict=True)
+        values = [predictor.values(theta[place], rows) for predictor, place in pairs]
+        return cast(Floats, [*values, *theta[self._size :]])
 
     def _parts(self, count: int) -> Iterator[slice]:
-        step = max(1, 2 * _CACHED // (self.n * (len(self._basis) + 4)))
+        step = max(1, 2 * CACHED // (self.n * (self._length + 4)))
         return (slice(start, start + step) for start in range(0, count, step))
 
     def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
         rows, values = self.rows(rows), np.empty(theta.shape[1])
         for part in self._parts(len(rows)):
-            values[part] = self._row.value(self._point(theta[:, part]), rows[part])
+            values[part] = self.row.value(self.point(theta[:, part], rows[part]), rows[part])
         return values
 
     def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
         # The predictor's own rounding counts too, and the formula's bound leaves it out.
         errors = super().rounding(theta, units, rows)
         for part in self._parts(len(rows)) if self.analytic else ():
-            errors[part] += self._row.rounding(self._point(theta[:, part]), units, rows[part])
+            point = self.point(theta[:, part], rows[part])
+            errors[part] += self.row.rounding(point, units, rows[part])
         return errors
 
     def _directions(self, units: Floats) -> tuple[Floats, Floats]:
-        """The row model's units, (k, B), and each direction in them, (B, basis + others, p)."""
-        size, length = self._size, len(self._basis)
+        """The row model's units, (L, B), and each direction in them, (B, bases + others, p)."""
+        size, length = self._size, self._length
         moves = units if units.ndim == 3 else np.eye(len(units))[..., None] * units
         moves = np.ascontiguousarray(moves.transpose(2, 0, 1))
         moves = np.concatenate([self._triangle @ moves[:, :size], moves[:, size:]], axis=1)
-        sizes = np.abs(moves[:, :length]).max(axis=1)
-        shortest = np.where(sizes > 0, sizes, np.inf).min(axis=1, keepdims=True)
-        local = np.hstack([shortest, np.abs(moves[:, length:]).max(axis=2)])
+        sizes = [np.abs(moves[:, own]).max(axis=1, initial=0) for own in spans(self._lengths)]
+        shortest = [np.where(own > 0, own, np.inf).min(axis=1, keepdims=True) for own in sizes]
+        local = np.hstack([*shortest, np.abs(moves[:, length:]).max(axis=2)])
         local = np.where((local > 0) & (local < np.inf), local, 1.0)
-        moves /= np.repeat(local, [length, *[1] * (local.shape[1] - 1)], axis=1)[..., None]
+        copies = [*self._lengths, *[1] * (len(units) - size)]
+        moves /= np.repeat(local, copies, axis=1)[..., None]
         return local.T, moves
 
-    def _row_terms(self, theta: Floats, local: Floats, rows: Ints) -> Derivatives:
-        terms = self._row.terms(self._point(theta), local, rows)
+    def _row_terms(self, point: Floats, local: Floats, rows: Ints) -> Derivatives:
+        terms = self.row.terms(point, local, rows)
         assert terms is not None
         return terms
 
@@ -100,15 +80,14 @@ class RegressionLikelihood(Likelihood):
         rows = self.rows(rows)
         local, moves = self._directions(units)
         count, size, _ = moves.shape
-        value, score, hessian = (
-            np.empty(count),
-            np.empty((count, size)),
-            np.empty((count, size, size)),
-        )
+        value, score = np.empty(count), np.empty((count, size))
+        hessian = np.empty((count, size, size))
         for part in self._parts(count):
-            terms = self._row_terms(theta[:, part], local[:, part], rows[part])
+            own = rows[part]
+            terms = self._row_terms(self.point(theta[:, part], own), local[:, part], own)
             value[part] = terms.value.sum(axis=1)
-            score[part], hessian[part] = weighted_sums(self._basis, terms.score, terms.hessian)
+            bases = [predictor.basis_for(own) for predictor in self.predictors]
+            score[part], hessian[part] = weighted_sums(bases, terms.score, terms.hessian)
         hessian = (moves.transpose(0, 2, 1) @ hessian @ moves).transpose(1, 2, 0)
         return Derivatives(
             value,
@@ -122,20 +101,15 @@ class RegressionLikelihood(Likelihood):
         """
         size, signs = self._size, np.zeros_like(theta)
         covariance = np.full((len(theta), *theta.shape), np.nan)
-        rotation, triangle = np.linalg.qr(self._triangle)
-        design, inverse = self._basis.T @ rotation, np.linalg.inv(triangle)
         for k in range(len(rows) if size else 0):
             at, scale, row = theta[:, [k]], units[:, k], rows[[k]]
-            low, here, high = (self._row_values(at, shift, row) for shift in (-1e300, 0, 1e300))
-            falls, rises = np.abs(low) < 1e-9, np.abs(high) < 1e-9
-            found = find_separation(
-                design,
-                1.0 * rises - falls,
-                (rises | falls) & (here > -1e-3),
-                triangle @ at[:size, 0],
-            )
+            factors = [predictor.orthonormal(row[0]) for predictor in self.predictors]
+            design, triangle = map(block_diagonal, zip(*factors, strict=True))
+            state = saturation(self.row, self.point(at, row), len(self.predictors), row)
+            found = find_separation(design, state, triangle @ at[:size, 0])
             if found is None:
                 continue
+            inverse = np.linalg.inv(triangle)
             loose = np.abs(inverse @ found.free).max(axis=1) > 1e-7 * np.abs(inverse).max(axis=1)
             signs[:size, k] = np.where(loose, np.where(inverse @ found.direction < 0, -1, 1), 0)
             # What is left is an ordinary fit to the other rows, along the directions they fix.
@@ -152,25 +126,19 @@ class RegressionLikelihood(Likelihood):
         lost = signs != 0
         return signs, np.where(lost | lost[:, None], np.nan, covariance)
 
-    def _row_values(self, theta: Floats, shift: float, row: Ints) -> Floats:
-        point = self._point(theta)
-        point[0] += shift
-        terms = self._row.terms(point, np.ones((len(point), 1)), row)
-        assert terms is not None
-        values: Floats = terms.value[0]
-        return values
-
-    def _loadings(self, moves: Floats) -> Floats:
-        """How each direction moves each row's predictor and other parameters, (k, p, B, n)."""
-        length = len(self._basis)
-        first = (moves[:, :length].transpose(0, 2, 1) @ self._basis).transpose(1, 0, 2)
-        rest = moves[:, length:].transpose(1, 2, 0)[..., None]
-        return np.concatenate([first[None], np.broadcast_to(rest, (*rest.shape[:3], self.n))])
+    def _loadings(self, moves: Floats, rows: Ints) -> Floats:
+        """How each direction moves each row's predictors and other parameters, (L, p, B, n)."""
+        first = [
+            (moves[:, own].transpose(0, 2, 1) @ predictor.basis_for(rows)).transpose(1, 0, 2)
+            for predictor, own in zip(self.predictors, spans(self._lengths), strict=True)
+        ]
+        rest = moves[:, self._length :].transpose(1, 2, 0)[..., None]
+        return np.concatenate([first, np.broadcast_to(rest, (*rest.shape[:3], self.n))])
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
-        local, moves = self._directions(units)
-        value, score, hessian = self._row_terms(theta, local, self.rows(rows))
-        loadings = self._loadings(moves)
+        rows, (local, moves) = self.rows(rows), self._directions(units)
+        value, score, hessian = self._row_terms(self.point(theta, rows), local, rows)
+        loadings = self._loadings(moves, rows)
         return Derivatives(
             value,
             (loadings * score[:, None]).sum(axis=0),
@@ -178,7 +146,7 @@ class RegressionLikelihood(Likelihood):
         )
 
     def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
-        local, moves = self._directions(units)
-        score = self._row_terms(theta, local, self.rows(rows)).score
-        scores: Floats = (self._loadings(moves) * score[:, None]).sum(axis=0)
+        rows, (local, moves) = self.rows(rows), self._directions(units)
+        score = self._row_terms(self.point(theta, rows), local, rows).score
+        scores: Floats = (self._loadings(moves, rows) * score[:, None]).sum(axis=0)
         return scores

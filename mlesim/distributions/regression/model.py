@@ -1,11 +1,12 @@
-"""A family in which one parameter follows a linear predictor."""
+"""A family in which some parameters follow linear predictors."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,42 +14,68 @@ from mlesim.arrays import Bools, Floats, Ints
 from mlesim.compiler import Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import real
-from mlesim.distributions.families import resolve
 from mlesim.distributions.information.moments import score_distribution
 from mlesim.distributions.information.scores import IntegratedScores, ScoreDistribution
-from mlesim.distributions.links import OFFSET, PREDICTOR, Link
+from mlesim.distributions.links import Link
 from mlesim.distributions.model import Model
 from mlesim.distributions.reading import known_values
 from mlesim.distributions.regression import starts
 from mlesim.distributions.regression.design import Design, RegressionSamples
-from mlesim.distributions.regression.information import NoQuadrature, RegressionScores, RowMoments
+from mlesim.distributions.regression.formula import stacked
+from mlesim.distributions.regression.information import RegressionScores
 from mlesim.distributions.regression.likelihood import RegressionLikelihood
-from mlesim.distributions.regression.predictor import link_for, row_model
+from mlesim.distributions.regression.linear import LinearPredictor, spans
+from mlesim.distributions.regression.predictor import predictor_names, row_model
+from mlesim.distributions.regression.random_covariates import RandomCovariates
+from mlesim.distributions.regression.row_moments import NoQuadrature, RowMoments
 from mlesim.distributions.regression.tables import Tables
 from mlesim.distributions.rows import RowDistribution
 from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.distributions.signatures import wanted_names
+from mlesim.distributions.supports import require_possible
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+
+
+class _Rows(NamedTuple):
+    """Samples as this model sees them, whichever model drew them."""
+
+    design: Design
+    positions: Ints
+    #: With this model's known constants for each row.
+    responses: ColumnSamples
+    #: In the free coefficients alone.
+    predictors: list[LinearPredictor]
+
 
 class RegressionModel(Distribution):
     def __init__(
         self,
-        family: Model,
-        row: RowDistribution,
         base: Distribution,
-        link: Link,
+        row: RowDistribution,
+        links: Sequence[Link],
         tables: Tables,
         design: Design,
+        source: RandomCovariates | None,
+        build: Callable[..., RegressionModel],
     ) -> None:
-        """`row` is `base` with the predictor in place of some parameters of its `family`."""
-        self._family, self._row, self.link = family, row, link
-        self._tables, self.design, self.support = tables, design, row.support
-        self.coefficients = tables.covariates.names
-        others = {k: family.params.get(k, d) for k, d in row.declared.items() if k != PREDICTOR}
+        """`row` is `base` with a predictor in place of the parameters of each of the `links`.
+
+        If covariates are drawn from a `source`, `design` is a pilot draw. `build` is `regression`
+        with this one's formulas and links.
+        """
+        family = base.family
+        assert family is not None
+        self._base, self._family, self._row, self._build = base, family, row, build
+        self._tables, self.design, self.source = tables, design, source
+        self.links, self.link, self.support = tuple(links), links[0], row.support
+        self.coefficients = tuple(name for names in tables.coefficients for name in names)
+        self._offsets = [offset for _, offset in predictor_names(len(links))]
+        others = {k: family.params.get(k, d) for k, d in list(row.declared.items())[len(links) :]}
         if taken := {*self.coefficients} & {*others, *base.constants}:
             raise InputError(
                 f"{min(taken)!r} names both a covariate and a parameter of {base.name}. Rename the "
@@ -59,15 +86,22 @@ class RegressionModel(Distribution):
         self._inherit(base)
         # A covariate may have the name of the parameter that it replaces, but not its domain.
         self.params |= dict.fromkeys(self.coefficients, real)
-        self.single_peaked = link.single_peaked
+        self.single_peaked = self.link.single_peaked and len(links) == 1
+        replaced = {name for link in links for name in link.replaced}
         for name, function in base.derived.items():
             wanted = wanted_names(function, [*base.domains, *base.derived])
-            if varying := [key for key in wanted if key in link.replaced]:
+            if varying := [key for key in wanted if key in replaced]:
                 raise InputError(
                     f"{name} is derived from {varying[0]}, which differs from row to row in this "
                     f"regression. Derive it from the coefficients instead, as in regression(...)"
                     f".derive({name}=lambda {self.coefficients[0]}, ...: ...)."
                 )
+
+    def with_base(self, change: Callable[[Distribution], Distribution]) -> RegressionModel:
+        """The same regression, with a changed model for its rows."""
+        data = self.source.function if self.source else self.design.frame
+        added = {"exposure": self._tables.exposure, "offset": self._tables.offset}
+        return self._build(change(self._base), data=data, **added).with_settings_of(self)
 
     def fix(self, **values: Any) -> Self:
         model = super().fix(**values)
@@ -78,28 +112,36 @@ class RegressionModel(Distribution):
     def require_constants(self) -> None:
         self.row.require_constants()
 
-    # One row, and the linear predictor.
+    # One row, and the linear predictors.
+
+    def _while_alive(self, owner: Design | Samples, role: str, compute: Callable[[], T]) -> T:
+        """`compute()`, kept as long as `owner` is. A study draws too many to keep them all."""
+        kept: WeakKeyDictionary[Any, T] = self.remembered(role, WeakKeyDictionary)
+        if (found := kept.get(owner)) is None:
+            found = kept[owner] = compute()
+        return found
 
     def _known(self, design: Design) -> dict[str, Floats]:
         """The constants that have a value for each row of `design`."""
-        return self.remembered(
-            ("known", design),
-            lambda: {
+
+        def read() -> dict[str, Floats]:
+            return {
                 k: known_values(k, self.fixed[k], self.domains[k], design.frame, design.rows)
                 for k in self.row_constants
-            },
-        )
+            }
+
+        return self._while_alive(design, "known", read)
 
     @property
     def row(self) -> RowDistribution:
-        """The model of one row, whose first parameter is the predictor."""
+        """The model of one row, whose first parameters are the predictors."""
+        return self.remembered("row", lambda: self._with_settings(self._row))
 
-        def build() -> RowDistribution:
-            row = self._row.with_settings_of(self).fix(**self._known(self.design), **{OFFSET: 0.0})
-            row.derived = {}  # They may be functions of the coefficients.
-            return row.prepared()
-
-        return self.remembered("row", build)
+    def _with_settings(self, row: RowDistribution) -> RowDistribution:
+        row = row.with_settings_of(self)
+        row = row.fix(**self._known(self.design), **dict.fromkeys(self._offsets, 0.0))
+        row.derived = {}  # They may be functions of the coefficients.
+        return row.prepared()
 
     @property
     def path(self) -> Path:
@@ -107,74 +149,94 @@ class RegressionModel(Distribution):
 
     @property
     def _free(self) -> Bools:
-        return np.array([name in self.params for name in self.coefficients])
+        return np.array([name in self.params for name in self.coefficients], dtype=bool)
 
-    def _split(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Each row's predictor, to pass as the row model's offset, and that model's theta."""
+    def _in_free_coefficients(self, predictors: Sequence[LinearPredictor]) -> list[LinearPredictor]:
+        fixed, free = np.array([self.fixed.get(k, 0.0) for k in self.coefficients]), self._free
+        places = spans([predictor.size for predictor in predictors])
+        return [p.holding(fixed[own], free[own]) for p, own in zip(predictors, places, strict=True)]
+
+    def _split(self, theta: Floats, design: Design) -> tuple[Floats, Floats]:
+        """The predictors, (K, rows), to pass as the row model's offsets, and that model's theta."""
         arguments = self.arguments(theta)
-        predictor = self.design.predictor(np.array([arguments[k] for k in self.coefficients]))
-        return predictor, np.r_[0.0, theta[self._free.sum() :]]
+        values = [
+            predictor.values(np.array([arguments[name] for name in names]).reshape(-1, 1))
+            for predictor, names in zip(design.predictors, self._tables.coefficients, strict=True)
+        ]
+        return np.vstack(values), np.r_[np.zeros(len(values)), theta[self._free.sum() :]]
 
-    def _linear(self, samples: Samples) -> tuple[Floats, Floats, Floats]:
-        """The basis and the offset for these samples, and the free coefficients' triangle."""
-        design, positions = self._rows_of(samples)
-        fixed = np.array([self.fixed.get(name, 0.0) for name in self.coefficients])
-        offset = design.predictor(fixed) if fixed.any() else design.offset
-        if len(positions) == design.rows and (np.diff(positions) == 1).all():
-            return design.basis, design.triangle[:, self._free], offset
-        return (
-            design.basis.take(positions, axis=1),
-            design.triangle[:, self._free],
-            offset[positions],
-        )
+    def _rows(self, samples: Samples) -> _Rows:
+        def find() -> _Rows:
+            own = self._in_own_design(self.row.column_samples(samples))
+            design, positions = own.design, own.positions
+            known = {k: v[np.atleast_2d(positions)] for k, v in self._known(design).items()}
+            shared = own.shared - set(known) | set(known if own.shares_rows else ())
+            responses = ColumnSamples(own.columns | known, shared, weights=own.weights)
+            predictors = [predictor.at(positions) for predictor in design.predictors]
+            return _Rows(design, positions, responses, self._in_free_coefficients(predictors))
 
-    def _rows_of(self, samples: Samples) -> tuple[Design, Ints]:
-        """The design and its rows for samples, which may come from another regression."""
+        return self._while_alive(samples, "rows", find)
+
+    def _in_own_design(self, samples: ColumnSamples) -> RegressionSamples:
+        tables, own = self._tables, self.design
         if not isinstance(samples, RegressionSamples):
-            return self.design, self.design.positions(samples.n)
+            placed = tables.samples(samples.columns, own, own.positions(samples.n))
+            return replace(placed, shared=samples.shared, weights=samples.weights)
+        if tables.reads_another_response(samples):
+            return tables.read_stacked(samples.stacked(), samples.count, own)
         theirs = samples.design
-        if theirs.key == self.design.key:
-            return theirs, samples.positions
-        design = self.remembered(theirs.key, lambda: self._tables.redesign(theirs, self.design))
-        return design, samples.positions
-
-    def _responses(self, samples: Samples) -> Samples:
-        """The samples, with this model's known constants for their rows."""
-        design, positions = self._rows_of(samples)
-        known = {name: column[None, positions] for name, column in self._known(design).items()}
-        if not known or not isinstance(samples, ColumnSamples):
+        if theirs.key == own.key:
             return samples
-        shared = samples.shared | set(known)
-        return ColumnSamples(samples.columns | known, shared, weights=samples.weights)
+        if samples.shares_rows:
+            design = self._while_alive(theirs, "design", lambda: tables.redesign(theirs, own))
+        else:
+            design = self._while_alive(theirs, "design", lambda: self.design_for(theirs.frame))
+        return replace(samples, design=design)
+
+    def linear(self, samples: Samples) -> list[LinearPredictor]:
+        """Each predictor on the rows of the samples, in its free coefficients."""
+        return self._rows(samples).predictors
+
+    def responses(self, samples: Samples) -> ColumnSamples:
+        """The samples as the model of one row takes them."""
+        return self._rows(samples).responses
+
+    def design_for(self, frame: pd.DataFrame) -> Design:
+        """For other rows, with the levels and scalings of this model's own."""
+        return self._tables.design_like(frame, self.design)
 
     # Fitting.
 
     def likelihood(self, samples: Samples) -> RegressionLikelihood:
-        row = self.row.likelihood(self._responses(samples))
-        likelihood = RegressionLikelihood(row, *self._linear(samples), list(self.params.values()))
-        likelihood.weights = row.weights
-        return likelihood
+        row = self.row.likelihood(self.responses(samples))
+        return RegressionLikelihood(row, self.linear(samples), list(self.params.values()))
 
     def admits(self, samples: Samples) -> Bools:
-        return self.row.admits(self._responses(samples))
+        try:
+            return self.row.admits(self.responses(samples))
+        except InputError:
+            # A transformed response may be impossible in only some of the samples.
+            if not self._tables.reads_another_response(samples):
+                raise
+        if samples.count == 1:
+            return np.zeros(1, dtype=bool)
+        halves = slice(samples.count // 2), slice(samples.count // 2, None)
+        return np.concatenate([self.admits(samples.take(half)) for half in halves])
 
     def thinned(self, samples: Samples, most: int) -> Samples:
         return samples.thinned(most) if isinstance(samples, RegressionSamples) else samples
 
     def _plain(self, samples: Samples) -> ColumnSamples:
-        return self.row.as_exact(self._responses(samples))
+        return self.row.as_exact(self.responses(samples))
 
     def first_guess(self, samples: Samples) -> Floats:
         def pooled_family() -> Model:
             fixed = {k: v for k, v in self.row.fixed.items() if k in self._family.domains}
             return self._family.fix(**fixed).prepared()
 
-        basis, triangle, offset = self._linear(samples)
         family = self.remembered("family", pooled_family)
-        fit = starts.LeastSquares(basis, triangle, samples.weights)
-        coefficients, rest = starts.first_guess(
-            family, self.link, self._plain(samples), offset, fit
-        )
+        fits = [starts.LeastSquares(one, samples.weights) for one in self.linear(samples)]
+        coefficients, rest = starts.first_guess(family, self.links, self._plain(samples), fits)
         return np.vstack(
             [coefficients, *(rest[name] for name in list(self.params)[len(coefficients) :])]
         )
@@ -182,13 +244,14 @@ class RegressionModel(Distribution):
     def closed_form(self, samples: Samples) -> Floats | None:
         declared = self.declared | self._family.declared
         narrowed = any(domain != declared[name] for name, domain in self.params.items())
-        if self.link.solver is None or narrowed or not self._free.any():
+        if self.link.solver is None or len(self.links) > 1 or narrowed or not self._free.any():
             return None
-        basis, triangle, offset = self._linear(samples)
-        rotation, upper = np.linalg.qr(triangle)
-        theta, design = np.empty((len(self.params), samples.count)), basis.T @ rotation
+        (predictor,), values = self.linear(samples), self._plain(samples).values
+        theta = np.empty((len(self.params), samples.count))
         weights = np.ones(samples.n) if samples.weights is None else samples.weights
-        for row, y in enumerate(self._plain(samples).values):
+        offsets = np.broadcast_to(predictor.offset, values.shape)
+        for row, (y, offset) in enumerate(zip(values, offsets, strict=True)):
+            design, upper = predictor.orthonormal(row)
             along, rest = self.link.solver(design, y, offset, weights)
             theta[:, row] = [
                 *np.linalg.solve(upper, along),
@@ -198,8 +261,9 @@ class RegressionModel(Distribution):
 
     def require_solvable(self) -> None:
         """Refuse covariates on a steep end of the support, where a gradient search stalls."""
-        row = self.row.family
-        if row is None or self.link.solver or row.support.discrete or self.link.added:
+        row, count = self.row.family, len(self.links)
+        is_solved = (self.link.solver and count == 1) or self.link.added
+        if row is None or is_solved or row.support.discrete:
             return
         if any(name not in row.fixed for name in row.constants):
             return
@@ -207,67 +271,122 @@ class RegressionModel(Distribution):
         first = row.fix(**{name: known[name][0] for name in row.row_constants})
         centre = np.array([domain.centre for domain in row.params.values()])
         scores = score_distribution(first.prepared(), centre)
-        if isinstance(scores, IntegratedScores) and scores.moves_support[0]:
+        if isinstance(scores, IntegratedScores) and scores.moves_support[:count].any():
             raise InputError(
                 f"The covariates would move an end of the support of {self._family.name}, and such "
-                "a maximum is found only for uncensored uniform and pareto data. Put them on "
-                "another parameter with on=."
+                "a maximum is found only for uncensored uniform and pareto data with one formula. "
+                "Put them on another parameter with on=."
             )
 
     def lengths(self, samples: Samples) -> Floats:
-        lengths = np.ones((len(self.params), samples.count))
-        size = self._free.sum()
-        lengths[:size] = self._rows_of(samples)[0].lengths[self._free, None]
-        if self.link.name == "identity":
-            basis, triangle, offset = self._linear(samples)
-            y = self._plain(samples).values
-            y = self.link.response.to(y) if self.link.response else y
-            lengths[:size] *= starts.residual_spread(
-                y, offset, starts.LeastSquares(basis, triangle)
-            )
+        rows, lengths = self._rows(samples), np.ones((len(self.params), samples.count))
+        # Where each sample has rows of its own, those of the batch must not matter.
+        design = rows.design if rows.positions.ndim == 1 else self.design
+        steps = np.concatenate([predictor.lengths for predictor in design.predictors])[self._free]
+        lengths[: len(steps)] = steps[:, None]
+        places = spans([predictor.size for predictor in rows.predictors])
+        for link, predictor, own in zip(self.links, rows.predictors, places, strict=True):
+            if link.name == "identity" and (link is self.link or link.response):
+                y = self._plain(samples).values
+                y = link.response.to(y) if link.response else y
+                lengths[own] *= starts.residual_spread(y, starts.LeastSquares(predictor))
         return lengths
 
+    # The score's distribution.
+
     def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
-        predictor, at = self._split(theta)
+        if not self._free.any():
+            return None
+        if self.source is None:
+            return self._scores(theta, self.design, self.design.shares(n))
+        return self.remembered(("random scores", theta.tobytes()), lambda: self._averaged(theta))
 
-        def scores_at(eta: float, known: Mapping[str, float]) -> ScoreDistribution | None:
-            row = self.row.fix(**known).prepared() if known else self.row
-            return score_distribution(row, np.r_[eta, at[1:]])
+    def _averaged(self, theta: Floats) -> ScoreDistribution | None:
+        """Over the law of random covariates, for which one large draw stands."""
+        source, size = self.source, len(self.coefficients)
+        assert source is not None
+        design = self.remembered("population", lambda: self.design_for(source.population(size)))
+        scores = self._scores(theta, design, np.full(design.rows, 1 / design.rows))
+        if scores is not None:
+            scores.noise = scores.sampling_error()
+        return scores
 
+    def _scores(self, theta: Floats, design: Design, shares: Floats) -> RegressionScores | None:
         def moments() -> RowMoments | None:
+            predictors, at = self._split(theta, design)
+
+            def scores_at(etas: Floats, known: Mapping[str, float]) -> ScoreDistribution | None:
+                row = self.row.fix(**known).prepared() if known else self.row
+                return score_distribution(row, np.r_[etas, at[len(etas) :]])
+
             try:
-                return RowMoments(scores_at, predictor, self._known(self.design))
+                return RowMoments(scores_at, predictors, self._known(design))
             except NoQuadrature:
                 return None
 
         local = self.remembered(("moments", theta.tobytes()), moments)
-        if local is None or not self._free.any():
-            return None
-        triangle = self.design.triangle[:, self._free]
-        return RegressionScores(local, self.design.basis, triangle, self.design.shares(n))
+        predictors = self._in_free_coefficients(design.predictors)
+        return None if local is None else RegressionScores(local, predictors, shares)
 
     # Data, simulated and real.
 
     def draw(self, rng: np.random.Generator, theta: Floats, replicates: int, n: int) -> Samples:
+        if self.source is not None:
+            design = self.design_for(self.source.table(rng, replicates * n))
+            positions = np.arange(design.rows).reshape(replicates, n)
+            return self.draw_at(rng, theta, design, positions, replicates)
+
         def with_rows() -> tuple[RowDistribution, Floats, Ints]:
-            (predictor, at), positions = self._split(theta), self.design.positions(n)
-            columns = {**self._known(self.design), OFFSET: predictor}
-            return (
-                self.row.fix(**{k: v[positions] for k, v in columns.items()}).prepared(),
-                at,
-                positions,
-            )
+            (columns, at), positions = self._columns(theta, self.design), self.design.positions(n)
+            row = self.row.fix(**{name: column[positions] for name, column in columns.items()})
+            return row.prepared(), at, positions
 
         row, at, positions = self.remembered(("rows", theta.tobytes(), n), with_rows)
-        drawn = row.draw(rng, at, replicates, n)
-        columns = {
-            name: column for name, column in drawn.columns.items() if name not in drawn.shared
-        }
-        return self._tables.samples(columns, self.design, positions)
+        return self._tables.samples(
+            _observed(row.draw(rng, at, replicates, n)), self.design, positions
+        )
+
+    def draw_at(
+        self,
+        rng: np.random.Generator,
+        theta: Floats,
+        design: Design,
+        positions: Ints,
+        replicates: int,
+        shift: Floats | None = None,
+    ) -> RegressionSamples:
+        """Responses at these rows of a design. `shift` is added to the main predictor."""
+
+        def sampling_row() -> RowDistribution:
+            family = row_model(self.links, self._family, vectorised=True)
+            return self._with_settings(self._base.with_family(family))
+
+        shape, (columns, at) = (replicates, positions.shape[-1]), self._columns(theta, design)
+        columns = {k: np.broadcast_to(v[positions], shape).ravel() for k, v in columns.items()}
+        if shift is not None:
+            columns[self._offsets[0]] = columns[self._offsets[0]] + shift.ravel()
+        row = self.remembered("sampling row", sampling_row).fix(**columns).prepared()
+        drawn = _observed(row.draw(rng, at, 1, shape[0] * shape[1]))
+        responses = {name: column.reshape(shape) for name, column in drawn.items()}
+        return self._tables.samples(responses, design, positions)
+
+    def _columns(self, theta: Floats, design: Design) -> tuple[dict[str, Floats], Floats]:
+        """The row model's constants in each row, the predictors among them, and its theta."""
+        predictors, at = self._split(theta, design)
+        return self._known(design) | dict(zip(self._offsets, predictors, strict=True)), at
 
     def read(self, data: Any) -> RegressionSamples:
-        samples = self._tables.read(data)
-        self._known(samples.design)
+        return self._validated(self._tables.read(data), data)
+
+    def read_batch(self, data_sets: Sequence[Any]) -> RegressionSamples:
+        frame = stacked(data_sets)
+        samples = self._tables.read_stacked(frame, len(data_sets), self.design)
+        return self._validated(samples, frame)
+
+    def _validated(self, samples: RegressionSamples, data: Any) -> RegressionSamples:
+        columns = samples.columns | self._known(samples.design)
+        flat = {name: column.reshape(1, -1) for name, column in columns.items()}
+        require_possible(self.support, flat, data)
         return samples
 
     @property
@@ -276,50 +395,18 @@ class RegressionModel(Distribution):
 
     def at_rows(self, kept: Bools) -> Self:
         model = copy.copy(super().at_rows(kept))
-        model._tables, model._memo, own = self._tables.at_rows(kept), None, self.design
-        if own.rows == len(kept):
-            rows = {"basis": own.basis[:, kept], "offset": own.offset[kept]}
-            model.design = replace(own, frame=own.frame[kept], weights=None, **rows)
+        model._tables, model._memo = self._tables.at_rows(kept), None
+        if self.design.rows == len(kept) and self.source is None:
+            model.design = self.design.take(np.flatnonzero(kept))
         return model
 
     def given(self, samples: Samples) -> RegressionModel:
-        model = self.fix(**self.row.estimated_constants(samples))
-        model.design = replace(self._rows_of(samples)[0], weights=samples.weights)
+        model, rows = self.fix(**self.row.estimated_constants(samples)), self._rows(samples)
+        design = rows.design if rows.positions.ndim == 1 else rows.design.take(rows.positions[0])
+        model.design, model.source = replace(design, weights=samples.weights), None
         return model
 
 
-def regression(
-    model: Distribution | str,
-    formula: str,
-    data: pd.DataFrame | Mapping[str, Any],
-    *,
-    exposure: Any = None,
-    offset: Any = None,
-    on: str | None = None,
-    link: str | None = None,
-    **known: Any,
-) -> RegressionModel:
-    """Covariates on the family's mean, location or scale, or on the parameter named by `on`.
-
-    The coefficients are named as the design's columns. `offset`, and the logarithm of `exposure`,
-    are added to the linear predictor; each is a column's name or its values. Other keywords fix
-    the family's constants, as in `trials="tested"`. Only a fit needs the response in `data`.
-    """
-    base = resolve(model)
-    base = base.fix(**known) if known else base
-    family = base.family
-    if family is None:
-        raise InputError(f"A regression needs a family or a censored one, not {base.name}.")
-    chosen = link_for(family, base.link_hints, on, link)
-    row = base.with_family(row_model(chosen, family))
-    if exposure is not None and chosen.name != "log":
-        raise InputError(
-            f"An exposure multiplies a mean, which needs the log link, but this is the "
-            f"{chosen.name} link. Use offset= to add a column to the linear predictor."
-        )
-    tables, design = Tables.of(
-        formula, data, exposure, offset, known=base.named_columns, format=row.response_format
-    )
-    result = RegressionModel(family, row, base, chosen, tables, design)
-    result.prepared().require_solvable()
-    return result
+def _observed(drawn: ColumnSamples) -> dict[str, Floats]:
+    """The response, without the constants that it was drawn at."""
+    return {name: column for name, column in drawn.columns.items() if name not in drawn.shared}

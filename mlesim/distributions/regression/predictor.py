@@ -1,6 +1,6 @@
-"""Choose a family's link, and write its density in terms of the linear predictor."""
+"""Choose a family's links, and write its density in terms of the linear predictors."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,37 +20,75 @@ from mlesim.distributions.links import (
     for_successes,
 )
 from mlesim.distributions.model import Model
+from mlesim.distributions.sampling import sampler_of
 from mlesim.errors import InputError, suggest
 
 _CENTRES = ("mean", "mu", "loc", "location", "scale", "rate", "p")
 
 
-def row_model(link: Link, family: Model) -> Model:
-    """The family with the predictor as its first parameter, and nothing fixed."""
+def row_model(links: Sequence[Link], family: Model, *, vectorised: bool = False) -> Model:
+    """The family with a predictor for each link as its first parameters, and nothing fixed.
+
+    A family without a sampler is tabulated for each distinct row, unless it is to be `vectorised`.
+    """
+    main, names = links[0], predictor_names(len(links))
+    predictors, offsets = zip(*names, strict=True)
+
+    def further(theta: Values) -> Values:
+        """Theta with the parameters that the further predictors set. The main link may use them."""
+        values = dict(theta)
+        for link, (predictor, offset) in zip(links[1:], names[1:], strict=True):
+            values |= link.parameters(theta[predictor] + theta[offset], theta)
+        return values
 
     def arguments(theta: Values) -> Values:
-        rest = {k: v for k, v in theta.items() if k not in (PREDICTOR, OFFSET, *link.added)}
-        return {**rest, **link.parameters(theta[PREDICTOR] + theta[OFFSET], theta)}
+        theta = further(theta)
+        rest = {k: v for k, v in theta.items() if k not in (*predictors, *offsets, *main.added)}
+        return {**rest, **main.parameters(theta[PREDICTOR] + theta[OFFSET], theta)}
 
     def logpdf(x: Any, /, **theta: Any) -> Any:
-        if link.logpdf is not None:
-            return link.logpdf(x, theta[PREDICTOR] + theta[OFFSET], theta)
+        if main.logpdf is not None:
+            return main.logpdf(x, theta[PREDICTOR] + theta[OFFSET], further(theta))
         return family.logpdf(x, **arguments(theta))
 
     def linked(function: Callable[..., Any] | None) -> Callable[..., Any] | None:
         return function and (lambda *leading, **theta: function(*leading, **arguments(theta)))
 
-    others = {k: d for k, d in family.declared.items() if k not in link.replaced}
+    replaced = {name for link in links for name in link.replaced}
+    others = {k: d for k, d in {**family.declared, **main.added}.items() if k not in replaced}
     return Model(
         logpdf,
-        linked(family.sample),
-        {PREDICTOR: real, **others, **link.added},
+        linked(sampler_of(family) if vectorised else family.sample),
+        dict.fromkeys(predictors, real) | others,
         family.support,
         logsf=linked(family.logsf),
         logcdf=linked(family.logcdf),
-        constants={**family.constants, OFFSET: real},
+        constants=family.constants | dict.fromkeys(offsets, real),
         name=family.name,
     )
+
+
+def predictor_names(count: int) -> list[tuple[str, str]]:
+    """In the model of one row, each predictor is the sum of a parameter and a constant."""
+    return [(PREDICTOR + "'" * k, OFFSET + "'" * k) for k in range(count)]
+
+
+def further_link(family: Model, main: Link, on: str, name: str | None) -> Link:
+    """The link for covariates on `on`, a parameter that the `main` link has left."""
+    left = {k: d for k, d in {**family.params, **main.added}.items() if k not in main.replaced}
+    if on in main.replaced:
+        raise InputError(
+            f"The main formula already sets {on}, so formulas cannot name it. "
+            + (f"It may name {', '.join(left)}." if left else "No other parameter is left.")
+        )
+    if on not in left or left[on].discrete:
+        raise InputError(
+            f"formulas must name a free, continuous parameter of {family.name} that the main "
+            f"formula leaves ({', '.join(left) or 'there is none'}), not {on!r}."
+            + suggest(on, left)
+        )
+    domain = {**family.declared, **main.added}[on]
+    return _restricted(family, _plain(family, on, domain, name))
 
 
 def link_for(family: Model, hints: LinkHints, on: str | None, name: str | None) -> Link:
@@ -58,9 +96,12 @@ def link_for(family: Model, hints: LinkHints, on: str | None, name: str | None) 
 
     It is that of the family as declared, so that a coefficient means the same in a restricted one.
     """
-    link = _unrestricted_link(family, hints, on, name)
+    return _restricted(family, _unrestricted_link(family, hints, on, name))
+
+
+def _restricted(family: Model, link: Link) -> Link:
     narrowed = {
-        k: family.params[k] for k in link.replaced if family.params[k] != family.declared[k]
+        k: d for k, d in family.params.items() if k in link.replaced and d != family.declared[k]
     }
     if not narrowed:
         return link
@@ -100,7 +141,7 @@ def _unrestricted_link(family: Model, hints: LinkHints, on: str | None, name: st
             f"on must name a free, continuous parameter of {family.name} "
             f"({', '.join(family.params)}), not {centre!r}." + suggest(centre, family.params)
         )
-    link = _plain(family, centre, name)
+    link = _plain(family, centre, family.declared[centre], name)
     if hints.binomial and link.name in LOG_PROBABILITIES:
         return for_successes(link)
     if family.support.discrete and link.name == "log" and centre in ("mean", "rate", "mu"):
@@ -122,8 +163,7 @@ def _usual_link(domain: Domain) -> str:
     return "half-tangent" if domain.circular else ("identity", "log", "logit")[edges]
 
 
-def _plain(family: Model, on: str, name: str | None) -> Link:
-    domain = family.declared[on]
+def _plain(family: Model, on: str, domain: Domain, name: str | None) -> Link:
     name = _usual_link(domain) if name is None else name
     if name not in LINK_FUNCTIONS:
         raise InputError(

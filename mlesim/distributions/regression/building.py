@@ -1,0 +1,87 @@
+"""`regression`: from a family, formulas and covariates to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.families import resolve
+from mlesim.distributions.regression.formula import as_frame
+from mlesim.distributions.regression.model import RegressionModel
+from mlesim.distributions.regression.predictor import further_link, link_for, row_model
+from mlesim.distributions.regression.random_covariates import RandomCovariates
+from mlesim.distributions.regression.tables import Tables
+from mlesim.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def regression(
+    model: Distribution | str,
+    formula: str,
+    data: pd.DataFrame | Mapping[str, Any] | Callable[..., Any],
+    *,
+    formulas: Mapping[str, str] | None = None,
+    exposure: Any = None,
+    offset: Any = None,
+    on: str | None = None,
+    link: str | None = None,
+    links: Mapping[str, str] | None = None,
+    **known: Any,
+) -> RegressionModel:
+    """Covariates on the family's mean, location or scale, or on the parameter named by `on`.
+
+    `data` is a table of covariates, or a function `f(rng, size)` that draws `size` independent
+    rows, afresh for each replicate. Only a fit needs the response. The coefficients are named as
+    the design's columns.
+
+    `formulas={"zero": "~ z"}` puts covariates on further parameters, with coefficients such as
+    `zero.z`. The link is the log for a positive parameter and the logit for a probability, unless
+    `link`, or for a further parameter `links`, names another.
+
+    `offset`, and the logarithm of `exposure`, are added to the main predictor; each is a column's
+    name or its values. Other keywords fix the family's constants, as in `trials="tested"`.
+    """
+    base = resolve(model)
+    base = base.fix(**known) if known else base
+    family = base.family
+    if family is None:
+        raise InputError(f"A regression needs a family or a censored one, not {base.name}.")
+    formulas, links = _by_parameter("formulas", formulas), _by_parameter("links", links)
+    if stray := links.keys() - formulas.keys():
+        raise InputError(f"links names {min(stray)!r}, which has no entry in formulas.")
+    main = link_for(family, base.link_hints, on, link)
+    chosen = [main, *(further_link(family, main, name, links.get(name)) for name in formulas)]
+    if exposure is not None and main.name != "log":
+        raise InputError(
+            f"An exposure multiplies a mean, which needs the log link, but this is the "
+            f"{main.name} link. Use offset= to add a column to the linear predictor."
+        )
+    source = RandomCovariates(data) if callable(data) else None
+    row = base.with_family(row_model(chosen, family))
+    tables, design = Tables.of(
+        formula,
+        formulas,
+        source.pilot() if source else as_frame(data),
+        exposure,
+        offset,
+        known=base.named_columns,
+        format=row.response_format,
+        has_intercept=main.has_intercept,
+    )
+    if source:
+        source.require_valid(design, tables.covariates)
+    again = partial(regression, formula=formula, formulas=formulas, on=on, link=link, links=links)
+    result = RegressionModel(base, row, chosen, tables, design, source, again)
+    result.prepared().require_solvable()
+    return result
+
+
+def _by_parameter(role: str, given: Any) -> dict[str, str]:
+    if not isinstance(given, Mapping | None):
+        example = '{"zero": "~ z"}' if role == "formulas" else '{"zero": "probit"}'
+        raise InputError(f"{role} must be a dict by parameter, as in {example}, not {given!r}.")
+    return dict(given or {})
