@@ -6,7 +6,7 @@ from mlesim.checks.asymptotic.efficiency import Efficiency
 from mlesim.checks.asymptotic.normality import Normality
 from mlesim.checks.asymptotic.unbiasedness import Unbiasedness
 from mlesim.checks.case import Check
-from mlesim.checks.exact.invariance import Invariance
+from mlesim.checks.exact.invariance_check import Invariance
 from mlesim.checks.exact.maximum import Maximum
 from mlesim.checks.exact.model import ModelIsSound
 from mlesim.checks.exact.sufficiency import Sufficiency

@@ -23,6 +23,7 @@ class Ladder:
         self.model = theory.model
         #: The estimator's name in the study.
         self.key = "mle" if estimator == MaximumLikelihood() else estimator.label
+        self.reference = theory
         self._scheduler = scheduler
         self._by_n: dict[int, ReplicatesAtN] = {}
 
