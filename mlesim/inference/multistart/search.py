@@ -52,7 +52,10 @@ _FIRST_STARTS, _FIRST_OBSERVATIONS = 8, 32
 class Search:
     def __init__(self, model: Distribution, samples: Samples) -> None:
         self.model, self._samples = model, samples
-        self.likelihood, self.starts = model.likelihood(samples), VariedStarts(model, samples)
+        self.likelihood, self.starts = (
+            model.constrained_likelihood(samples),
+            VariedStarts(model, samples),
+        )
 
     @cached_property
     def modality(self) -> Modality:
@@ -232,7 +235,7 @@ class Search:
         return cast(Bools, ((halfway < here) | (halfway > at_top + DISTINCT)).any(axis=1))
 
     def _thinned(self, rows: Ints, most: int) -> Likelihood:
-        return self.model.likelihood(self.model.thinned(self._samples.take(rows), most))
+        return self.model.constrained_likelihood(self.model.thinned(self._samples.take(rows), most))
 
     def many_climbs(
         self, rows: Ints, known: Peaks | None = None, held: Bools | None = None
