@@ -79,7 +79,7 @@ class Pool:
     def __init__(self, ladder: Ladder, samples: Samples, theta: Floats, allowance: int) -> None:
         self.ladder, self.samples, self.theta, self.allowance = ladder, samples, theta, allowance
         self.values = numbers_of(samples)
-        errors = self._difference(theta, ladder.theory.theta[:, None])
+        errors = self._difference(theta, ladder.reference.theta[:, None])
         #: The spread of each parameter's estimates.
         self.sd = np.array([robust_sd(row) or np.abs(row).max() or 1.0 for row in errors])
 

@@ -100,7 +100,7 @@ def _pool(case: Case) -> Pool | None:
     ladder, least = case.ladder, 2 * len(case.theta) + 6
     share = 1 / 16 if case.has_limits else 1 / 3
     for n, needed in ((least, _MOST_SUCCEED), (16 * least, _SOME_SUCCEED)):
-        values = numbers_of(ladder.theory.cell(n).samples(0, _CONTINUOUS_POOL))
+        values = numbers_of(ladder.reference.cell(n).samples(0, _CONTINUOUS_POOL))
         continuous = values is not None and movable(values).any()
         batch = ladder.first(n, _CONTINUOUS_POOL if continuous else _DISCRETE_POOL, share)
         if batch is None:
@@ -109,7 +109,7 @@ def _pool(case: Case) -> Pool | None:
         theta = found.rows_for("estimate", list(case.model.params))
         kept = np.flatnonzero(found.success & is_member(case.model, theta))
         if len(kept) >= max(needed * samples.count, 2):
-            allowance = min(_ALLOWANCE, ladder.budget.portion(n, share))
+            allowance = min(_ALLOWANCE, ladder.budget.portion(samples.n, share))
             return Pool(ladder, samples.take(kept), theta[:, kept], allowance)
     return None
 
