@@ -28,10 +28,12 @@ _MANTISSAS = (1.0, 2.0, 5.0, 1.5, 3.0, 7.3)
 _SHARES = (0.5, 0.2, 0.8, 0.3, 0.6, 0.1, 0.9, 0.05, 0.97, 0.01, 0.99, 0.001)
 _SIGNED = (0.0, 0.2, -0.2, 0.5, 1.0, 0.1, -0.1, 0.3, -0.3, 0.7, -0.5, -1.0, 2.0)
 _TRIAL_N = 32
+#: The shares of the way from an allowed theta to a forbidden one that are tried, longest first.
+_APPROACH = np.append(0.7 ** np.arange(20), 0)
 
 
 def thetas(model: Distribution | str) -> st.SearchStrategy[Theta]:
-    """Parameters inside the model's domains, as dicts.
+    """Parameters inside the model's domains and constraints, as dicts. Arrays come as entries.
 
     The data's unit ranges from 1e-6 to 1e6, and a location lies up to a million units from zero.
     """
@@ -44,8 +46,11 @@ def thetas(model: Distribution | str) -> st.SearchStrategy[Theta]:
         unit = draw(_sizes(-6, 6)) if symmetry.scalable else 1.0
         origin = unit * draw(_far(6)) if symmetry.shiftable else 0.0
         plain = {name: draw(_values(prepared, name, lengths)) for name in prepared.params}
-        moved = symmetry.transform(plain, unit, origin)
-        return {name: float(f"{value:.14g}") for name, value in moved.items()}
+        moved = symmetry.transform(_allowed(prepared, plain), unit, origin)
+        values = np.array([[float(f"{value:.14g}")] for value in moved.values()])
+        with np.errstate(all="ignore"):
+            named = zip(prepared.names, prepared.quantities(values)[:, 0].tolist(), strict=True)
+        return {k: v for k, v in named if k in prepared.params or k in prepared.implied}
 
     return theta().filter(lambda values: _is_representable(prepared, values))
 
@@ -135,15 +140,40 @@ def _values(model: Distribution, name: str, lengths: Theta) -> st.SearchStrategy
     return near if symmetry.scalable and name not in with_units else near | _far(4)
 
 
+def _allowed(model: Distribution, theta: Theta) -> Theta:
+    """`theta`, or if it breaks a joint constraint, a round point on the way back inside."""
+    values, region = np.array([*theta.values()])[:, None], model.region
+    if region.contains(values)[0]:
+        return theta
+    values = region.repaired(values, np.ones_like(values))
+    points = _ordinary(model)[:, None] + (values - _ordinary(model)[:, None]) * _APPROACH
+    points = np.vectorize(lambda value: float(f"{value:.3g}"))(points)
+    return model.named(points[:, region.contains(points).argmax()])
+
+
+def _ordinary(model: Distribution) -> Floats:
+    """A theta that the model allows, with nothing extreme in it."""
+
+    def find() -> Floats:
+        centre = np.array([[domain.centre] for domain in model.params.values()])
+        if model.region.contains(centre)[0]:
+            return centre[:, 0]
+        found = model.region.scattered(np.random.default_rng(0), 1)
+        if not found.size:
+            raise InputError(f"No theta was found that meets the constraints of {model.name}.")
+        return found[:, 0]
+
+    return model.remembered("ordinary", find)
+
+
 def _from_edge(domain: Domain, distance: float) -> float:
     return domain.low + distance if math.isfinite(domain.low) else domain.high - distance
 
 
 def _lengths(model: Distribution) -> Theta:
     """A sizeable value of each coefficient of a regression, to one digit."""
-    centre = np.array([domain.centre for domain in model.params.values()])
     with suppress(InputError):
-        lengths = model.lengths(_trial(model, centre))
+        lengths = model.lengths(_trial(model, _ordinary(model)))
         if lengths is not None:
             return {
                 name: float(f"{value:.1g}") for name, value in model.named(lengths[:, 0]).items()
@@ -162,7 +192,7 @@ def _is_representable(model: Distribution, theta: Theta) -> bool:
         samples = _trial(model, values)
     except InputError:
         # If the sampler fails at ordinary values too, the user must see that error.
-        _trial(model, np.array([domain.centre for domain in model.params.values()]))
+        _trial(model, _ordinary(model))
         return False
     if not (np.abs(model.quantities(values[:, None])) < 1e60).all():
         return False
@@ -180,7 +210,7 @@ def _is_representable(model: Distribution, theta: Theta) -> bool:
 def _continuous_support(model: Distribution) -> Domain | None:
     """The support, if the data are exact values of one continuous family."""
     support = model.support if model.family is model else None
-    return None if support is None or support.discrete else support
+    return None if support is None or support.discrete or support.shape else support
 
 
 def _rounded(model: Distribution, samples: Samples, digits: int | None) -> Samples:

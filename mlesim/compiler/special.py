@@ -25,6 +25,13 @@ def smooth_switch(condition: Any, one_way: Any, other_way: Any) -> Any:
     return np.where(condition, one_way, other_way)
 
 
+def snapped_to_zero(x: Any, rounding: float) -> Any:
+    """0 where x is within `rounding` of it. Its derivatives stay those of x."""
+    return x - smooth_switch(
+        abs(x) <= rounding, make("frozen", x) if isinstance(x, Node) else x, 0.0
+    )
+
+
 def univariate(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Differentiate `function` once, in its own argument, rather than once for each parameter."""
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from mlesim.arrays import Floats
+from mlesim.compiler.special import snapped_to_zero
 from mlesim.distributions.domains import Domain, positive, real, require_domain, unit
 from mlesim.distributions.entries import Index, entry_name
 from mlesim.distributions.signatures import named_function
@@ -94,8 +95,7 @@ class Simplex(ArrayDomain):
 
         def remainder(**values: Any) -> Any:
             rest = 1 - reduce(np.add, [values[entry] for entry in others])
-            # Rounding may leave a share of 0 just below it. A product has no kink for the compiler.
-            return rest if len(others) == 1 else rest * (np.abs(rest) > _SUM_ROUNDING)
+            return rest if len(others) == 1 else snapped_to_zero(rest, _SUM_ROUNDING)
 
         return {last: named_function(remainder, others)}
 

@@ -38,6 +38,5 @@ def taking_entries(function: Callable[..., Any], known: list[str]) -> Callable[.
             **{k: joined(arrays[k], values) if k in arrays else values[k] for k in wanted}
         )
 
-    flat.takes_arrays = True  # type: ignore[attr-defined]
     names = [entry for name in wanted for entry in arrays.get(name, [name])]
-    return named_function(flat, list(dict.fromkeys(names)))
+    return named_function(flat, list(dict.fromkeys(names)), takes_arrays=True)

@@ -22,6 +22,7 @@ from mlesim.distributions.information.scores import (
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.quadrature import Quadrature
 from mlesim.distributions.samples import Samples
+from mlesim.distributions.signatures import wanted_names
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,8 +52,26 @@ class Distribution(FitHints, HasScores):
 
     def constrained_likelihood(self, samples: Samples) -> Likelihood:
         """The likelihood, which is -inf where theta breaks a joint constraint."""
+        for constraint in self.constraints:
+            if columns := set(wanted_names(constraint.holds, [])).intersection(self.row_constants):
+                raise InputError(
+                    f"A constraint cannot depend on {min(columns)}, which varies by row."
+                )
         whole = self.likelihood(samples)
         return ConstrainedLikelihood(whole, self.region) if self.constraints else whole
+
+    def reparameterize(
+        self, params: Mapping[str, Domain], **functions: Callable[..., Any]
+    ) -> Distribution:
+        """The model in the new `params`, with each old parameter given as a function of them.
+
+        An old parameter that is listed in `params`, and has no function, stays as it is:
+        `negative_binomial.reparameterize({"mean": positive, "alpha": positive},
+        size=lambda alpha: 1 / alpha)`.
+        """
+        from mlesim.distributions.reparameterization import reparameterized
+
+        return reparameterized(self, params, functions)
 
     # What it may supply.
 

@@ -30,54 +30,31 @@ class Constraint:
     #: Gives new values, which meet the condition, from values and a sizeable step for each.
     repair: Callable[[Mapping[str, Any], Mapping[str, Any]], dict[str, Any]] | None = None
 
-    def composed(self, names: Sequence[str], old: Callable[..., dict[str, Any]]) -> "Constraint":
-        """For a model with these `names`, in which `old(**values)` gives the former values."""
-
-        def holds(**values: Any) -> Any:
-            return call_with(self.holds, old(**values))
-
-        return Constraint(named_function(holds, names), lambda values: self.fault(old(**values)))
-
     def renamed(self, new_names: Mapping[str, str]) -> "Constraint":
         """For a model that calls each of `new_names` by its value there."""
-        wanted = {
-            name: new_names.get(name, name) for name in wanted_names(self.holds, [*new_names])
-        }
-        return self.composed(
-            list(wanted.values()), lambda **values: {k: values[new] for k, new in wanted.items()}
+        names = {name: new_names.get(name, name) for name in wanted_names(self.holds, [])}
+
+        def old(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: values[new] for name, new in names.items()}
+
+        def repair(values: Mapping[str, Any], lengths: Mapping[str, Any]) -> dict[str, Any]:
+            assert self.repair is not None
+            return {names[k]: v for k, v in self.repair(old(values), old(lengths)).items()}
+
+        holds = named_function(
+            lambda **values: self.holds(**old(values)),
+            list(names.values()),
+            takes_arrays=getattr(self.holds, "takes_arrays", False),
         )
+        return Constraint(holds, lambda values: self.fault(old(values)), self.repair and repair)
 
 
-def user_constraint(
-    condition: Callable[..., Any], derived: Mapping[str, Callable[..., Any]], names: list[str]
-) -> Constraint:
-    """A condition on some of `names`, or on quantities that are `derived` from them."""
-    known, functions = [*names, *derived], dict(derived)
-
-    def needs(function: Callable[..., Any], known: list[str]) -> list[str]:
-        wanted = wanted_names(function, known)
-        deeper = [
-            needs(functions[name], known[: known.index(name)]) if name in functions else [name]
-            for name in wanted
-        ]
-        return list(dict.fromkeys(name for part in deeper for name in part))
-
-    def value(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
-        wanted = wanted_names(function, [name for name in known if name in values or name in shown])
-        return function(
-            **{k: values[k] if k in values else value(functions[k], values) for k in wanted}
-        )
-
-    def holds(**values: Any) -> Any:
-        return value(condition, values)
-
+def user_constraint(holds: Callable[..., Any]) -> Constraint:
     def fault(values: Mapping[str, Any]) -> str:
-        at = ", ".join(f"{name} = {np.ravel(values[name])[0]:g}" for name in wanted)
+        at = ", ".join(f"{name} = {values[name]:g}" for name in wanted_names(holds, []))
         return f"{at} breaks a constraint that the model was restricted by"
 
-    shown, wanted = wanted_names(condition, known), needs(condition, known)
-    holds.takes_arrays = getattr(condition, "takes_arrays", False)  # type: ignore[attr-defined]
-    return Constraint(named_function(holds, wanted), fault)
+    return Constraint(holds, fault)
 
 
 def array_constraint(name: str, domain: ArrayDomain) -> list[Constraint]:
@@ -128,6 +105,31 @@ class Region:
         return derived_values("a constraint", constraint.holds, arguments, theta.shape[1:]) == 1
 
     def contains(self, theta: Floats) -> Bools:
+        if theta.shape[1] <= _TRIALS or self._takes_batches or self.barrier is None:
+            return self._as_written(theta)
+        value = self._barrier_values(self.barrier, theta)
+        inside, on_edge = np.isfinite(value), np.isinf(value)
+        inside[on_edge] = self._as_written(theta[:, on_edge])
+        return inside
+
+    @cached_property
+    def _takes_batches(self) -> bool:
+        """A condition with `and`, or a chain of comparisons, costs a Python call for each theta."""
+        values = self._values(self._anywhere(np.random.default_rng(0), 2, 1.0))
+        try:
+            with np.errstate(all="ignore"):
+                for constraint, _ in self._constraints:
+                    call_with(constraint.holds, values)
+        except Exception:
+            return False
+        return True
+
+    @staticmethod
+    def _barrier_values(barrier: Formula, theta: Floats) -> Floats:
+        rows = np.zeros(theta.shape[1], dtype=np.int64)
+        return barrier.bind({"weight": np.ones((1, 1))}).value(np.ascontiguousarray(theta), rows)
+
+    def _as_written(self, theta: Floats) -> Bools:
         inside = np.ones(theta.shape[1:], dtype=bool)
         for which in range(len(self._constraints)):
             inside &= self._holds(which, theta)
@@ -191,9 +193,8 @@ class Region:
         if not formula.path.compiled:
             return None
         trials = self._anywhere(np.random.default_rng(0), _TRIALS**2, _TRIAL_REACH)
-        rows = np.zeros(trials.shape[1], dtype=np.int64)
-        value = formula.bind({"weight": np.ones((1, 1))}).value(trials, rows)
-        return formula if (np.isfinite(value) == self.contains(trials)).all() else None
+        inside = np.isfinite(self._barrier_values(formula, trials))
+        return formula if (inside == self._as_written(trials)).all() else None
 
 
 class ConstrainedLikelihood(Likelihood):

@@ -249,14 +249,16 @@ class Model(RowDistribution):
         )
         return None if np.array_equal(inside, theta) or self.support.values else inside
 
-    def derived_sampler(self, theta: Floats) -> NumericalDistribution | ArraySampler:
-        """What draws from the density alone, and knows its mass."""
-        if not isinstance(self.support, ArrayDomain):
-            return self.numerical(theta)
-        model = self.prepared()
-        hints = [v for v in model.arguments(theta).values() if isinstance(v, float)]
+    def array_sampler(self, theta: Floats, draws: ColumnSamples | None = None) -> ArraySampler:
+        """It draws arrays from the density alone, and knows its mass, which `draws` confirm."""
+        assert isinstance(self.support, ArrayDomain)
+        model, layout = self.prepared(), self.response_format
+        hints = [value for value in model.arguments(theta).values() if isinstance(value, float)]
         return ArraySampler.of(
-            lambda x: model.log_density(np.moveaxis(x, -1, 0), theta), self.support, np.array(hints)
+            lambda x: model.log_density(np.moveaxis(x, -1, 0), theta),
+            self.support,
+            np.array(hints),
+            draws and np.moveaxis(layout.joined(draws.columns)[0], 0, -1),
         )
 
     def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
@@ -388,9 +390,8 @@ class Model(RowDistribution):
         """`size` validated draws at theta, except that `varying` gives some names a value each."""
         self.require_constants()
         if self.sample is None:
-            derived = self.remembered(
-                ("sampler", theta.tobytes()), lambda: self.derived_sampler(theta)
-            )
+            derive = self.array_sampler if self.support.shape else self.numerical
+            derived = self.remembered(("sampler", theta.tobytes()), lambda: derive(theta))
             return self._validated(derived.draw(rng, size), size, theta)
         try:
             with np.errstate(all="ignore"):

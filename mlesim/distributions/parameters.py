@@ -16,7 +16,7 @@ from mlesim.distributions.domains import Domain, real, require_domain
 from mlesim.distributions.entries import entries_of, split_arrays, whole_arrays
 from mlesim.distributions.expressions import UNKNOWN, literal, method_call
 from mlesim.distributions.reading import Known, numeric_column
-from mlesim.distributions.signatures import call_with, derived_values, wanted_names
+from mlesim.distributions.signatures import call_with, derived_values, in_terms_of, wanted_names
 from mlesim.errors import InputError, suggest
 
 
@@ -102,7 +102,7 @@ class Parameterized(Cached):
                 raise InputError(
                     f"{name} follows from {', '.join(wanted)}, so fix those, or the whole array."
                 )
-        self._require_implied(implied, numbers)
+        self.require_implied(implied, numbers)
         if fault := Region(self.constraints, {}, numbers).fault(np.empty(0)):
             raise InputError(f"In {self.name}, {fault}.")
 
@@ -113,10 +113,9 @@ class Parameterized(Cached):
         """
         model = self._changed("restrict", domains)
         for condition in conditions:
+            flat = self._of_names(condition, "A condition")
             model.constraints += (
-                user_constraint(
-                    self._of_names(condition, "A condition"), self.derived, [*self.domains]
-                ),
+                user_constraint(in_terms_of(flat, self.derived, [*self.domains])),
             )
             model.restrictions, model.expression = (*model.restrictions, condition), UNKNOWN
         for name, domain in self._entries_restricted(domains).items():
@@ -237,7 +236,7 @@ class Parameterized(Cached):
                 values[name] = call_with(self.derived[name], values)
         return whole_arrays(values)
 
-    def _require_implied(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    def require_implied(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> None:
         for name, value in given.items():
             others = wanted_names(self.derived[name], [])
             miss = _number(name, value, self.implied[name]) - call_with(self.derived[name], values)
@@ -267,7 +266,7 @@ class Parameterized(Cached):
         theta = np.array([_number(name, scenario[name], d) for name, d in self.params.items()])
         constants = {name: scenario[name] for name in self.constants if name in scenario}
         model = self.fix(**constants) if constants else self
-        model._require_implied(implied, model.arguments(theta))
+        model.require_implied(implied, model.arguments(theta))
         if model.constraints and (fault := model.region.fault(theta)):
             raise InputError(f"That theta is not allowed in {self.name}: {fault}.")
         return model, theta

@@ -22,10 +22,38 @@ def wanted_names(function: Callable[..., Any], known: list[str], skip: int = 0) 
     return wanted
 
 
-def named_function(function: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
-    """A function of `**values`, marked as asking for these names, which need not be identifiers."""
-    function.wanted = tuple(names)  # type: ignore[attr-defined]
+def named_function(
+    function: Callable[..., Any], names: Sequence[str], *, takes_arrays: bool = False
+) -> Callable[..., Any]:
+    """A function of `**values`, marked as asking for these names, which need not be identifiers.
+
+    It `takes_arrays` if it passes them on to a user's function, joined into vectors or matrices.
+    """
+    vars(function).update(wanted=tuple(names), takes_arrays=takes_arrays)
     return function
+
+
+def in_terms_of(
+    function: Callable[..., Any], derived: Mapping[str, Callable[..., Any]], names: list[str]
+) -> Callable[..., Any]:
+    """A function of `names` and of quantities `derived` from them, as one of `names` alone."""
+    wanted, order = wanted_names(function, [*names, *derived]), list(derived)
+    inner = {
+        name: in_terms_of(derived[name], {k: derived[k] for k in order[: order.index(name)]}, names)
+        for name in wanted
+        if name in derived
+    }
+    needs = {name: wanted_names(inner[name], []) if name in inner else [name] for name in wanted}
+
+    def direct(**values: Any) -> Any:
+        found = {k: f(**{name: values[name] for name in needs[k]}) for k, f in inner.items()}
+        return function(**{k: found[k] if k in found else values[k] for k in wanted})
+
+    return named_function(
+        direct,
+        list(dict.fromkeys(name for part in needs.values() for name in part)),
+        takes_arrays=any(getattr(f, "takes_arrays", False) for f in (function, *inner.values())),
+    )
 
 
 def call_with(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:

@@ -30,7 +30,7 @@ _IMPOSSIBLE_GAP = 1e10
 
 def why_not_identified(cell: ModelCell, samples: Samples) -> str | None:
     """`samples` are many data sets of the cell."""
-    likelihood = cell.model.likelihood(samples)
+    likelihood = cell.model.constrained_likelihood(samples)
     if flat := _flat_direction(cell, likelihood):
         return flat
     rows = likelihood.rows(None)

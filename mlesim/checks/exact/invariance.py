@@ -201,6 +201,7 @@ def _anchor(fits: Fits, truth: Floats | None) -> Floats:
         if not domain.discrete:
             anchor[j] = np.where(domain.edge_distance(anchor[j]) > 0, anchor[j], domain.centre)
         anchor[j] = np.where(np.isfinite(anchor[j]), anchor[j], domain.centre)
+    anchor = fits.model.region.repaired(anchor, fits.lengths)
     if truth is not None:
         return anchor
     moved = anchor + np.nan_to_num(fits.se[: len(anchor)]) / 2

@@ -12,6 +12,7 @@ from mlesim.arrays import Bools, Floats, Ints
 from mlesim.checks.bands import robust_sd
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.distributions import ColumnSamples, Samples
+from mlesim.distributions.array_domains import ArrayDomain
 from mlesim.distributions.domains import real
 from mlesim.distributions.samples import ObjectSamples
 
@@ -56,7 +57,8 @@ class _Restoration:
 def numbers_of(samples: Samples) -> Floats | None:
     """The observations, a row for each sample, if they are plain arrays of numbers."""
     if isinstance(samples, ColumnSamples):
-        return samples.values
+        columns = list(samples.columns.values())[: samples.response_size or 1]
+        return np.stack(columns, axis=-1).reshape(samples.count, -1)
     assert isinstance(samples, ObjectSamples)
     first = samples.items[0]
     if all(isinstance(x, np.ndarray) and x.shape == first.shape for x in samples.items):
@@ -79,6 +81,8 @@ class Pool:
     def __init__(self, ladder: Ladder, samples: Samples, theta: Floats, allowance: int) -> None:
         self.ladder, self.samples, self.theta, self.allowance = ladder, samples, theta, allowance
         self.values = numbers_of(samples)
+        #: The entries of one observation.
+        self._width = (samples.response_size or 1) if isinstance(samples, ColumnSamples) else 1
         errors = self._difference(theta, ladder.reference.theta[:, None])
         #: The spread of each parameter's estimates.
         self.sd = np.array([robust_sd(row) or np.abs(row).max() or 1.0 for row in errors])
@@ -127,13 +131,14 @@ class Pool:
             return []
         free, size, used = movable(self.values), len(self.theta), set[int]()
         moving: list[_Restoration] = []
-        affordable = self.allowance // (_USUAL_ROUNDS * (size + _SPARE_ENTRIES + 1))
+        moved = size + _SPARE_ENTRIES * self._width
+        affordable = self.allowance // (_USUAL_ROUNDS * (moved + 1))
         for first, second, gap in zip(*self._closest(), strict=True):
             if len(moving) == min(_PAIRS, max(affordable, 1)):
                 break
             if gap > SAME and free[second].sum() > size and used.isdisjoint((first, second)):
                 used |= {first, second}
-                entries = np.flatnonzero(free[second])[: size + _SPARE_ENTRIES]
+                entries = np.flatnonzero(free[second])[:moved]
                 moving.append(_Restoration(first, second, entries, np.zeros(len(entries))))
         everyone, pairs = list(moving), list[Pair]()
         for _ in range(_ROUNDS):
@@ -184,13 +189,19 @@ class Pool:
         model, copies = self.ladder.model, self.samples.take(np.full(len(moves), row))
         support = model.support or real
         values, old = np.tile(self.values[row], (len(moves), 1)), self.values[row, entries]
-        spread = robust_sd(self.values[np.isfinite(self.values)]) / 2
+        columns = self.values.reshape(-1, self._width).T
+        spread = np.array([robust_sd(x[np.isfinite(x)]) / 2 for x in columns])[
+            entries % self._width
+        ]
         reach = np.minimum(spread / support.unit(old), 1) if support.bounded else spread
         values[:, entries] = support.move(old, moves * reach)
         if isinstance(copies, ObjectSamples):
             return replace(copies, items=list(values.reshape(-1, *copies.items[0].shape)))
         assert isinstance(copies, ColumnSamples)
-        moved = {next(iter(copies.columns)): values}
+        rows = values.reshape(len(moves), -1, self._width)
+        if isinstance(support, ArrayDomain) and support.implied(""):
+            rows /= rows.sum(axis=-1, keepdims=True)
+        moved = dict(zip(copies.columns, np.moveaxis(rows, -1, 0).copy(), strict=False))
         if "right" in copies.columns:  # An exact observation has two ends that must move together.
             right = copies.columns["right"]
             moved["right"] = np.where(right == copies.values, values, right)

@@ -106,23 +106,35 @@ class _Exam:
         if domain.values is not None:
             values = np.array(sorted(domain.values, key=lambda value: abs(value - here))[1:9])
         kept = values[domain.contains(values) & (values != here)]
-        return [np.where(np.arange(len(self.theta)) == j, value, self.theta) for value in kept]
+        points = np.where(np.arange(len(self.theta))[:, None] == j, kept, self.theta[:, None])
+        return list(points.T[self.model.region.contains(points)])
 
     def _all_neighbours(self, step: float) -> list[Floats]:
         return [theta for j in range(len(self.theta)) for theta in self._neighbours(j, step)]
 
     # The density.
 
-    def mass_fault(self, theta: Floats) -> Fault | None:
+    def _mass(self, theta: Floats) -> tuple[float, float] | None:
+        """The density's total mass and a bound on its error, where it can be found."""
+        family = self.model.family
+        if family is not None and family.support.shape:
+            with suppress(InputError):  # It has too many outcomes to list.
+                draws = family.draw(np.random.default_rng(0), theta, 1, COUNT)
+                found = family.array_sampler(theta, draws)
+                return (found.mass, found.error) if found.is_reliable else None
         rule = self.quadrature if theta is self.theta else self.model.quadrature(theta)
-        if rule is None or not rule.resolved:
+        return None if rule is None or not rule.resolved else (rule.mass, 10 * rule.error)
+
+    def mass_fault(self, theta: Floats) -> Fault | None:
+        if (found := self._mass(theta)) is None:
             return None
-        if abs(rule.mass - 1) <= _MASS_TOLERANCE + min(10 * rule.error, 0.1):
+        mass, error = found
+        if abs(mass - 1) <= _MASS_TOLERANCE + min(error, 0.1):
             self.passed += ["the density has a total mass of 1"] * (theta is self.theta)
             return None
         return Fault(
             "the density is not normalised",
-            f"The density has a total mass of {rule.mass:.6g} at "
+            f"The density has a total mass of {mass:.6g} at "
             f"{listed(self.model.named(theta))}, not 1 (tolerance {_MASS_TOLERANCE:g}). Look for a "
             "missing normalising constant or Jacobian in logpdf, or a `support` that is too wide "
             "or too narrow.",
@@ -130,7 +142,8 @@ class _Exam:
 
     def moving_mass(self, scaled: Fault | None) -> Fault | None:
         """A mass that changes with theta gives the score a mean, so only then need it be sought."""
-        if self.quadrature is None or score_moments(self.model, self.theta, FIRST_N).regular.all():
+        has_mass = self.quadrature is not None or scaled is not None
+        if not has_mass or score_moments(self.model, self.theta, FIRST_N).regular.all():
             return None
         if scaled is not None:
             return scaled
@@ -151,7 +164,7 @@ class _Exam:
     def misfit(self) -> Fault | None:
         """Compare the draws with the density's distribution function, far into both tails."""
         plain = self.model.family
-        if plain is None:
+        if plain is None or plain.support.shape:
             return None
         law = plain.numerical(self.theta)
         if not 0 < law.mass < math.inf:
@@ -248,7 +261,7 @@ class _Exam:
         # At one theta, a slip may fit by coincidence.
         pairs = zip(self.model.params.values(), self.theta, strict=True)
         nearby = np.array([t if d.discrete else d.move(t, 0.3) for d, t in pairs])
-        if slips:
+        if slips and self.model.region.contains(nearby[:, None])[0]:
             with suppress(InputError):
                 slips = [slip for slip in self._slips(nearby)[1] if slip in slips]
         hint = f", as if the sampler used {slips[0]}" if slips else ""

@@ -132,7 +132,7 @@ def _moved(model: Distribution, centre: Floats, steps: Floats) -> Floats:
 def _logliks(model: Distribution, pair: Pair, points: Floats) -> Floats:
     rows = np.zeros(points.shape[1], dtype=np.int64)
     return np.array(
-        [model.likelihood(one).value(points, rows) for one in (pair.first, pair.second)]
+        [model.constrained_likelihood(one).value(points, rows) for one in (pair.first, pair.second)]
     )
 
 

@@ -37,6 +37,8 @@ _MOST_PROPOSALS = 2000
 _CHUNK = 1 << 15
 #: A table may have this many outcomes, which is 32 MB, and leave out this much of the mass.
 _MOST_OUTCOMES, _LEFT_OUT = 1 << 22, 1e-12
+#: Two sets of draws are compared at these quantiles. Noise stays within this many standard errors.
+_LEVELS, _NOISE = np.array([0.02, 0.25, 0.5, 0.75, 0.98]), 6.0
 #: The error allowed in a mass, as from a normalising constant typed to five digits.
 _NORMALISED = 1e-4
 
@@ -45,14 +47,18 @@ class ArraySampler(ABC):
     mass: float
     #: The mass is within this of the truth.
     error: float
+    #: False if some of the mass may have been missed altogether.
+    is_reliable = True
 
     @staticmethod
-    def of(log_density: LogDensity, support: ArrayDomain, hints: Floats) -> "ArraySampler":
-        """`hints` are numbers near which the entries may lie."""
+    def of(
+        log_density: LogDensity, support: ArrayDomain, hints: Floats, draws: Floats | None = None
+    ) -> "ArraySampler":
+        """`hints` are numbers near which the entries may lie, and `draws` are from the density."""
         with np.errstate(all="ignore"):
             if support.discrete:
                 return _Table(log_density, support)
-            return _Rejection(log_density, support, hints)
+            return _Rejection(log_density, support, hints, draws)
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         """With the observations on the first axis."""
@@ -135,7 +141,9 @@ class _Proposal:
 
 
 class _Rejection(ArraySampler):
-    def __init__(self, log_density: LogDensity, support: ArrayDomain, hints: Floats) -> None:
+    def __init__(
+        self, log_density: LogDensity, support: ArrayDomain, hints: Floats, draws: Floats | None
+    ) -> None:
         self._log_density, self._support = log_density, support
         rng = np.random.default_rng(0)
         adapted = self._adapted(rng, self._first_proposal(rng, hints))
@@ -143,7 +151,19 @@ class _Rejection(ArraySampler):
         self._proposal = min(proposals, key=lambda p: self._tried(rng, p, 4 * _POPULATION)[2].max())
         ratios = np.exp(self._tried(rng, self._proposal, _PILOT)[2])
         self.mass, self._height = float(ratios.mean()), _MARGIN * float(ratios.max())
-        self.error = min(6 * float(ratios.std()) / math.sqrt(_PILOT), 0.1)
+        self.error = min(_NOISE * float(ratios.std()) / math.sqrt(_PILOT), 0.1)
+        # A missed mode can only lower the mass, and the density's own draws would show it.
+        covered = draws is None or self._covers(draws, rng)
+        self.is_reliable = self.error < 0.1 and (covered or self.mass > 1)
+
+    def _covers(self, draws: Floats, rng: np.random.Generator) -> bool:
+        """Whether the density's own draws lie where ours do, entry by entry."""
+        if not 0 < self._height < _MOST_PROPOSALS * self.mass:
+            return False
+        ours = np.moveaxis(self._draw(rng, _POPULATION), 0, -1)
+        below = (draws < np.quantile(ours, _LEVELS, axis=-1, keepdims=True)).mean(axis=-1)
+        noise = np.sqrt(_LEVELS * (1 - _LEVELS) * (1 / _POPULATION + 1 / draws.shape[-1]))
+        return bool((np.abs(below.T - _LEVELS) < _NOISE * noise).all())
 
     def _in_free_coordinates(self, points: Floats) -> tuple[Floats, Floats]:
         arrays, log_jacobian = self._support.from_free(points)

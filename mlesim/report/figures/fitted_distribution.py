@@ -15,6 +15,7 @@ from mlesim.report.figures import style
 from mlesim.report.figures.errors import bin_edges, density
 from mlesim.report.figures.likelihood import FitView
 from mlesim.report.figures.panels import Panel
+from mlesim.report.figures.vector_data import pairs_of_entries
 
 _MOST_BARS = 60
 _SIMULATED_VALUES = 50_000
@@ -98,6 +99,8 @@ def law(view: FitView, name: str) -> list[Panel]:
     if not (fit.success and isinstance(samples, ColumnSamples)):
         return []
     model, title = fit.model.prepared(), "The fitted law and the data"
+    if samples.response_size:
+        return pairs_of_entries(fit, samples, title)
     subtitle = "If the model suits the data, the two are close."
     family = model.family
     if family is not None and family.row_constants:
