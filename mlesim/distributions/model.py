@@ -262,10 +262,13 @@ class Model(RowDistribution):
         )
 
     def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
-        # Each row is a sample of its own, so the scores have the shape of one observation's.
-        rows = self.draw(np.random.default_rng(0), theta, 1, simulated_rows(len(theta)))
-        each = ColumnSamples({name: column.T for name, column in rows.columns.items()})
-        return SimulatedScores(self.likelihood(each), theta)
+        def simulate() -> ScoreDistribution:
+            # Each row is a sample of its own, so the scores have the shape of one observation's.
+            rows = self.draw(np.random.default_rng(0), theta, 1, simulated_rows(len(theta)))
+            each = ColumnSamples({name: column.T for name, column in rows.columns.items()})
+            return SimulatedScores(self.likelihood(each), theta)
+
+        return self.remembered(("simulated scores", theta.tobytes()), simulate)
 
     def quadrature(self, theta: Floats) -> Quadrature | None:
         if self.support.shape:
