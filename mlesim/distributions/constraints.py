@@ -19,6 +19,8 @@ from mlesim.distributions.signatures import call_with, derived_values, named_fun
 _TRIALS = 64
 #: In free units, so a factor of 150 each way from the centre of a positive domain.
 _TRIAL_REACH = 5.0
+#: Shares of a parameter's own size. An edge nearer than the first, 1e-12, is one that it lies on.
+_DOUBLINGS = 2.0 ** np.arange(-40, 41)
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,14 @@ class Region:
                 with np.errstate(all="ignore"):
                     return constraint.fault(self._values(theta))
         return None
+
+    def room(self, theta: Floats) -> Floats:
+        """How far each parameter of one theta can move either way, alone, to within a factor of 2."""
+        distances = np.where(theta == 0, 1, np.abs(theta))[:, None] * _DOUBLINGS
+        moves = np.eye(len(theta))[..., None, None] * distances[..., None] * [-1, 1]
+        inside = self.contains((theta[:, None, None, None] + moves).reshape(len(theta), -1))
+        reached = np.logical_and.accumulate(inside.reshape(moves.shape[1:]).all(axis=2), axis=1)
+        return np.where(reached[:, -1], np.inf, (distances * reached).max(axis=1))
 
     def repaired(self, theta: Floats, lengths: Floats, *, always: bool = False) -> Floats:
         """`theta`, with those outside, or `always`, moved well in where a constraint knows how."""

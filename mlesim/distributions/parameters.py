@@ -224,6 +224,19 @@ class Parameterized(Cached):
 
         return self.remembered("region", region)
 
+    def edge_distances(self, theta: Floats) -> dict[str, float]:
+        """For each of `names`, how far it is from the edge of its domain or of a constraint."""
+        values = self.quantities(theta[:, None])[:, 0]
+        room = np.full(len(values), np.inf)
+        if self.constraints:
+            room[: len(theta)] = self.region.room(theta)
+        return {
+            name: np.inf if domain.discrete else float(min(domain.edge_distance(value), more))
+            for name, domain, value, more in zip(
+                self.names, map(self.domain, self.names), values, room, strict=True
+            )
+        }
+
     def entries(self, values: Mapping[str, Any], batch: tuple[int, ...] = ()) -> dict[str, Any]:
         """`values` with each whole array split into its entries. `batch` is their leading shape."""
         return split_arrays(values, [*self.domains, *self.derived], batch)

@@ -149,10 +149,7 @@ def cox_snell(model: HasScores, theta: Floats, n: int) -> Floats:
     n bias = -I^-1 E[U (U' I^-1 U + tr(I^-1 H))] / 2.
     """
     scores = score_distribution(model, theta, n)
-    on_edge = any(
-        d.edge_distance(t) == 0 and not d.discrete
-        for d, t in zip(model.params.values(), theta, strict=True)
-    )
+    on_edge = 0 in model.edge_distances(theta).values()
     if (
         scores is None
         or on_edge
@@ -201,7 +198,7 @@ def _second_order_terms(model: HasScores, theta: Floats, scores: ScoreDistributi
     values, vectors = np.linalg.eigh(scores.spectrum[0])
     axes = np.zeros((len(theta), len(values)))
     axes[live] = scores.basis @ vectors * np.sqrt(np.maximum(values, 0))
-    room = np.array([d.edge_distance(t) for d, t in zip(model.params.values(), theta, strict=True)])
+    room = np.array([*model.edge_distances(theta).values()])[: len(theta)]
     with np.errstate(all="ignore"):
         steps = 1 / (64 * np.maximum(np.abs(axes[live] / room[live, None]).max(axis=0), 1))
     centre = model.quantities(theta[:, None])
