@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Bools, Floats
 from mlesim.distributions.links import LinkHints
 from mlesim.distributions.parameters import Parameterized
 from mlesim.distributions.samples import Samples
@@ -69,6 +69,10 @@ class FitHints(Parameterized):
 
     def lengths(self, samples: Samples) -> Floats | None:
         """A sizeable step, (p, B), for the parameters on the whole line, if the model knows it."""
+        return None
+
+    def undetermined(self, samples: Samples) -> Bools | None:
+        """The parameters, (p, B), of which a sample says nothing, as of a category it lacks."""
         return None
 
     def thinned(self, samples: Samples, most: int) -> Samples:

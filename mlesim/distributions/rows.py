@@ -105,6 +105,10 @@ class RowDistribution(Distribution):
     def as_exact(self, samples: Samples) -> ColumnSamples:
         """One value for each row, and the constants of its density, to guess start values from."""
 
+    def observe(self, rng: np.random.Generator, true: ColumnSamples) -> ColumnSamples:
+        """What is seen of samples from the `family`."""
+        return true
+
     def estimated_constants(self, samples: Samples) -> dict[str, Any]:
         """Constants that a simulation needs and the model lacks, as the data suggest them."""
         return {}
