@@ -9,10 +9,12 @@ from typing import Any, ClassVar
 
 from mlesim.arrays import Floats
 from mlesim.checks.budget import Budget
+from mlesim.checks.exact.criterion import Criterion, Objective
 from mlesim.checks.exact.model_validity import ModelValidity, examine
-from mlesim.checks.reference import Reference
+from mlesim.checks.reference import SMALL_N, Reference
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.verdicts import Finding, Verdict
+from mlesim.checks.wording import Call
 from mlesim.distributions.base import Distribution
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.execution.scheduler import Scheduler
@@ -28,7 +30,9 @@ class Case:
     seed: int
     alpha: float
     budget: Budget
-    max_n: int | None
+    objective: Objective | None
+    #: How the user called `verify`, for the lines that reproduce a finding.
+    call: Call
     #: Whether limits will be judged too, for which the exact checks must leave most of the budget.
     has_limits: bool
     scheduler: Scheduler
@@ -47,10 +51,24 @@ class Case:
 
     @cached_property
     def ladder(self) -> Ladder:
-        theory = Reference(
+        reference = Reference(
             self.model, self.theta, self.seed, self.scheduler, self.validity.score_is_valid
         )
-        return Ladder(theory, self.estimator, self.budget, self.scheduler)
+        return Ladder(reference, self.estimator, self.budget, self.scheduler)
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        """What `maximum` and `invariance` hold the estimator to."""
+        reference = self.ladder.reference
+        sample = reference.cell(max(SMALL_N, self.budget.min_n)).samples(0, 1)
+        if self.objective is None:
+            return Criterion.of_likelihood(self.estimator, reference.theta, sample)
+        return Criterion.of_objective(self.objective, reference.model, reference.truth, sample)
+
+    @property
+    def exact_share(self) -> float:
+        """Of the budget, for one batch of an exact check."""
+        return 1 / 16 if self.has_limits else 1 / 4
 
 
 class Check(ABC):
@@ -58,8 +76,18 @@ class Check(ABC):
     claim: ClassVar[str]
     #: Whether it gates when the user does not name the properties.
     gates: ClassVar[bool] = True
+    #: Whether it still does for an estimator that maximises an objective of the user's.
+    gates_with_objective: ClassVar[bool] = True
     #: The default tolerance, if a user may set one.
     tolerance: ClassVar[float | None] = None
+
+    def gates_by_default(self, has_objective: bool) -> bool:
+        return self.gates and (self.gates_with_objective or not has_objective)
+
+    def inapplicable(self, brief: str, reason: str = "") -> Finding:
+        """`brief` is a clause, which serves as the reason if there is no other."""
+        reason = reason or f"{brief[0].upper()}{brief[1:]}."
+        return self.finding(Verdict.not_applicable, reason, brief=brief)
 
     def finding(self, verdict: Verdict, reason: str, **evidence: Any) -> Finding:
         return Finding(self.name, verdict, reason, self.claim, **evidence)

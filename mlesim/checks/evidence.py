@@ -103,3 +103,5 @@ class Witness:
     gain: float | None = None
     #: For sufficiency, the other sample with the same estimate.
     twin: Any = None
+    #: What the estimator would have reported at `better`, under the names of `estimate`.
+    better_estimate: Mapping[str, float] | None = None

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import mlesim.checks.printing as printing
+from mlesim.checks.budget import Needs
 from mlesim.checks.evidence import Curve, Errors, MatchedCurves, Refits, Witness
 from mlesim.errors import suggest
-from mlesim.results import TEXT_WIDTH, Result, plain
+from mlesim.results import Result, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +42,14 @@ class Finding(Result):
     #: What the property says, in plain words.
     claim: str = ""
     gating: bool = True
+    #: A few words for the table of verdicts.
+    brief: str = ""
+    #: The estimated quantity that a limit's reason is about, unless it holds.
+    parameter: str | None = None
+    #: The traceback of an exception in the estimator, if that is the cause.
+    traceback: str | None = None
+    #: For `inconclusive`, the options that were too small.
+    needs: Needs = field(default_factory=dict)
     #: Python source that shows a violation again.
     reproduce: str | None = None
     witness: Witness | None = None
@@ -62,7 +71,7 @@ class Finding(Result):
         return answers.get(self.verdict, self.verdict.replace("_", " "))
 
     def sections(self) -> list[str | pd.DataFrame]:
-        return [f"{self.name}: {self.verdict}. {self.reason}", *_code(self.reproduce)]
+        return [f"{self.name}: {self.verdict}. {self.reason}", *printing.code_of(self)]
 
     def to_dict(self) -> dict[str, Any]:
         witness = self.witness and {k: _listed(v) for k, v in vars(self.witness).items()}
@@ -71,6 +80,8 @@ class Finding(Result):
             "reason": self.reason,
             "claim": self.claim,
             "gating": self.gating,
+            "parameter": self.parameter,
+            "traceback": self.traceback,
             "reproduce": self.reproduce,
             "witness": plain(witness),
             "follows_from": self.follows_from,
@@ -97,6 +108,8 @@ class Verification(Result, Mapping[str, Finding]):
     fits: int
     observations: int
     errors: tuple[Errors, ...]
+    #: The one budget that might settle what is inconclusive, as a sentence; or empty.
+    advice: str
     #: The study is built when first asked for, since most callers want only the verdicts.
     build_study: Callable[[], Study] = field(kw_only=True)
 
@@ -148,35 +161,31 @@ class Verification(Result, Mapping[str, Finding]):
             return "Every required property holds" + (
                 f", or does not apply ({idle})." if idle else "."
             )
-        return " ".join(
-            f"{verdict.capitalize()}: {', '.join(finding.name for finding in findings)}."
-            for verdict in (Verdict.violated, Verdict.inconclusive)
-            if (findings := self.gating(verdict))
-        )
+        return printing.causes_in_brief(self)
+
+    def cause_of(self, finding: Finding) -> Finding:
+        """The finding to mend first: this one, unless it follows from another that failed."""
+        cause = self.properties.get(finding.follows_from or "")
+        return self.cause_of(cause) if cause and not cause.verdict.passes else finding
 
     @property
     def ranked(self) -> list[Finding]:
-        """The findings in reading order: the root cause first, and those that do not gate last."""
-        order = {Verdict.violated: 0, Verdict.inconclusive: 1}
-        return sorted(self.values(), key=lambda f: (not f.gating, order.get(f.verdict, 2)))
+        """The findings in reading order: each cause before its consequences, the worst first."""
+        order, names = {Verdict.violated: 0, Verdict.inconclusive: 1}, list(self)
+
+        def place(finding: Finding) -> tuple[bool, int, int, bool]:
+            cause = self.cause_of(finding)
+            rank = order.get(cause.verdict, 2) if cause.gating else 2
+            return not finding.gating, rank, names.index(cause.name), finding is not cause
+
+        return sorted(self.values(), key=place)
 
     def sections(self) -> list[str | pd.DataFrame]:
-        sections: list[str | pd.DataFrame] = [f"{self.title}\n{self.summary}"]
-        for finding in self.ranked:
-            aside = "" if finding.gating else " (for information, never a failure)"
-            head = f"{finding.name}{aside}: {finding.word}"
-            reason = textwrap.indent(
-                textwrap.fill(finding.reason, TEXT_WIDTH - 2, break_on_hyphens=False), "  "
-            )
-            code = _code(finding.reproduce) if finding.gating else []
-            sections.append("\n".join([head, reason, *code]))
-        largest = max((errors.n for errors in self.errors), default=0)
-        unseen = f" A fault that begins past n = {largest:,} is not excluded." * bool(largest)
-        sections.append(
-            f"{self.fits:,} fits on {self.observations:,} observations, seed {self.seed}.{unseen} "
-            "The limits say nothing about a given small n; for that, use fit.check()."
-        )
-        return sections
+        return [*printing.sections(self, verbose=False)]
+
+    def details(self) -> str:
+        """The text that `print` shows, with the full reason for every property."""
+        return "\n\n".join(printing.sections(self, verbose=True))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -188,14 +197,11 @@ class Verification(Result, Mapping[str, Finding]):
             "seed": self.seed,
             "alpha": self.alpha,
             "call": self.call,
+            "advice": self.advice,
             "fits": self.fits,
             "observations": self.observations,
             "properties": {name: finding.to_dict() for name, finding in self.items()},
         }
-
-
-def _code(source: str | None) -> list[str]:
-    return [textwrap.indent(source, "    ")] if source else []
 
 
 def _listed(value: Any) -> Any:

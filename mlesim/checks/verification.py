@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.checks.budget import MAX_FITS, MAX_OBSERVATIONS, Budget
+from mlesim.checks.budget import MAX_FITS, MAX_OBSERVATIONS, Budget, count_observations
 from mlesim.checks.case import Case, Check, ExactCheck
 from mlesim.checks.catalogue import CHECKS
 from mlesim.checks.evidence import Errors
-from mlesim.checks.reference import LEVEL
+from mlesim.checks.exact.criterion import Objective, read_objective
+from mlesim.checks.reference import LEVEL, SMALL_N
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
 from mlesim.checks.verdicts import Finding, Verdict, Verification
-from mlesim.checks.wording import runnable, source
+from mlesim.checks.wording import Call, function_source, runnable, source
 from mlesim.distributions import Distribution, resolve
 from mlesim.errors import InputError, one_of, probability, whole_number
 from mlesim.simulation import Study
@@ -29,6 +30,8 @@ from mlesim.simulation.execution.scheduler import Scheduler
 from mlesim.simulation.execution.thread_limits import one_thread
 
 ALPHA = 0.001
+#: The MLE has these properties, so an estimator that lacks one has missed the maximum.
+AFTER_MAXIMUM = ("consistency", "efficiency")
 
 
 def verify(
@@ -43,6 +46,8 @@ def verify(
     tolerances: Mapping[str, float] | None = None,
     max_observations: int = MAX_OBSERVATIONS,
     max_n: int | None = None,
+    min_n: int | None = None,
+    objective: Objective | None = None,
     workers: int | None = None,
     progress: Progress | bool | None = None,
 ) -> Verification:
@@ -51,30 +56,22 @@ def verify(
     `estimator` is the built-in MLE unless given. `properties` names those to run, which then all
     gate. `alpha` bounds the chance that Monte Carlo noise gives any wrong `violated`.
     `max_fits` and `max_observations` cap the data sets given to the estimator and the observations
-    in them, and `max_n` the size of one. docs/verify.md is the reference.
+    in them. No data set is smaller than `min_n`, or larger than `max_n`.
+
+    `objective(sample, **theta)` is what the estimator maximises, if that is not the likelihood: a
+    partial, conditional or penalised log-likelihood. docs/verify.md is the reference.
     """
-    model, values = resolve(model).at(theta)
+    given = resolve(model)
+    model, values = given.at(theta)
     model.require_constants()
     prepared, checks = model.prepared(), read_properties(properties)
     _require_truth(prepared, values)
-    limits = _read_tolerances(tolerances)
-    budget = Budget(
-        MAX_FITS if max_fits is None else whole_number("max_fits", max_fits),
-        whole_number("max_observations", max_observations),
-    )
+    limits, objective = _read_tolerances(tolerances), read_objective(objective)
+    budget = read_budget(max_fits, max_observations, min_n, max_n)
     seed, alpha = whole_number("seed", seed, 0), probability("alpha", alpha)
-    max_n = None if max_n is None else whole_number("max_n", max_n, SMALLEST_MAX_N)
     method = as_estimator(estimator, prepared)
     _require_shared_names(prepared, method.fitted(prepared))
-    has_limits = any(isinstance(check, LimitCheck) for check in checks)
-    scheduler = Scheduler(workers)
-    case = Case(prepared, values, method, seed, alpha, budget, max_n, has_limits, scheduler)
-    with scheduler, reporting(progress) as report, np.errstate(all="ignore"):
-        findings = _run(case, checks, limits, report)
-        errors = tuple(_errors(case.ladder))
-
     options = {
-        "estimator": None if method.expression == '"mle"' else method.expression,
         "seed": seed or None,
         "max_fits": max_fits and budget.max_fits,
         "alpha": None if alpha == ALPHA else alpha,
@@ -82,27 +79,60 @@ def verify(
         "max_observations": None
         if max_observations == MAX_OBSERVATIONS
         else budget.max_observations,
-        "max_n": max_n,
+        "min_n": min_n and budget.min_n,
+        "max_n": budget.max_n,
         "properties": None if properties is None else [check.name for check in checks],
     }
-    written = "".join(f", {key}={value}" for key, value in options.items() if value is not None)
-    call = f"mlesim.verify({model.expression}, {source(model.named(values))}{written})"
+    named_objective = objective and function_source(objective, "objective")
+    call = Call(given.expression, source(theta), method.expression, named_objective, options)
+    has_limits = any(isinstance(check, LimitCheck) for check in checks)
+    scheduler = Scheduler(workers)
+    case = Case(
+        prepared, values, method, seed, alpha, budget, objective, call, has_limits, scheduler
+    )
+    gating = {
+        c.name
+        for c in checks
+        if properties is not None or c.gates_by_default(objective is not None)
+    }
+    with scheduler, reporting(progress) as report, np.errstate(all="ignore"):
+        budget.unit_size = _unit_size(case)
+        findings = _run(case, checks, limits, report)
+        errors = tuple(_errors(case.ladder))
+    advice = budget.advice(f.needs for f in findings.values() if f.name in gating)
     return Verification(
-        {
-            c.name: _finished(findings[c.name], c.gates or properties is not None, call)
-            for c in checks
-        },
+        {c.name: _finished(findings[c.name], c.name in gating, call, advice) for c in checks},
         model,
         model.named(values),
         method.label,
         seed,
         alpha,
-        call,
+        str(call),
         budget.fits,
         budget.observations,
         errors,
+        advice,
         build_study=partial(_study, case.ladder),
     )
+
+
+def read_budget(
+    max_fits: int | None, max_observations: int, min_n: int | None, max_n: int | None
+) -> Budget:
+    budget = Budget(
+        MAX_FITS if max_fits is None else whole_number("max_fits", max_fits),
+        whole_number("max_observations", max_observations),
+        1 if min_n is None else whole_number("min_n", min_n),
+        None if max_n is None else whole_number("max_n", max_n, SMALLEST_MAX_N),
+    )
+    if budget.max_n and budget.min_n > budget.max_n:
+        raise InputError(f"min_n={budget.min_n} is over max_n={budget.max_n}; no size is left.")
+    return budget
+
+
+def _unit_size(case: Case) -> float:
+    n = max(SMALL_N, case.budget.min_n)
+    return max(count_observations(case.ladder.reference.cell(n).samples(0, 1).one(0)) / n, 1.0)
 
 
 def read_properties(properties: Iterable[str] | None) -> list[Check]:
@@ -192,6 +222,7 @@ def _run(
 
 def _with_causes(findings: dict[str, Finding], checks: list[Check]) -> dict[str, Finding]:
     """A cause that was judged but not asked for is quoted, once, by its first consequence."""
+    findings |= _after_missed_maximum(findings)
     asked = {check.name: findings.pop(check.name) for check in checks}
     for name, finding in asked.items():
         if cause := findings.pop(finding.follows_from or "", None):
@@ -200,25 +231,45 @@ def _with_causes(findings: dict[str, Finding], checks: list[Check]) -> dict[str,
     return asked
 
 
-def _finished(finding: Finding, gating: bool, call: str) -> Finding:
+def _after_missed_maximum(findings: dict[str, Finding]) -> dict[str, Finding]:
+    """The violations that a missed maximum explains.
+
+    An efficient estimator is also unbiased and normal. Standard errors are a matter of their own.
+    """
+    violated = {name for name, finding in findings.items() if finding.verdict is Verdict.violated}
+    explained = set(AFTER_MAXIMUM) if "maximum" in violated else set()
+    if explained and "efficiency" in violated:
+        explained |= {"unbiasedness", "normality"}
+    return {
+        name: replace(findings[name], follows_from=findings[name].follows_from or "maximum")
+        for name in explained & violated
+    }
+
+
+def _finished(finding: Finding, gating: bool, call: Call, advice: str) -> Finding:
     """A violation without a witness of its own is shown again by the call itself."""
     violated = finding.verdict is Verdict.violated
     again = runnable(f'print({call}["{finding.name}"])') if violated else None
-    return replace(finding, gating=gating, reproduce=finding.reproduce or again)
+    reason = f"{finding.reason} {advice}".rstrip() if finding.needs else finding.reason
+    return replace(finding, gating=gating, reason=reason, reproduce=finding.reproduce or again)
 
 
 def _errors(ladder: Ladder) -> Iterator[Errors]:
-    theory = ladder.theory
+    reference = ladder.reference
     for name in ladder.names:
         for at_n in (at_n for at_n in ladder.simulated if at_n.measures(name)):
-            errors = theory.errors(name, at_n.column("estimate", name))
-            sd = at_n.sd(name) * theory.unit(name)
-            yield Errors(name, at_n.n, theory.truth[name], errors, sd, theory.bound(name, at_n.n))
+            errors = reference.errors(name, at_n.column("estimate", name))
+            sd = at_n.sd(name) * reference.unit(name)
+            yield Errors(
+                name, at_n.n, reference.truth[name], errors, sd, reference.bound(name, at_n.n)
+            )
 
 
 def _study(ladder: Ladder) -> Study:
-    theory = ladder.theory
+    reference = ladder.reference
     if not ladder.simulated:
         raise InputError("No fits were simulated for these properties, so there is no study.")
-    results = [(theory.cell(at_n.n), at_n.chunk, theory.score_units) for at_n in ladder.simulated]
+    results = [
+        (reference.cell(at_n.n), at_n.chunk, reference.score_units) for at_n in ladder.simulated
+    ]
     return Study.from_chunks(results, {ladder.key: ladder.estimator}, LEVEL)

@@ -5,18 +5,50 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from mlesim.checks.evidence import Witness
-from mlesim.simulation.cell import ModelCell
+#: The most values of a sample that a sentence shows, and that a line of code does.
+_MOST_SHOWN, _MOST_PASTED = 12, 30
+#: The names that stand in a line of code for objects that only the user has.
+_PLACEHOLDERS = ("model", "estimator", "fitted", "objective")
 
-_MOST_SHOWN, MOST_PASTED = 30, 200
+
+@dataclass(frozen=True)
+class Call:
+    """A call of `verify`, as Python source."""
+
+    model: str
+    theta: str
+    estimator: str
+    objective: str | None
+    #: The other options that differ from their defaults.
+    options: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        estimator = None if self.estimator == '"mle"' else self.estimator
+        options = {"estimator": estimator, "objective": self.objective, **self.options}
+        written = "".join(f", {key}={value}" for key, value in options.items() if value is not None)
+        return f"mlesim.verify({self.model}, {self.theta}{written})"
+
+
+def function_source(function: object, placeholder: str) -> str:
+    """A plain function's name; any other callable has none that would call it again."""
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() and not hasattr(function, "__self__") else placeholder
 
 
 def listed(theta: Mapping[str, float], digits: int = 6) -> str:
     return ", ".join(f"{name} = {value:.{digits}g}" for name, value in theta.items())
+
+
+def listed_apart(one: Mapping[str, float], other: Mapping[str, float]) -> tuple[str, str]:
+    """Two points, with enough digits to tell them apart."""
+    digits = next((k for k in range(6, 17) if listed(one, k) != listed(other, k)), 6)
+    return listed(one, digits), listed(other, digits)
 
 
 def rounded_up(number: float) -> int:
@@ -25,23 +57,27 @@ def rounded_up(number: float) -> int:
     return int(math.ceil(number / unit) * unit)
 
 
-def source(value: Mapping[str, Any] | list[Any] | float) -> str:
+def source(value: Any) -> str:
     """Exact to the last bit, and needing no imports."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key!r}: {source(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
+    if hasattr(value, "tolist"):
+        value = np.asarray(value).tolist()
+    if isinstance(value, list | tuple):
         return "[" + ", ".join(map(source, value)) + "]"
-    return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
+    return function_source(value, "...") if callable(value) else repr(value)
 
 
-def literal(sample: Any, most: int = _MOST_SHOWN) -> str | None:
+def literal(sample: Any, most: int = _MOST_PASTED) -> str | None:
     """The source of a short sample of plain numbers."""
-    plain = isinstance(sample, np.ndarray) and sample.ndim == 1 and sample.dtype.kind == "f"
-    return source(sample.tolist()) if plain and len(sample) <= most else None
+    plain = isinstance(sample, np.ndarray) and sample.dtype.kind == "f"
+    return source(sample) if plain and sample.size <= most else None
 
 
 def sample_sentence(sample: Any) -> str:
-    text = literal(sample)
+    text = literal(sample, _MOST_SHOWN)
     return f"The sample is {text}." if text else "The sample is this finding's `witness.sample`."
 
 
@@ -49,25 +85,6 @@ def runnable(code: str) -> str:
     """`code` with its imports, and a word on the names that stand for the user's own objects."""
     modules = {"np": "numpy as np", "scipy": "scipy.stats", "statistics": "statistics"}
     used = [module for name, module in modules.items() if re.search(rf"\b{name}\.", code)]
-    yours = [name for name in ("model", "estimator") if re.search(rf"[(=]{name}[,.)]", code)]
+    yours = [name for name in _PLACEHOLDERS if re.search(rf"[(=] ?{name}[,.()]", code)]
     note = f"  # and let {' and '.join(f'`{name}`' for name in yours)} be yours" if yours else ""
     return f"import {', '.join([*used, 'mlesim'])}{note}\n{code}"
-
-
-def witness_source(cell: ModelCell, row: int, witness: Witness) -> str:
-    """Lines that show the two log-likelihoods on the witness's sample."""
-    model, text = cell.model.expression, literal(witness.sample, MOST_PASTED)
-    if text is None:
-        study = (
-            f"mlesim.simulate({model}, {source(cell.model.named(cell.theta))}, n={cell.n}, "
-            f"replicates={row + 1}, seed={cell.seed})"
-        )
-        data = f"x = {study}.sample(n={cell.n}, replicate={row})"
-    else:
-        data = f"x = np.array({text})"
-    lines = [data, f"fit = mlesim.fit({model}, x)"]
-    estimate = {k: v for k, v in witness.estimate.items() if k in cell.model.params}
-    if estimate and all(cell.model.params[k].contains(v) for k, v in estimate.items()):
-        lines.append(f"print(fit.log_likelihood(**{source(estimate)}))  # the estimate")
-    lines.append(f"print(fit.log_likelihood(**{source(witness.better or {})}))  # higher")
-    return runnable("\n".join(lines))

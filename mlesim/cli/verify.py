@@ -37,6 +37,21 @@ def verify(
     max_observations: Annotated[
         int | None, typer.Option(help="The most observations to simulate.", metavar="N")
     ] = None,
+    min_n: Annotated[
+        int | None, typer.Option(help="The smallest sample to give the estimator.", metavar="N")
+    ] = None,
+    max_n: Annotated[
+        int | None, typer.Option(help="The largest sample to give the estimator.", metavar="N")
+    ] = None,
+    objective: Annotated[
+        str | None,
+        typer.Option(
+            help="What the estimator maximises, if not the likelihood.", metavar="FILE.py:NAME"
+        ),
+    ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Give the full reason for every verdict.")
+    ] = False,
     fix: options.Fix = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
@@ -76,6 +91,9 @@ def verify(
             else load_object(estimator),
             "properties": arguments.listed(properties),
             "max_fits": max_fits,
+            "min_n": min_n,
+            "max_n": max_n,
+            "objective": objective and load_object(objective),
             "seed": seed,
             "workers": workers,
         }
@@ -88,7 +106,7 @@ def verify(
                 raise InputError("The options that choose columns and rows need --data FILE.")
             with console.progress() as progress:
                 check = mlesim.verify(resolved, scenario, **settings, progress=progress)
-            console.show(check.__repr__, check.to_dict)
+            console.show(check.details if verbose else check.__repr__, check.to_dict)
             console.save(check)
             raise typer.Exit(check.exit_status)
 
@@ -97,7 +115,7 @@ def verify(
         resolved = _with_constants(resolved, scenario)
         selection = Selection(*columns, arguments.filters(where), skip_missing)
         fit = arguments.fitted(resolved, data, form, selection, console)
-        raise typer.Exit(_verify_fit(fit, settings, console))
+        raise typer.Exit(_verify_fit(fit, settings, console, verbose))
 
 
 def _scenario(words: list[str] | None) -> dict[str, float | str]:
@@ -118,7 +136,7 @@ def _with_constants(model: Distribution, scenario: dict[str, float | str]) -> Di
     return model.fix(**scenario) if scenario else model
 
 
-def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console) -> int:
+def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console, verbose: bool) -> int:
     """Show the fit, how far it can be trusted at its own n, and the limits; return the status."""
     if not fit.success:
         console.show(fit.__repr__, lambda: {"ok": False, "properties": {}, "fit": fit.to_dict()})
@@ -133,7 +151,9 @@ def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console) -> int:
             at_n = None
             console.say(f"There is no check at your n. {error}")
     console.show(
-        lambda: _SECTIONS.format(described(fit), at_n or "Not checked.", check),
+        lambda: _SECTIONS.format(
+            described(fit), at_n or "Not checked.", check.details() if verbose else check
+        ),
         lambda: check.to_dict() | {"fit": fit.to_dict(), "finite_sample": at_n and at_n.to_dict()},
     )
     console.save(check, fit=fit, finite_sample=at_n)

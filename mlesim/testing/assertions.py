@@ -9,14 +9,16 @@ import numpy as np
 from hypothesis import currently_in_test_context, settings
 
 from mlesim.checks import Verdict, Verification, verify
+from mlesim.checks.exact.counterexamples import shortfall
+from mlesim.checks.exact.criterion import Objective
 from mlesim.checks.exact.higher_maxima import find_higher
 from mlesim.checks.exact.invariance import refit_afresh, why_not_invariant
 from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE
-from mlesim.checks.exact.maximum import shortfall, why_lower
+from mlesim.checks.exact.maximum import why_lower
 from mlesim.checks.verification import ALPHA
 from mlesim.distributions import Distribution
 from mlesim.errors import InputError
-from mlesim.testing.failures import Inconclusive, Violated, read_seed, told
+from mlesim.testing.failures import Inconclusive, Violated, read_seed, told_together
 from mlesim.testing.trial import Trial
 
 _UNITS = (1e3, 1e-3, 1e6, 1e-6)
@@ -33,9 +35,9 @@ def assert_properties(
         options.setdefault("alpha", ALPHA / settings().max_examples)
     check = verify(model, theta, seed=read_seed(seed), **options)
     if violated := check.gating(Verdict.violated):
-        raise Violated("\n\n".join(told(finding, check.title) for finding in violated))
+        raise Violated(told_together(check, violated))
     if open_ := check.gating(Verdict.inconclusive):
-        raise Inconclusive("\n\n".join(told(finding, check.title) for finding in open_))
+        raise Inconclusive(told_together(check, open_))
     return check
 
 
@@ -45,16 +47,22 @@ def assert_maximum(
     *,
     estimator: object = None,
     tolerance: float = GAIN_TOLERANCE,
+    objective: Objective | None = None,
+    min_n: int | None = None,
 ) -> None:
-    """Fail if a search finds a maximum whose log-likelihood is higher than the estimate's."""
+    """Fail if a search finds a maximum whose log-likelihood is higher than the estimate's.
+
+    `objective(sample, **theta)` stands for the log-likelihood, if the estimator maximises that.
+    Data with fewer than `min_n` observations are passed over. The other assertions take both too.
+    """
     __tracebackhide__ = True
-    trial = Trial("maximum", model, data, estimator, tolerance)
+    trial = Trial("maximum", model, data, estimator, tolerance, objective, min_n)
     if (estimates := trial.estimates()) is None:
         return
-    found = find_higher(trial.model, trial.samples, estimates)
+    found = find_higher(trial.criterion.model, trial.samples, estimates)
     if found.worst(tolerance) is not None:
-        witness = found.witness(trial.model, trial.samples, estimates, 0)
-        cause = why_lower(trial.model, trial.estimator, trial.samples, found, tolerance)
+        witness = found.witness(trial.criterion.model, trial.samples, estimates, 0)
+        cause = why_lower(trial.criterion, found, tolerance)
         raise trial.violation(f"Here {shortfall(witness)}. {cause}")
 
 
@@ -64,17 +72,19 @@ def assert_invariant(
     *,
     estimator: object = None,
     tolerance: float = GAIN_TOLERANCE,
+    objective: Objective | None = None,
+    min_n: int | None = None,
 ) -> None:
     """Fail if a fresh fit in other coordinates, or of a derived quantity, is more likely."""
     __tracebackhide__ = True
-    trial = Trial("invariant", model, data, estimator, tolerance)
+    trial = Trial("invariant", model, data, estimator, tolerance, objective, min_n)
     if (estimates := trial.estimates()) is None:
         return
-    found = refit_afresh(trial.model, trial.samples, estimates)
+    found = refit_afresh(trial.criterion.model, trial.samples, estimates)
     for fresh in found:
         if fresh.gaps.worst(tolerance) is not None:
-            witness = fresh.gaps.witness(trial.model, trial.samples, estimates, 0)
-            cause = why_not_invariant(trial.model, fresh, found)
+            witness = fresh.gaps.witness(trial.criterion.model, trial.samples, estimates, 0)
+            cause = why_not_invariant(trial.criterion.model, fresh, found)
             raise trial.violation(f"In {fresh.title} coordinates, {shortfall(witness)}. {cause}")
 
 
@@ -86,6 +96,8 @@ def assert_equivariant(
     scale: float | None = None,
     shift: float | None = None,
     tolerance: float = GAIN_TOLERANCE,
+    objective: Objective | None = None,
+    min_n: int | None = None,
 ) -> None:
     """Fail unless the fit to `scale * data + shift` is the fit to `data`, moved with them.
 
@@ -93,7 +105,7 @@ def assert_equivariant(
     """
     __tracebackhide__ = True
     given = {k: v for k, v in (("scale", scale), ("shift", shift)) if v is not None}
-    trial = Trial("equivariant", model, data, estimator, tolerance, **given)
+    trial = Trial("equivariant", model, data, estimator, tolerance, objective, min_n, **given)
     for unit, origin in _changes(trial, scale, shift):
         moved = trial.mapped(trial.samples, unit, origin)
         # Moving back gives the data as rounding has left them.
@@ -134,10 +146,12 @@ def assert_order_invariant(
     *,
     estimator: object = None,
     tolerance: float = GAIN_TOLERANCE,
+    objective: Objective | None = None,
+    min_n: int | None = None,
 ) -> None:
     """Fail if sorting, reversing or shuffling the observations changes the fit."""
     __tracebackhide__ = True
-    trial = Trial("order_invariant", model, data, estimator, tolerance)
+    trial = Trial("order_invariant", model, data, estimator, tolerance, objective, min_n)
     ascending = np.argsort(trial.columns(trial.samples).values[0], kind="stable")
     orders = {
         "the sorted data": ascending,

@@ -12,15 +12,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
+from time import perf_counter
 from typing import Any, TypeVar, cast
 
 from filelock import FileLock
 from hypothesis.strategies import SearchStrategy
 
-from mlesim.checks.verification import ALPHA, read_properties
+from mlesim.checks.budget import MAX_OBSERVATIONS
+from mlesim.checks.exact.criterion import Objective, read_objective
+from mlesim.checks.verification import ALPHA, read_budget, read_properties
 from mlesim.distributions import Distribution, resolve
 from mlesim.errors import InputError, probability, whole_number
-from mlesim.pytest_plugin import NOTE
 from mlesim.simulation.estimators import read_estimator
 from mlesim.strategies import as_strategy, listed_thetas
 from mlesim.testing.failures import Inconclusive, Violated, read_seed
@@ -33,26 +35,36 @@ Tallies = dict[str, Tally]
 _DECORATED = Counter[str]()
 
 
-@dataclass(frozen=True)
+@dataclass
 class PropertyCheck:
     """One case. Calling it fails if the property is violated, or if no theta was conclusive."""
 
     name: str
     tallies: Callable[[], Tallies]
+    #: The time that it waited for the sweep, which the plugin reports apart from the case's own.
+    sweep_seconds: float = 0.0
 
     def __call__(self) -> None:
         __tracebackhide__ = True
+        import pytest
+
+        from mlesim.pytest_plugin import NOTE
+
+        began = perf_counter()
         tallies = self.tallies()
+        self.sweep_seconds = perf_counter() - began
         own = tallies[self.name]
         if own.violation:
-            first = next(name for name, tally in tallies.items() if tally.violation)
-            root = f"\nLook at {first} first: it is violated too, and may be the cause."
-            raise Violated(own.violation + root * (first != self.name))
-        if not own.conclusive:
+            cause = f"This follows from {own.cause}; mend that first.\n" * bool(own.cause)
+            headline, _, rest = own.violation.partition("\n")
+            raise Violated(f"{headline}\n{cause}{rest}")
+        if own.inapplicable and not own.held:
+            pytest.skip(f"{self.name} does not apply. {own.inapplicable[0]}")
+        if not own.held:
             why = own.inconclusive[0] if own.inconclusive else "Raise max_fits."
             raise Inconclusive(f"No theta gave a verdict on {self.name}. {why}")
         if own.inconclusive:
-            total = own.conclusive + len(own.inconclusive)
+            total = own.held + len(own.inapplicable) + len(own.inconclusive)
             print(f"{NOTE}inconclusive at {len(own.inconclusive)} of {total} thetas")
             print("\n".join(own.inconclusive))
 
@@ -72,19 +84,28 @@ def parametrize_with_checks(
     alpha: float = ALPHA,
     tolerances: Mapping[str, float] | None = None,
     max_n: int | None = None,
+    min_n: int | None = None,
+    objective: Objective | None = None,
     workers: int | None = None,
 ) -> Callable[[Test], Test]:
     """Give a test the argument `check`, once for each gating property.
 
     `theta` is a list of dicts or a strategy; by default, `thetas(model)`. `max_fits` and `alpha`
-    cover all the cases together. An expected failure that passes is a failure.
+    cover all the cases together. An expected failure that passes is a failure, and a property that
+    does not apply is skipped. `objective`, `min_n` and the other options are as for `verify`.
     """
     import pytest
 
     resolved, expected = resolve(model), _read_expected(expected_failures)
     read_estimator(estimator)
     checks = read_properties(properties)
-    names = [c.name for c in checks if c.gates or properties is not None or c.name in expected]
+    has_objective = read_objective(objective) is not None
+    read_budget(max_fits, MAX_OBSERVATIONS, min_n, max_n)
+    names = [
+        c.name
+        for c in checks
+        if c.gates_by_default(has_objective) or properties is not None or c.name in expected
+    ]
     if stray := expected.keys() - names:
         raise InputError(
             f"expected_failures names {min(stray)}, which is not among the properties."
@@ -92,7 +113,8 @@ def parametrize_with_checks(
     drawn = theta is None or isinstance(theta, SearchStrategy)
     listed = [] if drawn else listed_thetas(resolved, theta)
     budget = whole_number("max_fits", max_fits), read_seed(seed), probability("alpha", alpha)
-    options = {"estimator": estimator, "tolerances": tolerances, "max_n": max_n, "workers": workers}
+    options = {"estimator": estimator, "tolerances": tolerances, "workers": workers}
+    options |= {"min_n": min_n, "max_n": max_n, "objective": objective}
 
     def swept() -> Tallies:
         sweep = Sweep(resolved, names, *budget, options)

@@ -17,10 +17,11 @@ from hypothesis import Phase, Verbosity, find, settings
 from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
 
-from mlesim.checks import CHECKS, Verdict, Verification, verify
+from mlesim.checks import CHECKS, Finding, Verdict, Verification, verify
 from mlesim.checks.budget import MAX_OBSERVATIONS
 from mlesim.checks.case import ExactCheck
 from mlesim.checks.reference import FIRST_N
+from mlesim.checks.verification import AFTER_MAXIMUM
 from mlesim.distributions import Distribution
 from mlesim.distributions.information import score_moments
 from mlesim.testing.failures import told
@@ -40,8 +41,12 @@ class Tally:
     """What became of one property."""
 
     violation: str = ""
-    conclusive: int = 0
+    #: The property that explains the violation, if another does.
+    cause: str = ""
+    held: int = 0
     inconclusive: list[str] = field(default_factory=list)
+    #: The reasons at the thetas where it does not apply.
+    inapplicable: list[str] = field(default_factory=list)
 
 
 class Sweep:
@@ -114,12 +119,23 @@ class Sweep:
             tally = self.tallies[name]
             if finding.verdict is Verdict.violated:
                 tally.violation, self._violated_at[name] = told(finding, check.title), scenario
+                tally.cause = self._cause(check, finding)
             elif finding.verdict is Verdict.inconclusive:
                 tally.inconclusive.append(told(finding, check.title))
+            elif finding.verdict is Verdict.holds:
+                tally.held += 1
             else:
-                tally.conclusive += 1
+                tally.inapplicable.append(finding.reason)
+            if finding.verdict.passes:
                 self._passed.add((name, repr(scenario)))
         return check
+
+    def _cause(self, check: Verification, finding: Finding) -> str:
+        """A cause that an earlier theta showed is not verified again, so `check` lacks it."""
+        root = check.cause_of(finding)
+        candidates = (root.follows_from, "maximum" if root.name in AFTER_MAXIMUM else None)
+        earlier = (name for name in candidates if name in self._violated_at)
+        return next(earlier, None) or ("" if root is finding else root.name)
 
     def _verify(
         self, scenario: Scenario, names: list[str], fits: int, alpha: float, **limits: int
@@ -133,7 +149,7 @@ class Sweep:
         self, strategy: SearchStrategy[Scenario], name: str, fits: int, allowance: int
     ) -> None:
         """Replay the draws up to the violation at no cost, then let Hypothesis simplify it."""
-        if name not in self._violated_at:
+        if name not in self._violated_at or self.tallies[name].cause:
             return
         found = {repr(self._violated_at[name]): self.tallies[name].violation}
         floor, reached = self._left - allowance, False

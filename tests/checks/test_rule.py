@@ -8,7 +8,7 @@ from scipy import special
 
 import mlesim
 from mlesim import Estimate, models, verify
-from mlesim.simulation.estimators import maximum_likelihood
+from mlesim.simulation.estimators import MaximumLikelihood
 
 MEAN = models.normal.fix(sigma=1), {"mu": 0}
 RATE = "exponential", {"rate": 2}
@@ -239,13 +239,13 @@ def test_another_model_with_no_name_in_common():
 
 
 def test_the_built_in_mle_fits_no_sample_twice(monkeypatch):
-    fitted, fit_samples = [], maximum_likelihood.fit_samples
+    fitted, apply = [], MaximumLikelihood.apply
 
-    def counting(model, samples):
+    def counting(self, samples, *rest):
         fitted.append(samples.count)
-        return fit_samples(model, samples)
+        return apply(self, samples, *rest)
 
-    monkeypatch.setattr(maximum_likelihood, "fit_samples", counting)
+    monkeypatch.setattr(MaximumLikelihood, "apply", counting)
     check = verify("uniform", {"upper": 3}, properties=["normality"], max_n=1600, workers=1)
     assert check["normality"].verdict == "violated"
     assert sum(fitted) == check.fits

@@ -39,8 +39,9 @@ def test_each_violation_has_a_line_that_shows_it_again(capsys):
     assert check.ranked[0].name == "maximum"
     exec(check["unbiasedness"].reproduce, {"mlesim": mlesim, "too_high": too_high})
     assert capsys.readouterr().out.startswith("unbiasedness: violated")
-    exec(check["maximum"].reproduce, {})
-    estimate, higher = map(float, capsys.readouterr().out.split())
+    exec(check["maximum"].reproduce, {"too_high": too_high})
+    rate, estimate, higher = map(float, capsys.readouterr().out.split())
+    assert rate == check["maximum"].witness.estimate["rate"]
     assert higher - estimate == pytest.approx(check["maximum"].witness.gain)
 
 

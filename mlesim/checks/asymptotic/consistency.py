@@ -4,22 +4,30 @@ That can fail in three ways: some fits fail or land far off, the centre is wrong
 stays.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.checks.bands import Band, quantile_band, share_band
+from mlesim.checks.bands import Band, count_band, quantile_band, share_band
+from mlesim.checks.budget import Budget
 from mlesim.checks.evidence import Curve
 from mlesim.checks.reference import SMALL_N
 from mlesim.checks.sequential.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.limits import LimitCheck
 from mlesim.checks.sequential.replicates_at_n import MOST_FAILURES, ReplicatesAtN
+from mlesim.checks.sequential.rule import next_count
 from mlesim.checks.sequential.trend import STRIDE, persistent_part
 
 #: The distances, in units, whose exceedance is drawn.
 _EPSILONS = (0.3, 0.1, 0.03)
+#: The replicates at one n that must be free of failures. The first number rules out a share of
+#: 1.8%, and the second one of 0.5%, the usual tolerance.
+_FEWEST_CLEAN, _MOST_CLEAN = 384, 1344
+#: About the calls that a verification makes at all the other sizes.
+_OTHER_FITS = 900
 
 
 class FailureRate(Discrepancy):
@@ -68,7 +76,7 @@ class MedianError(Discrepancy):
 
     @property
     def scale(self) -> float:
-        return self.ladder.theory.unit(self.name)
+        return self.ladder.reference.unit(self.name)
 
     def measure(self, at_n: ReplicatesAtN, z: float) -> Band | None:
         return quantile_band(at_n.least_noisy_errors(self.name), 0.5, z)
@@ -86,7 +94,7 @@ class MedianError(Discrepancy):
 
 def centred_on(d: Discrepancy, n: int) -> str:
     """A sentence on a mean or a median error."""
-    true, band = d.ladder.theory.truth[d.name], d.measured(n)
+    true, band = d.ladder.reference.truth[d.name], d.measured(n)
     assert band is not None
     centre = true + band.value * d.scale
     ratio = f", {centre / true:.4g} times" if true else ", not on"
@@ -158,6 +166,14 @@ def _absolute_quantile(errors: Floats, z: float) -> Band:
     return band._replace(lower=max(band.lower, 0.0))
 
 
+def _excludable(budget: Budget) -> float:
+    """The least share of failures, down to the usual tolerance, that the budget could rule out."""
+    clean = _FEWEST_CLEAN
+    while next_count(clean) <= min(budget.max_fits - _OTHER_FITS, _MOST_CLEAN):
+        clean = next_count(clean)
+    return max(math.ceil(count_band(0, clean, Z_HOLDS).upper * 1000) / 1000, MOST_FAILURES)
+
+
 class Consistency(LimitCheck):
     name = "consistency"
     claim = "The estimates close in on theta as the sample grows."
@@ -166,10 +182,13 @@ class Consistency(LimitCheck):
     def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
         kinds = (MedianError, ErrorQuantile)
         by_name = [kind(ladder, name, tolerance) for kind in kinds for name in ladder.names]
-        return [FailureRate(ladder, "", max(tolerance, MOST_FAILURES)), *by_name]
+        return [FailureRate(ladder, "", max(tolerance, _excludable(ladder.budget))), *by_name]
 
     def curves(self, discrepancies: list[Discrepancy]) -> tuple[Curve, ...]:
         return super().curves(sorted(discrepancies, key=lambda d: not isinstance(d, ErrorQuantile)))
+
+    def brief(self, discrepancies: list[Discrepancy], n: int) -> str:
+        return f"errors shrink; under {discrepancies[0].tolerance:.1%} of fits fail"
 
     def remark(self, discrepancies: list[Discrepancy]) -> str:
         laws = {d.name: d.power_law() for d in discrepancies if isinstance(d, ErrorQuantile)}
@@ -178,5 +197,7 @@ class Consistency(LimitCheck):
         n = max(at_n.n for at_n in failures.ladder.simulated if failures.is_within(at_n.n))
         return f"The errors shrink as {', '.join(rates)}. " * bool(rates) + (
             f"At n = {n:,}, under {failures.tolerance:.1%} of the fits fail or are outliers; a "
-            "rarer fault is not excluded."
+            "rarer fault is not excluded"
+            + " by so few calls" * (_excludable(failures.ladder.budget) > MOST_FAILURES)
+            + "."
         )

@@ -10,7 +10,7 @@ from mlesim.checks.sequential.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.limits import LimitCheck, left_out
 from mlesim.checks.sequential.replicates_at_n import ReplicatesAtN
-from mlesim.checks.verdicts import Verdict
+from mlesim.checks.verdicts import Finding
 
 #: Intervals that are this much too wide or too narrow move the coverage by over half its tolerance.
 _TELLING_WIDTH = 0.04
@@ -22,13 +22,13 @@ _BLUR = 0.5
 def _ends(at_n: ReplicatesAtN, name: str) -> tuple[Floats, Floats]:
     """Of each interval, as distances from the truth in units. They are NaN if it is missing."""
     lower, upper = at_n.column("lower", name), at_n.column("upper", name)
-    true = np.asarray(at_n.theory.truth[name])
-    if at_n.theory.model.domain(name).circular:
+    true = np.asarray(at_n.reference.truth[name])
+    if at_n.reference.model.domain(name).circular:
         # Unroll the circle from the lower end, and take the turn of the truth nearest the middle.
         upper = np.where(upper < lower, upper + 2 * np.pi, upper)
         middle = np.nan_to_num((lower + upper) / 2, posinf=0, neginf=0)
-        true = middle - at_n.theory.errors(name, middle)
-    return (lower - true) / at_n.theory.unit(name), (upper - true) / at_n.theory.unit(name)
+        true = middle - at_n.reference.errors(name, middle)
+    return (lower - true) / at_n.reference.unit(name), (upper - true) / at_n.reference.unit(name)
 
 
 def _half_width(at_n: ReplicatesAtN, name: str) -> float:
@@ -60,7 +60,7 @@ class IntervalCoverage(Discrepancy):
         """The control is an interval around L that is as many standard deviations wide."""
         counted, control = self._counted(at_n, z), at_n.normal_control(self.name)
         half_width, sd = _half_width(at_n, self.name), at_n.sd_band(self.name, z)
-        usable = 0 < half_width < np.inf and sd.value > 0 and not at_n.theory.is_noisy(at_n.n)
+        usable = 0 < half_width < np.inf and sd.value > 0 and not at_n.reference.is_noisy(at_n.n)
         if control is None or not usable:
             return counted
         lower, upper = _ends(at_n, self.name)
@@ -94,9 +94,9 @@ class IntervalCoverage(Discrepancy):
         missing = np.isnan(_ends(at_n, self.name)).any(axis=0).mean()
         width = np.divide(_half_width(at_n, self.name), WALD_Z * at_n.sd_band(self.name, 0).value)
         offset, too_few = at_n.offset(self.name), measured is not None and measured.value < LEVEL
-        if at_n.theory.on_edge:
+        if at_n.reference.on_edge:
             return (
-                f"{at_n.theory.on_edge[0]} lies on the edge of its domain, where the usual "
+                f"{at_n.reference.on_edge[0]} lies on the edge of its domain, where the usual "
                 "intervals do not have their stated level. That is the mathematics, not a bug."
             )
         if missing > self.tolerance / 2:
@@ -128,7 +128,7 @@ class StandardErrorSize(Discrepancy):
         return _normal_coverage(WALD_Z * se, sd) if se >= 0 and sd.value > 0 else None
 
     def _se(self, at_n: ReplicatesAtN) -> float:
-        return _median(at_n.column("se", self.name)) / at_n.theory.unit(self.name)
+        return _median(at_n.column("se", self.name)) / at_n.reference.unit(self.name)
 
     def describe(self, n: int) -> str:
         return (
@@ -158,23 +158,23 @@ class Coverage(LimitCheck):
         others = left_out(discrepancies)
         return f"There are no intervals for {others}." if others else ""
 
-    def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
+    def excuse(self, ladder: Ladder) -> Finding:
         if not ladder.estimator.is_user_function:
-            return (
-                Verdict.not_applicable,
-                "The model is not regular, so there are no standard errors.",
-            )
-        return Verdict.not_applicable, (
+            return self.inapplicable("the model is not regular, so there are no standard errors")
+        return self.inapplicable(
+            "the estimator reports no standard errors or intervals",
             "The estimator reports neither standard errors nor intervals. To have them checked, "
-            "return mlesim.Estimate(params, se=...)."
+            "return mlesim.Estimate(params, se=...).",
         )
 
 
 def _reports_intervals(ladder: Ladder, name: str) -> bool:
     """That is assumed of an estimator that has yet to give any answer."""
     if not ladder.estimator.is_user_function:
-        theory = ladder.theory
-        return theory.has_bound(name) or bool(theory.regular.all()) or not theory.trust_score
+        reference = ladder.reference
+        return (
+            reference.has_bound(name) or bool(reference.regular.all()) or not reference.trust_score
+        )
     ends = [at_n.column("lower", name) for at_n in ladder.simulated]
     return not any(map(len, ends)) or any(not np.isnan(lower).all() for lower in ends)
 

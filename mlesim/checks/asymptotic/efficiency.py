@@ -10,7 +10,7 @@ from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.limits import LimitCheck, left_out
 from mlesim.checks.sequential.replicates_at_n import ReplicatesAtN
 from mlesim.checks.sequential.trend import STRIDE
-from mlesim.checks.verdicts import Verdict
+from mlesim.checks.verdicts import Finding, Verdict
 
 
 class ExcessVariance(Discrepancy):
@@ -76,17 +76,21 @@ class Efficiency(LimitCheck):
     claim = "The variance falls to the Cramér-Rao bound, the least that is possible."
     tolerance = 0.02
     implies_consistency = True
+    # A partial or conditional likelihood gives up some efficiency on purpose.
+    gates_with_objective = False
 
     def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
-        names = [] if ladder.theory.on_edge else filter(ladder.theory.has_bound, ladder.names)
+        names = [] if ladder.reference.on_edge else filter(ladder.reference.has_bound, ladder.names)
         return [ExcessVariance(ladder, name, tolerance) for name in names]
 
-    def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
-        theory = ladder.theory
-        if not theory.trust_score:
-            return Verdict.inconclusive, "The bound means nothing until the model is mended."
-        if theory.on_edge:
-            why = f"{theory.on_edge[0]} lies on the edge of its domain"
+    def excuse(self, ladder: Ladder) -> Finding:
+        reference = ladder.reference
+        if not reference.trust_score:
+            return self.finding(
+                Verdict.inconclusive, "The bound means nothing until the model is mended."
+            )
+        if reference.on_edge:
+            why = f"{reference.on_edge[0]} lies on the edge of its domain"
         elif all(ladder.model.domain(name).discrete for name in ladder.names):
             why = "a parameter from a finite set has no score"
         else:
@@ -94,7 +98,10 @@ class Efficiency(LimitCheck):
                 f"the score of {', '.join(ladder.names)} lacks a mean of 0 or a finite, positive "
                 "variance, as when the support moves with theta"
             )
-        return Verdict.not_applicable, f"There is no Cramér-Rao bound here, because {why}."
+        return self.inapplicable(
+            "there is no Cramér-Rao bound here",
+            f"There is no Cramér-Rao bound here, because {why}.",
+        )
 
     def remark(self, discrepancies: list[Discrepancy]) -> str:
         others = left_out(discrepancies)

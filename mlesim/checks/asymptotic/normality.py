@@ -12,7 +12,7 @@ from mlesim.checks.sequential.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.limits import LimitCheck
 from mlesim.checks.sequential.replicates_at_n import ReplicatesAtN
-from mlesim.checks.verdicts import Verdict
+from mlesim.checks.verdicts import Finding
 
 _THRESHOLDS = ndtri(np.arange(1, 16) / 16)[:, None]
 #: Errors this many standard deviations off centre are twice the tolerance from normal.
@@ -76,15 +76,15 @@ class NormalDistance(Discrepancy):
         )
 
     def diagnosis(self, n: int) -> str:
-        theory, at_n = self.ladder.theory, self.ladder[n]
-        if theory.on_edge:
+        reference, at_n = self.ladder.reference, self.ladder[n]
+        if reference.on_edge:
             return (
-                f"{theory.on_edge[0]} lies on the edge of its domain, where estimates pile up. "
+                f"{reference.on_edge[0]} lies on the edge of its domain, where estimates pile up. "
                 "That is the mathematics, not a bug, but Wald intervals and chi-squared tests fail."
             )
         if at_n.sd(self.name) == 0:
             return "Nearly all the estimates are one and the same value."
-        if not theory.has_bound(self.name) and theory.trust_score:
+        if not reference.has_bound(self.name) and reference.trust_score:
             return (
                 f"The model is not regular in {self.name}, as when the support moves with it, so "
                 "even the MLE need not be normal. Do not use Wald intervals for it."
@@ -137,5 +137,5 @@ class Normality(LimitCheck):
         ]
         return [*single, joint] if len(joint.names) > 1 else single
 
-    def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
-        return Verdict.not_applicable, "An estimate from a finite set cannot become normal."
+    def excuse(self, ladder: Ladder) -> Finding:
+        return self.inapplicable("an estimate from a finite set cannot become normal")

@@ -30,7 +30,7 @@ class Bias(Discrepancy):
 
     @property
     def scale(self) -> float:
-        return self.ladder.theory.unit(self.name)
+        return self.ladder.reference.unit(self.name)
 
     def measure(self, at_n: ReplicatesAtN, z: float) -> Band | None:
         errors, control = at_n.errors(self.name), at_n.control(self.name)
@@ -52,10 +52,10 @@ class Bias(Discrepancy):
         return centred_on(self, n)
 
     def curves(self) -> list[Curve]:
-        theory = self.ladder.theory
+        reference = self.ladder.reference
         curves = super().curves()
         for k, curve in enumerate(curves):
-            bias = np.array([theory.first_order_bias(self.name, int(n)) for n in curve.n])
+            bias = np.array([reference.first_order_bias(self.name, int(n)) for n in curve.n])
             if np.isfinite(bias).any():
                 curves[k] = replace(curve, theory=bias, theory_label="Cox-Snell bias of the MLE")
         return curves

@@ -40,7 +40,10 @@ class Gaps:
         pairs = zip(model.names, estimates[:, row].tolist(), strict=False)
         estimate = {name: value for name, value in pairs if not np.isnan(value)}
         better = model.named(self.theta[:, row])
-        return Witness(samples.one(row), estimate, better, float(self.gain[row]))
+        there = dict(zip(model.names, model.quantities(self.theta)[:, row].tolist(), strict=True))
+        alike = {name: there[name] for name in estimate} or better
+        gain = float(self.gain[row])
+        return Witness(samples.one(row), estimate, better, gain, better_estimate=alike)
 
 
 def is_member(model: Distribution, theta: Floats) -> Bools:
@@ -48,7 +51,7 @@ def is_member(model: Distribution, theta: Floats) -> Bools:
     inside: Bools = np.all(
         [np.isfinite(t) & (d.circular | d.contains(t)) for d, t in pairs], axis=0
     )
-    return inside
+    return inside & model.region.contains(theta)
 
 
 def gains(maxima: Floats, claimed: Floats) -> Floats:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Ints
 from mlesim.checks.case import Case, ExactCheck
-from mlesim.checks.evidence import Witness
+from mlesim.checks.exact.counterexamples import shortfall, witness_source
+from mlesim.checks.exact.criterion import Criterion
 from mlesim.checks.exact.higher_maxima import Comparison, find_higher, screen
 from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE
+from mlesim.checks.reference import SMALL_N
 from mlesim.checks.verdicts import Finding, Verdict
-from mlesim.checks.wording import listed, sample_sentence, witness_source
-from mlesim.distributions import Distribution, Samples
+from mlesim.checks.wording import sample_sentence
+from mlesim.distributions import Samples
+from mlesim.errors import InputError
 from mlesim.inference import Status
 from mlesim.simulation.estimates import Estimates
-from mlesim.simulation.estimators import Estimator, MaximumLikelihood
 
 OUR_SHORTFALL = (
     "That is a shortfall of mlesim's own search, and no fault of the model. Please report it, with "
@@ -37,63 +40,58 @@ _MOST_OVERDRAW = 3
 _SUSPECTS_AT_ONCE, _MOST_SUSPECTS = 32, 256
 #: Observations that are screened at once.
 _SCREENED_AT_ONCE = 1 << 20
+#: A user's objective is Python code, whose cost may grow as the square of n. At each size, it is
+#: screened on no more observations than this.
+_MOST_FOR_OBJECTIVE = 1 << 16
 
 
-def reported(model: Distribution, found: Estimates) -> Floats:
-    """A row for each of the model's names, with NaN for what is not reported or has failed."""
-    return np.where(found.success, found.rows_for("estimate", model.names), np.nan)
+class MaximisationCheck(ExactCheck):
+    """A check that holds the estimates to the maximum of `case.criterion`."""
+
+    tolerance = GAIN_TOLERANCE
+
+    def first(self, case: Case, n: int, count: int) -> tuple[Samples, Estimates] | None:
+        """The first samples at n, or at the least size allowed, with the estimator's results."""
+        batch = case.ladder.first(n, count, case.exact_share)
+        names = case.criterion.model.names
+        if batch and batch[1].named and not set(names) & set(batch[1].names):
+            raise InputError(
+                f"The objective depends on {', '.join(names)}, but the estimator reports none of "
+                f"them, only {', '.join(batch[1].names)}."
+            )
+        return batch
+
+    def too_few(self, case: Case, n: int, judged: int, tried: int) -> Finding:
+        """The finding if too few of the samples tried, the smallest of size n, could be judged."""
+        if tried < FEWEST_JUDGED:
+            needs = case.budget.needs_for_portion(n, FEWEST_JUDGED, case.exact_share)
+            reason = f"The budget left room for only {tried} samples."
+            return self.finding(Verdict.inconclusive, reason, needs=needs)
+        reason = f"Only {judged} of {tried} samples have both a maximum and an estimate to compare."
+        if case.ladder.count(n) and case.ladder[n].failure_share:
+            reason += f" {case.ladder[n].failure_report()}."
+        elif case.criterion.objective:
+            reason += " The objective is maximised, so a loss needs a minus sign."
+        return self.finding(Verdict.inconclusive, reason)
 
 
-def batches(case: Case, counts: dict[int, int]) -> Iterator[tuple[Samples, Estimates]]:
-    """The ladder's first samples at each n, with the estimator's results."""
-    for n, wanted in counts.items():
-        if batch := case.ladder.first(n, wanted, share=1 / 16 if case.has_limits else 1 / 4):
-            yield batch
-
-
-def too_few(judged: int, tried: int) -> str | None:
-    if tried < FEWEST_JUDGED:
-        return f"The budget left room for only {tried} samples. Raise max_fits."
-    if judged < FEWEST_JUDGED:
-        return f"Only {judged} of {tried} samples have both an MLE and an estimate to compare."
-    return None
-
-
-def is_our_search(model: Distribution, estimator: Estimator, samples: Samples) -> bool:
-    """Whether the estimates are mlesim's own work, with no formula of the user's."""
-    ours = isinstance(estimator, MaximumLikelihood) and estimator.model is None
-    return ours and model.closed_form(samples.take(slice(1))) is None
-
-
-def shortfall(witness: Witness) -> str:
-    """A clause on how far an estimate is from the higher point."""
-    better = listed(witness.better or {})
-    if not witness.estimate:
-        return f"there is no estimate, though the likelihood has its maximum at {better}"
-    if witness.gain == np.inf:
+def why_lower(criterion: Criterion, found: Comparison, tolerance: float) -> str:
+    """What the beaten estimates have in common. A cause is named only as far as that shows it."""
+    if criterion.is_our_search:
+        return OUR_SHORTFALL
+    if criterion.is_closed_form:
+        return "The model's closed-form `mle` does not maximise its log-density; mend or remove it."
+    if found.is_local[found.gain > tolerance].all():
+        return "The estimate is a local maximum, but not the highest; try several starts."
+    if criterion.objective:
         return (
-            f"the estimate {listed(witness.estimate)} is impossible for the data, unlike {better}"
+            "The objective still rises from the estimate, so either a search stops short or is "
+            "clipped, or the estimator maximises something else."
         )
     return (
-        f"{better} has a log-likelihood higher by {witness.gain:.3g} than the estimate "
-        f"{listed(witness.estimate)}"
-    )
-
-
-def why_lower(
-    model: Distribution, estimator: Estimator, samples: Samples, found: Comparison, tolerance: float
-) -> str:
-    """What the beaten estimates have in common. A cause is named only as far as that shows it."""
-    if is_our_search(model, estimator, samples):
-        return OUR_SHORTFALL
-    if not estimator.is_user_function and estimator.fitted(model) is model:
-        return "The model's closed-form `mle` does not maximise its log-density; mend or remove it."
-    beaten = found.gain > tolerance
-    if found.is_local[beaten].all():
-        return "The estimate is a local maximum, but not the highest; try several starts."
-    return (
         "The likelihood still rises from the estimate, so either a search stops short or is "
-        "clipped, or this is another estimator than the MLE."
+        "clipped, or this is another estimator than the MLE. If it maximises a penalised or "
+        "partial likelihood, pass that as objective=."
     )
 
 
@@ -112,64 +110,63 @@ class _Tally:
         return self.searched + self.screened
 
 
-class Maximum(ExactCheck):
+class Maximum(MaximisationCheck):
     name = "maximum"
     claim = "On every sample that has an MLE, no other theta is more likely than the estimate."
-    tolerance = GAIN_TOLERANCE
 
     def judge(self, case: Case, tolerance: float) -> Finding:
         tally = case.memo[self.name] = _Tally()
-        least, share = _SMALLEST_SAMPLE * len(case.theta), 1 if case.model.path.compiled else 4
-        counts = {least: _SEARCHED_SMALLEST} | {
-            n: count for n, count in _SEARCHED_LARGER.items() if n > least
-        }
-        counts = {n: max(count // share, 2) for n, count in counts.items()}
-        for samples, found in self._to_search(case, counts):
+        for samples, found in self._to_search(case):
             tally.seen[samples.n] = samples.count
             rows = np.arange(samples.count)
             if finding := self._search(case, tolerance, samples, found, rows, samples.count):
                 return finding
         # The limits add replicates that can be screened at no further call, so wait for them.
-        return self._summary(tally, tolerance) if case.has_limits else self._rest(case, tolerance)
+        return self._summary(case, tolerance) if case.has_limits else self._rest(case, tolerance)
 
-    def _to_search(
-        self, case: Case, counts: dict[int, int]
-    ) -> Iterator[tuple[Samples, Estimates | None]]:
+    def _to_search(self, case: Case) -> Iterator[tuple[Samples, Estimates | None]]:
         """The smallest samples are the dearest, so the built-in search fits them only once."""
-        least = min(counts)
-        count = min(counts[least], case.budget.portion(least, 1 / 4))
-        samples = case.ladder.theory.cell(least).samples(0, max(count, 1))
-        if count and is_our_search(case.model, case.estimator, samples) and len(counts) > 1:
-            case.budget.spend(least, count)
-            yield samples, None
-            counts = {n: counts[n] for n in counts if n > least}
-        yield from batches(case, counts)
+        least, share = _least_n(case), 1 if case.criterion.model.path.compiled else 4
+        counts = {n: count for n, count in _SEARCHED_LARGER.items() if n > least}
+        # Samples that min_n has made large are no richer in rival maxima, and cost more.
+        first = _SEARCHED_SMALLEST if least <= SMALL_N else _SEARCHED_LARGER[SMALL_N]
+        for n, most in ({least: first} | counts).items():
+            count = max(most // share, FEWEST_JUDGED if n == least else 2)
+            if n == least and counts and case.criterion.is_our_search:
+                if count := min(count, case.budget.portion(n, 1 / 4)):
+                    case.budget.spend(n, count)
+                    yield case.ladder.reference.cell(n).samples(0, count), None
+            elif batch := self.first(case, n, count):
+                yield batch
 
     def second_look(self, case: Case, tolerance: float) -> Finding | None:
         return self._rest(case, tolerance) if self.name in case.memo else None
 
     def _rest(self, case: Case, tolerance: float) -> Finding:
         """Screen every replicate so far, then more of the smallest samples."""
-        ladder, tally, least = case.ladder, case.memo[self.name], _SMALLEST_SAMPLE * len(case.theta)
-        if is_our_search(case.model, case.estimator, ladder.theory.cell(least).samples(0, 1)):
-            return self._summary(tally, tolerance)
+        ladder, tally, least = case.ladder, case.memo[self.name], _least_n(case)
+        if case.criterion.is_our_search:
+            return self._summary(case, tolerance)
         while True:
             for at_n in ladder.simulated:
                 if finding := self._screen(case, tolerance, at_n.n):
                     return finding
             had = ladder.count(least)
-            ladder.extend(least, min(had + _SCREENED - tally.judged, _MOST_OVERDRAW * _SCREENED))
+            most = min(_MOST_OVERDRAW * _SCREENED, _most_screened(case, least))
+            ladder.extend(least, int(min(had + _SCREENED - tally.judged, most)))
             if ladder.count(least) == had:
-                return self._summary(tally, tolerance)
+                return self._summary(case, tolerance)
 
     def _screen(self, case: Case, tolerance: float, n: int) -> Finding | None:
-        at_n, tally, cell = case.ladder[n], case.memo[self.name], case.ladder.theory.cell(n)
-        first, step = tally.seen.get(n, 0), max(_SCREENED_AT_ONCE // n, 1)
-        tally.seen[n] = at_n.count
-        for start in range(first, at_n.count, step):
-            rows = np.arange(start, min(start + step, at_n.count))
+        at_n, tally, cell = case.ladder[n], case.memo[self.name], case.ladder.reference.cell(n)
+        criterion, stop = case.criterion, int(min(at_n.count, _most_screened(case, n)))
+        step = max(_SCREENED_AT_ONCE // case.budget.observations_in(n), 1)
+        for start in range(tally.seen.get(n, 0), stop, step):
+            rows, tally.seen[n] = np.arange(start, min(start + step, stop)), stop
             samples, found = cell.samples(start, start + len(rows)), at_n.estimates.take(rows)
-            gain, clear = screen(case.model, samples, reported(case.model, found), case.theta)
+            gain, clear = screen(
+                criterion.model, samples, criterion.reported(found), criterion.theta
+            )
             tally.screened += int((clear & (gain <= tolerance)).sum())
             suspects = np.flatnonzero(gain > tolerance)
             suspects = suspects[np.lexsort((-gain[suspects], ~clear[suspects]))][:_MOST_SUSPECTS]
@@ -190,17 +187,16 @@ class Maximum(ExactCheck):
         of: int,
     ) -> Finding | None:
         """Search `samples` in full. They are the replicates `rows`, out of `of` at their n."""
-        model, tally = case.model, case.memo[self.name]
-        estimates = None if found is None else reported(model, found)
-        compared = find_higher(model, samples, estimates, case.theta)
+        criterion, tally = case.criterion, case.memo[self.name]
+        estimates = None if found is None else criterion.reported(found)
+        compared = find_higher(criterion.model, samples, estimates, criterion.theta)
         if (row := compared.worst(tolerance)) is None:
             tally.searched += int((~np.isnan(compared.gain)).sum())
             tally.largest_gain = np.nanmax(compared.gain, initial=tally.largest_gain)
             return None
-        witness = compared.witness(model, samples, compared.estimates, row)
-        ours = is_our_search(model, case.estimator, samples)
-        cause = why_lower(model, case.estimator, samples, compared, tolerance)
-        if found and not (found.success[row] or ours):
+        witness = compared.witness(criterion.model, samples, compared.estimates, row)
+        cause = why_lower(criterion, compared, tolerance)
+        if found and not (found.success[row] or criterion.is_our_search):
             message = found.messages.get(row) or f"the status {Status(found.status[row]).label}"
             cause = f'The estimator failed there, with "{message}".'
         reason = (
@@ -209,15 +205,16 @@ class Maximum(ExactCheck):
             f"{tolerance:g}). On the worst, {shortfall(witness)}. {cause} "
             f"{sample_sentence(witness.sample)}"
         )
-        source = witness_source(case.ladder.theory.cell(samples.n), int(rows[row]), witness)
+        source = witness_source(case, samples.n, int(rows[row]), witness)
         del case.memo[self.name]
-        verdict = Verdict.inconclusive if ours else Verdict.violated
+        verdict = Verdict.inconclusive if criterion.is_our_search else Verdict.violated
         return self.finding(verdict, reason, witness=witness, reproduce=source)
 
-    def _summary(self, tally: _Tally, tolerance: float) -> Finding:
+    def _summary(self, case: Case, tolerance: float) -> Finding:
+        tally = case.memo[self.name]
         tried = sum(tally.seen.values())
-        if why := too_few(tally.judged, tried):
-            return self.finding(Verdict.inconclusive, why)
+        if tally.judged < FEWEST_JUDGED:
+            return self.too_few(case, _least_n(case), tally.judged, tried)
         screened = f", and Newton's method gained no more than that on {tally.screened:,} others"
         return self.finding(
             Verdict.holds,
@@ -228,4 +225,15 @@ class Maximum(ExactCheck):
             "such samples would show a fault."
             + f" Another {tried - tally.judged:,} have no clear MLE."
             * (tally.judged < tried),
+            brief=f"no higher maximum in {tally.judged:,} samples",
         )
+
+
+def _least_n(case: Case) -> int:
+    return max(_SMALLEST_SAMPLE * len(case.criterion.model.params), case.budget.min_n)
+
+
+def _most_screened(case: Case, n: int) -> float:
+    if case.criterion.objective is None:
+        return math.inf
+    return _MOST_FOR_OBJECTIVE // case.budget.observations_in(n)

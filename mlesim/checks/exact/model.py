@@ -3,6 +3,8 @@
 from mlesim.checks.case import Case, ExactCheck
 from mlesim.checks.verdicts import Finding, Verdict
 
+_BRIEF = "sampler matches density; theta identified"
+
 
 class ModelIsSound(ExactCheck):
     name = "model"
@@ -15,4 +17,4 @@ class ModelIsSound(ExactCheck):
         if found.fault:
             return self.finding(Verdict.violated, found.fault.detail)
         passed = "; ".join([*found.passed, "and theta is identified."])
-        return self.finding(Verdict.holds, passed[0].upper() + passed[1:])
+        return self.finding(Verdict.holds, passed[0].upper() + passed[1:], brief=_BRIEF)

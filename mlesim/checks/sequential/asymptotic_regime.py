@@ -36,15 +36,17 @@ class Obstacle(NamedTuple):
 class AsymptoticRegime:
     """Its answers concern the model's parameters, together with any further `names`."""
 
-    def __init__(self, theory: Reference) -> None:
-        self.theory = theory
+    def __init__(self, reference: Reference) -> None:
+        self.reference = reference
         self._observed = cache(self._observe)
 
     def predicted(self, names: Sequence[str], n: int) -> Obstacle | None:
         """The worst of the obstacles that need no fits."""
-        theory = self.theory
-        found = [self._shape(j, n) for j in np.flatnonzero(theory.regular).tolist()]
-        found += [self._edge(name, n, theory.bound(name, n)) for name in self._with_params(names)]
+        reference = self.reference
+        found = [self._shape(j, n) for j in np.flatnonzero(reference.regular).tolist()]
+        found += [
+            self._edge(name, n, reference.bound(name, n)) for name in self._with_params(names)
+        ]
         return max((o for o in found if o.needed_n > n), key=lambda o: o.needed_n, default=None)
 
     def obstacle(self, names: Sequence[str], n: int, replicates: int) -> Obstacle | None:
@@ -53,26 +55,28 @@ class AsymptoticRegime:
         return self.predicted(names, n) or next(filter(None, observed), None)
 
     def _with_params(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys([*self.theory.model.params, *names]))
+        return list(dict.fromkeys([*self.reference.model.params, *names]))
 
     def _shape(self, j: int, n: int) -> Obstacle:
-        moments, name = self.theory.moments(n), list(self.theory.model.params)[j]
+        moments, name = self.reference.moments(n), list(self.reference.model.params)[j]
         why = (
             f"even an efficient estimate of {name} has a skewness of "
             f"{moments.skewness[j] / n**0.5:.2g} and an excess kurtosis of "
             f"{moments.kurtosis[j] / n:.2g}"
         )
-        return Obstacle(why, self.theory.normal_from(j, n), moments.exact)
+        return Obstacle(why, self.reference.normal_from(j, n), moments.exact)
 
     def _edge(self, name: str, n: int, sd: float) -> Obstacle:
-        room = self.theory.edge_distance(name) or math.inf  # On the edge, no n would change things.
+        room = (
+            self.reference.edge_distance(name) or math.inf
+        )  # On the edge, no n would change things.
         why = f"{name} is only {room / sd if sd else math.inf:.2g} standard deviations from an edge"
         return Obstacle(why, n * min(_EDGE_SDS * sd / room, 1e100) ** 2, True)
 
     def _observe(self, name: str, n: int, replicates: int) -> Obstacle | None:
-        if self.theory.has_bound(name) and not self.theory.on_edge:
+        if self.reference.has_bound(name) and not self.reference.on_edge:
             why = self._nonlinear(
-                ReplicatesAtN(self.theory, n, self.theory.mle(n, replicates)), name
+                ReplicatesAtN(self.reference, n, self.reference.mle(n, replicates)), name
             )
         else:
             why = self._not_converging(name, n)
@@ -93,10 +97,10 @@ class AsymptoticRegime:
         )
 
     def _not_converging(self, name: str, n: int) -> str | None:
-        theory = self.theory
-        if np.mean(theory.mle_errors(name, n) != 0) <= _MOST_NONLINEAR:
+        reference = self.reference
+        if np.mean(reference.mle_errors(name, n) != 0) <= _MOST_NONLINEAR:
             return None  # As for a finite set, the MLE has become exact.
-        now, before = theory.mle_sd(name, n), theory.mle_sd(name, n // STRIDE)
+        now, before = reference.mle_sd(name, n), reference.mle_sd(name, n // STRIDE)
         if math.isnan(now):
             return f"the built-in MLE of {name}, the only reference here, mostly fails"
         if not (now > 0 and is_shrinking(now, before)):

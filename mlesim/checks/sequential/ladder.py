@@ -17,13 +17,12 @@ from mlesim.simulation.execution.scheduler import Scheduler
 
 class Ladder:
     def __init__(
-        self, theory: Reference, estimator: Estimator, budget: Budget, scheduler: Scheduler
+        self, reference: Reference, estimator: Estimator, budget: Budget, scheduler: Scheduler
     ) -> None:
-        self.theory, self.estimator, self.budget = theory, estimator, budget
-        self.model = theory.model
+        self.reference, self.estimator, self.budget = reference, estimator, budget
+        self.model = reference.model
         #: The estimator's name in the study.
         self.key = "mle" if estimator == MaximumLikelihood() else estimator.label
-        self.reference = theory
         self._scheduler = scheduler
         self._by_n: dict[int, ReplicatesAtN] = {}
 
@@ -45,9 +44,6 @@ class Ladder:
         reported = reported_names([at_n.estimates for at_n in self.simulated])
         return [name for name in self.model.names if name in reported]
 
-    def affords(self, n: int, count: float) -> bool:
-        return count - self.count(n) <= self.budget.room(n)
-
     def extend(self, n: int, count: int) -> None:
         """Have `count` replicates at n, or as many as the budget allows."""
         start = self.count(n)
@@ -55,22 +51,26 @@ class Ladder:
         if stop <= start:
             return
         self.budget.spend(n, stop - start)
-        cell, units = self.theory.cell(n), self.theory.score_units
+        cell, units = self.reference.cell(n), self.reference.score_units
         if self.estimator == MaximumLikelihood():
-            whole = self.theory.mle(n, stop)
+            whole = self.reference.mle(n, stop)
             whole = replace(whole, score=None) if units is None else whole
         else:
             chunk = self._scheduler.run(cell, {self.key: self.estimator}, start, stop, LEVEL, units)
             whole = Chunk.join([self._by_n[n].chunk, chunk]) if start else chunk
-        self._by_n[n] = ReplicatesAtN(self.theory, n, whole)
+        self._by_n[n] = ReplicatesAtN(self.reference, n, whole)
 
     def first(self, n: int, wanted: int, share: float) -> tuple[Samples, Estimates] | None:
-        """The first replicates at n with their data, for at most this share of the budget."""
+        """The first replicates with their data, for at most this share of the budget.
+
+        Their size is n, or the least that the estimator may be given.
+        """
+        n = max(n, self.budget.min_n)
         self.extend(n, min(wanted, self.budget.portion(n, share)))
         count = min(wanted, self.count(n))
         if not count:
             return None
-        return self.theory.cell(n).samples(0, count), self[n].estimates.take(np.arange(count))
+        return self.reference.cell(n).samples(0, count), self[n].estimates.take(np.arange(count))
 
     def apply(self, samples: Samples) -> Estimates:
         """The estimator's results on other data, which the caller has made room for."""

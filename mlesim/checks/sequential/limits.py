@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import ClassVar
 
+from mlesim.checks.budget import Budget, Needs
 from mlesim.checks.case import Case, Check
 from mlesim.checks.evidence import Curve
 from mlesim.checks.reference import FIRST_N
@@ -20,7 +22,8 @@ from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import rounded_up
 
 SMALLEST_MAX_N = 400
-#: Every size up to this one is simulated before any verdict, with at least so many replicates.
+#: Every size up to about this many observations is simulated before any verdict, with at least so
+#: many replicates.
 PROBE_N, PROBE_REPLICATES = 102_400, 32
 #: Sizes that give no verdict, but begin the trends.
 _SMALL_SIZES = (100, 400)
@@ -44,9 +47,13 @@ class LimitCheck(Check):
     def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
         """What must all vanish, with causes before their consequences."""
 
-    def excuse(self, ladder: Ladder) -> tuple[Verdict, str]:
-        """The verdict and its reason if there are no discrepancies."""
-        return Verdict.not_applicable, "The estimator reports nothing that this applies to."
+    def excuse(self, ladder: Ladder) -> Finding:
+        """The finding if there are no discrepancies."""
+        return self.inapplicable("the estimator reports nothing that this applies to")
+
+    def brief(self, discrepancies: list[Discrepancy], n: int) -> str:
+        """A few words for `holds`, where the bands are within the tolerance from this n."""
+        return f"within tolerance from n = {n:,}"
 
     def remark(self, discrepancies: list[Discrepancy]) -> str:
         """A further sentence for `holds`."""
@@ -70,11 +77,14 @@ def judge_limits(
     `failed` says that an exact property is already violated. `report` hears how many of the
     properties are settled, and what is being simulated.
     """
-    ladder, regime = case.ladder, AsymptoticRegime(case.ladder.theory)
+    ladder, regime = case.ladder, AsymptoticRegime(case.ladder.reference)
+    budget = case.budget
+    if failed:
+        budget.share = _SHARE_AFTER_VIOLATION
     for n in (*_TINY_SIZES, *_SMALL_SIZES) if len(case.theta) <= 2 else _SMALL_SIZES:
         if n >= 3 * len(case.theta):
-            ladder.extend(n, min(FULL_REPLICATES, ladder.budget.portion(n, 1 / 32)))
-    if reason := case.validity.blocker or reasons.singular(ladder.theory):
+            ladder.extend(n, min(FULL_REPLICATES, budget.portion(n, 1 / 32)))
+    if reason := case.validity.blocker or reasons.singular(ladder.reference):
         first, *rest = tolerances
         same = {"reason": reasons.SAME_REASON, "follows_from": first.name}
         return [
@@ -82,13 +92,12 @@ def judge_limits(
             *(check.finding(Verdict.inconclusive, **same) for check in rest),
         ]
     report(0, "the first samples of each size")
-    sizes = _sizes(case)
-    started = _simulate_first(ladder, regime, sizes)
+    sizes = _sizes(budget)
+    lacking = _simulate_first(ladder, regime, sizes)
     asked = {check: check.discrepancies(ladder, limit) for check, limit in tolerances.items()}
-    z = violation_z(case.alpha_each, sum(map(len, asked.values())), case.budget, sizes)
+    z = violation_z(case.alpha_each, sum(map(len, asked.values())), budget, sizes)
     planner = Planner(Rule(ladder, regime, sizes, z))
-    planner.share = _SHARE_AFTER_VIOLATION if failed else 1.0
-    properties = [_Property(check, found, planner, started) for check, found in asked.items()]
+    properties = [_Property(check, found, planner, lacking) for check, found in asked.items()]
     _settle(properties, planner, report)
     consistency, *others = properties
     findings = [consistency.finding(), *(other.given(consistency) for other in others)]
@@ -97,43 +106,61 @@ def judge_limits(
     return findings
 
 
-def _sizes(case: Case) -> list[int]:
+def _ladder_size(n: float) -> int:
+    """The least of the sizes 100 * 4^k that is at least n."""
+    return int(100 * 4 ** max(math.ceil(math.log(n / 100, 4) - 1e-9), 1))
+
+
+def _sizes(budget: Budget) -> list[int]:
     """Those at which verdicts may be given."""
-    most = case.budget.max_observations
-    top = min(case.max_n or most, most // FULL_REPLICATES)
-    sizes = [n for k in range(1, 20) if (n := 100 * 4**k) <= top]
+    top = min(
+        budget.max_n or math.inf, budget.max_observations / FULL_REPLICATES / budget.unit_size
+    )
+    sizes = [n for k in range(1, 20) if budget.min_n <= (n := 100 * 4**k) <= top]
     return [n for n in sizes if n >= FIRST_N] or sizes
 
 
-def _simulate_first(ladder: Ladder, regime: AsymptoticRegime, sizes: list[int]) -> bool:
-    """Half as many replicates at each size as at the one before. Says whether that could be done.
+def _needs_to_reach(budget: Budget, n: float) -> Needs:
+    """For a verdict at the first size from n."""
+    size = _ladder_size(n)
+    return budget.needs(FULL_REPLICATES, FULL_REPLICATES * budget.observations_in(size), size)
 
-    The sizes reach PROBE_N, and also any n that theory predicts the limits to need.
+
+def _simulate_first(ladder: Ladder, regime: AsymptoticRegime, sizes: list[int]) -> Needs:
+    """Half as many replicates at each size as at the one before, or else what that would need.
+
+    The sizes reach PROBE_N observations, and also any n that theory predicts the limits to need.
     """
+    budget = ladder.budget
     starts = [
         next((n for n in sizes if not regime.predicted(names, n)), None)
         for names in ([], *([name] for name in ladder.names))
     ]
     if starts[0] is None:
-        return False
-    top = max(PROBE_N, *filter(None, starts))
+        beyond = 4 * sizes[-1] if sizes else max(FIRST_N, budget.min_n)
+        return _needs_to_reach(budget, beyond)
+    top = max(_ladder_size(PROBE_N / budget.unit_size / 2), *filter(None, starts))
     counts = {
         n: max(FULL_REPLICATES >> k, PROBE_REPLICATES) for k, n in enumerate(sizes) if n <= top
     }
+    more = {n: max(count - ladder.count(n), 0) for n, count in counts.items()}
+    observations = sum(count * budget.observations_in(n) for n, count in more.items())
+    if lacking := budget.needs(sum(more.values()), observations):
+        return lacking
     for n in sorted(counts, reverse=True):
-        if not ladder.affords(n, counts[n]):
-            return False
         ladder.extend(n, counts[n])
-    return True
+    return {}
 
 
 class _Property:
     """One limit property, with the present decision on each of its discrepancies."""
 
     def __init__(
-        self, check: LimitCheck, discrepancies: list[Discrepancy], planner: Planner, started: bool
+        self, check: LimitCheck, discrepancies: list[Discrepancy], planner: Planner, lacking: Needs
     ) -> None:
+        """`lacking` is what kept the first samples of each size from being simulated."""
         self.check, self.discrepancies, self.planner = check, discrepancies, planner
+        self._lacking = lacking
         rule = planner.rule
         #: The discrepancies whose limit theory puts beyond the largest n allowed.
         self.out_of_reach = {
@@ -141,7 +168,7 @@ class _Property:
             for d in discrepancies
             if rule.sizes and (obstacle := rule.regime.predicted(d.names, rule.sizes[-1]))
         }
-        self._judged = [d for d in discrepancies if started and d not in self.out_of_reach]
+        self._judged = [d for d in discrepancies if not lacking and d not in self.out_of_reach]
         self.decisions: dict[Discrepancy, Decision] = {}
 
     def decide(self) -> None:
@@ -166,28 +193,34 @@ class _Property:
     def finding(self) -> Finding:
         check, rule = self.check, self.planner.rule
         if not self.discrepancies:
-            return check.finding(*check.excuse(rule.ladder))
-        found = replace(
-            check.finding(Verdict.inconclusive, reasons.NO_BUDGET),
-            curves=check.curves(self.discrepancies),
-        )
+            return check.excuse(rule.ladder)
+        curves = check.curves(self.discrepancies)
+        found = check.finding(Verdict.inconclusive, reasons.NO_BUDGET, curves=curves)
         for d in self.having(Verdict.violated)[:1]:
             n = self.decisions[d].n
             reason = f"{reasons.violated(d, n)} {d.diagnosis(n)}".rstrip()
-            return replace(found, verdict=Verdict.violated, reason=reason)
+            return replace(found, verdict=Verdict.violated, reason=reason, parameter=d.name or None)
         for obstacle in self.out_of_reach.values():
-            reason = reasons.out_of_reach(obstacle, rule.sizes[-1])
-            return replace(found, reason=reason, needed_n=rounded_up(obstacle.needed_n))
+            reason, n = (
+                reasons.out_of_reach(obstacle, rule.sizes[-1]),
+                rounded_up(obstacle.needed_n),
+            )
+            needs = _needs_to_reach(rule.ladder.budget, n) if obstacle.forecast else {}
+            return replace(found, reason=reason, needed_n=n, needs=needs)
         if open_ := self.having(Verdict.inconclusive):
-            return replace(found, reason=reasons.still_open(self.planner, open_))
+            d, plan = self.planner.hardest(open_)
+            reason, needs = reasons.still_open(self.planner, d, plan), self.planner.advised(plan)
+            return replace(found, reason=reason, needs=needs, parameter=d.name or None)
         if not self.decisions:
-            return found
+            return replace(found, needs=self._lacking)
         sizes = {d: decision.n for d, decision in self.decisions.items()}
+        enough = max(_within_from(d, n) for d, n in sizes.items())
         return replace(
             found,
             verdict=Verdict.holds,
             reason=f"{reasons.holds(sizes)} {check.remark(self.discrepancies)}".rstrip(),
-            within_tolerance_from=max(_within_from(d, n) for d, n in sizes.items()),
+            brief=check.brief(self.discrepancies, enough),
+            within_tolerance_from=enough,
         )
 
     def given(self, consistency: _Property) -> Finding:
@@ -195,9 +228,11 @@ class _Property:
         found, rule = self.finding(), self.planner.rule
         if found.verdict is Verdict.not_applicable:
             return found
-        withheld = replace(found, verdict=Verdict.inconclusive, within_tolerance_from=None)
+        withheld = replace(
+            found, verdict=Verdict.inconclusive, brief="", within_tolerance_from=None
+        )
         if consistency.having(Verdict.violated):
-            withheld = replace(withheld, follows_from=consistency.check.name)
+            withheld = replace(withheld, follows_from=consistency.check.name, needs={})
             for d in self.having(Verdict.violated)[:1]:
                 reason = f"{reasons.violated(d, self.decisions[d].n)} {reasons.SEE_CONSISTENCY}"
                 return replace(withheld, verdict=Verdict.violated, reason=reason)
@@ -220,7 +255,7 @@ def _settle(properties: list[_Property], planner: Planner, report: Report) -> No
             one.decide()
         inconsistent = bool(properties[0].having(Verdict.violated))
         if any(one.having(Verdict.violated) for one in properties):
-            planner.share = _SHARE_AFTER_VIOLATION
+            ladder.budget.share = _SHARE_AFTER_VIOLATION
         plans = [one.plans(inconsistent) for one in properties]
         if not any(plans):
             return

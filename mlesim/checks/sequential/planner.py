@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from mlesim.checks.budget import Needs
 from mlesim.checks.sequential.discrepancy import Discrepancy
 from mlesim.checks.sequential.rule import (
     FEWEST_REPLICATES,
@@ -17,6 +18,9 @@ from mlesim.checks.sequential.rule import (
     next_count,
 )
 from mlesim.checks.sequential.trend import STRIDE
+
+#: No advice is given that would take more replicates than this.
+_MOST_ADVISED = 1e9
 
 
 class Plan(NamedTuple):
@@ -33,8 +37,6 @@ class Planner:
 
     def __init__(self, rule: Rule) -> None:
         self.rule, self.ladder = rule, rule.ladder
-        #: The share of `max_observations` that plans may use, with what is already spent.
-        self.share = 1.0
 
     def to_hold(self, d: Discrepancy) -> list[Plan]:
         plans = []
@@ -65,6 +67,8 @@ class Planner:
         size, earlier, z = d.size(n, Z_PLAN), n // STRIDE, self.rule.z
         if size is None or not (size.lower >= d.tolerance or d.objects(n)):
             return None
+        if earlier < self.ladder.budget.min_n:  # The trend must then end at a larger n.
+            return Plan(4 * n, FULL_REPLICATES) if n == self.rule.simulated[-1] else None
         if not self.ladder.count(earlier):
             return Plan(earlier, FULL_REPLICATES)
         likely, strict = d.persistent(n, Z_PLAN), d.persistent(n, z)
@@ -86,30 +90,48 @@ class Planner:
     def _plan(self, n: int, replicates: float) -> Plan:
         return Plan(n, max(replicates, next_count(self.ladder.count(n))))
 
-    def needs(self, plan: Plan) -> tuple[float, float]:
+    def _work(self, plan: Plan) -> tuple[float, float]:
         """The further fits, and the observations in them."""
         fits = plan.replicates - self.ladder.count(plan.n)
-        other_fits, other_observations = self.needs(plan.also) if plan.also else (0.0, 0.0)
-        return fits + other_fits, fits * plan.n + other_observations
+        other_fits, other_observations = self._work(plan.also) if plan.also else (0.0, 0.0)
+        return fits + other_fits, fits * self.ladder.budget.observations_in(
+            plan.n
+        ) + other_observations
 
     def cost(self, plan: Plan) -> float:
         """As a share of the budget."""
-        budget, (fits, observations) = self.ladder.budget, self.needs(plan)
+        budget, (fits, observations) = self.ladder.budget, self._work(plan)
         return fits / budget.max_fits + observations / budget.max_observations
 
-    def shortfalls(self, plan: Plan) -> dict[str, float]:
-        """The options that are too small for the plan, each with the value that it would need."""
-        budget, (fits, observations) = self.ladder.budget, self.needs(plan)
-        needed = {
-            "max_fits": budget.fits + fits,
-            "max_observations": (budget.observations + observations) / self.share,
-        }
-        return {
-            option: value for option, value in needed.items() if value > getattr(budget, option)
-        }
+    def needs(self, plan: Plan) -> Needs:
+        """The options that are too small for the plan."""
+        budget = self.ladder.budget
+        needs = budget.needs(*self._work(plan), plan.n)
+        # A size is on the ladder only if the budget could pay for a violation there.
+        whole = FULL_REPLICATES * budget.observations_in(plan.n)
+        if whole > max(budget.max_observations, needs.get("max_observations", 0)):
+            return {**needs, "max_observations": whole}
+        return needs
 
     def is_affordable(self, plan: Plan) -> bool:
-        return plan.n <= self.rule.sizes[-1] and not self.shortfalls(plan)
+        return not self.needs(plan)
+
+    def hardest(self, discrepancies: list[Discrepancy]) -> tuple[Discrepancy, Plan | None]:
+        """The discrepancy that is furthest from a verdict, with its easiest plan if it has any."""
+
+        def difficulty(plan: Plan | None) -> tuple[float, float]:
+            return (len(self.needs(plan)), self.cost(plan)) if plan else (math.inf, math.inf)
+
+        plans = {
+            d: min([*self.to_hold(d), *self.to_violate(d)], key=difficulty, default=None)
+            for d in discrepancies
+        }
+        d, plan = max(plans.items(), key=lambda item: difficulty(item[1]))
+        return d, plan if plan and plan.replicates <= _MOST_ADVISED else None
+
+    def advised(self, plan: Plan | None) -> Needs:
+        """After a violation the budget is cut on purpose, and a larger one is not the remedy."""
+        return self.needs(plan) if plan and self.ladder.budget.share == 1 else {}
 
 
 def _growth(d: Discrepancy, width: float, room: float) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
 from mlesim.checks.reference import Reference
@@ -12,40 +11,36 @@ from mlesim.checks.sequential.planner import Plan, Planner
 from mlesim.checks.sequential.trend import STRIDE
 from mlesim.checks.wording import rounded_up
 
-NO_BUDGET = (
-    "No verdict, because the budget has no room for the first samples of each size. Raise "
-    "max_fits or max_observations."
-)
+NO_BUDGET = "No verdict, because the budget has no room for the first samples of each size."
 SEE_CONSISTENCY = "The estimator is not consistent either; mend that first."
 IMPLIED = "This follows from consistency, which is violated: it cannot hold without that."
 PRESUPPOSED = "No verdict, because this presupposes consistency, which is violated."
 IN_DOUBT = "No verdict, because this presupposes consistency, which the simulations leave in doubt."
 SAME_REASON = "No verdict, for the same reason as consistency."
 _NOT_THE_ESTIMATOR = "That is a matter of this theta, not of the estimator."
-#: No advice is given that would take more replicates than this.
-_MOST_ADVISED = 1e9
 
 
-def singular(theory: Reference) -> str | None:
-    if not theory.singular:
+def singular(reference: Reference) -> str | None:
+    if not reference.singular:
         return None
     return (
-        f"The Fisher information of {', '.join(theory.singular)} is singular here, although theta "
-        "is identified. Even the MLE then converges too slowly for a simulation to show its limit, "
-        f"and the usual normal theory does not apply. {_NOT_THE_ESTIMATOR} Choose a theta nearby."
+        f"The Fisher information of {', '.join(reference.singular)} is singular here, although "
+        "theta is identified. Even the MLE then converges too slowly for a simulation to show its "
+        f"limit, and the usual normal theory does not apply. {_NOT_THE_ESTIMATOR} Choose a theta "
+        "nearby."
     )
 
 
 def out_of_reach(obstacle: Obstacle, n: int) -> str:
     needed = rounded_up(obstacle.needed_n)
     prospect = (
-        f"It needs n = {needed:,} or more, and max_observations of several hundred times that"
+        f"It needs n = {needed:,} or more"
         if obstacle.forecast
-        else f"It may never do so; a larger max_observations would try n = {needed:,} and up"
+        else f"It may never do so; the next n to try is {needed:,} or more"
     )
     return (
         f"The limit has not set in at any n that can be simulated: at n = {n:,}, {obstacle.why}. "
-        f"{_NOT_THE_ESTIMATOR} {prospect}. Or choose a less extreme theta."
+        f"{_NOT_THE_ESTIMATOR} {prospect}, or a less extreme theta."
     )
 
 
@@ -70,18 +65,9 @@ def holds(sizes: Mapping[Discrepancy, int]) -> str:
     return _state(worst, sizes[worst]) + "; nothing else comes closer" * several + "."
 
 
-def still_open(planner: Planner, discrepancies: list[Discrepancy]) -> str:
-    """The discrepancy that is furthest from a verdict, and what that would take."""
+def still_open(planner: Planner, d: Discrepancy, plan: Plan | None) -> str:
+    """Where an open discrepancy stands, and what a verdict would take."""
     rule, ladder = planner.rule, planner.ladder
-
-    def difficulty(plan: Plan | None) -> tuple[bool, float]:
-        return (not planner.is_affordable(plan), planner.cost(plan)) if plan else (True, math.inf)
-
-    plans = {
-        d: min([*planner.to_hold(d), *planner.to_violate(d)], key=difficulty, default=None)
-        for d in discrepancies
-    }
-    d, plan = max(plans.items(), key=lambda item: difficulty(item[1]))
     planned = min(plan.n, rule.simulated[-1]) if plan else rule.simulated[-1]
     n = max([planned, *filter(d.objects, rule.simulated)])
     if not all(map(ladder[n].measures, d.names)):
@@ -95,12 +81,12 @@ def still_open(planner: Planner, discrepancies: list[Discrepancy]) -> str:
 
 
 def _advice(planner: Planner, plan: Plan | None) -> str:
-    if plan is None or plan.replicates > _MOST_ADVISED:
+    if plan is None:
         return "No affordable simulation would settle it."
-    needed = planner.shortfalls(plan)
-    options = [f"{option}={rounded_up(2 * value):_}" for option, value in needed.items()]
     plan = plan.also or plan
     return (
         f"Settling it would take at least {rounded_up(plan.replicates):,} replicates at "
-        f"n = {plan.n:,}: try {' and '.join(options) or 'a larger max_n or max_observations'}."
+        f"n = {plan.n:,}."
+    ) + " The run was cut short once another property was violated." * (
+        planner.ladder.budget.share < 1
     )

@@ -32,8 +32,8 @@ _LOGLIK_ROUNDING = 1e-6
 class ReplicatesAtN:
     """Errors and influences cover the successful fits, and are in the name's unit u."""
 
-    def __init__(self, theory: Reference, n: int, chunk: Chunk) -> None:
-        self.theory, self.n, self.chunk = theory, n, chunk
+    def __init__(self, reference: Reference, n: int, chunk: Chunk) -> None:
+        self.reference, self.n, self.chunk = reference, n, chunk
         self.kept, self.errors = cache(self._kept), cache(self._errors)
         self.outliers, self.typical = cache(self._outliers), cache(self._typical)
         self.influence, self.departure = cache(self._influence), cache(self._departure)
@@ -87,7 +87,7 @@ class ReplicatesAtN:
 
     def error_of(self, name: str, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            errors = self.theory.errors(name, values) / self.theory.unit(name)
+            errors = self.reference.errors(name, values) / self.reference.unit(name)
         return np.clip(errors, -1e60, 1e60)  # Their fourth powers must stay finite.
 
     def _outliers(self, name: str, scale_from: ReplicatesAtN | None = None) -> Bools:
@@ -116,7 +116,7 @@ class ReplicatesAtN:
         if sd == 0:
             return Band(0.0, 0.0, 0.0)
         squares = _standardised_squares(errors)
-        if control is not None and control[rows].std() > 0 and not self.theory.is_noisy(self.n):
+        if control is not None and control[rows].std() > 0 and not self.reference.is_noisy(self.n):
             paired = squares - _standardised_squares(control[rows])
             if paired.std() < squares.std():
                 sd, squares = sd * self.bound(name) / float(control[rows].std()), paired
@@ -132,16 +132,18 @@ class ReplicatesAtN:
 
     def bound(self, name: str) -> float:
         """The Cramér-Rao standard deviation, or NaN."""
-        return self.theory.bound(name, self.n) / self.theory.unit(name)
+        return self.reference.bound(name, self.n) / self.reference.unit(name)
 
     def _influence(self, name: str) -> Floats | None:
         """L = I^-1 U, the error that an efficient estimator would make on the same samples."""
         if self.chunk.score is None or np.isnan(self.bound(name)) or not self.measures(name):
             return None
         score = self.chunk.score[:, self.kept(name)]
-        score = np.where(np.isfinite(score) & self.theory.regular[:, None], score, 0)
-        influence: Floats = self.theory.loadings(name, self.n) / self.theory.unit(name) @ score
-        if self.theory.is_noisy(self.n):
+        score = np.where(np.isfinite(score) & self.reference.regular[:, None], score, 0)
+        influence: Floats = (
+            self.reference.loadings(name, self.n) / self.reference.unit(name) @ score
+        )
+        if self.reference.is_noisy(self.n):
             return _refitted(influence, score, self.errors(name), self.typical(name))
         return influence
 
@@ -151,7 +153,7 @@ class ReplicatesAtN:
 
     def normal_control(self, name: str) -> Floats | None:
         """The control, if it may also be taken for normal."""
-        return self.control(name) if self.theory.is_normal(self.n) else None
+        return self.control(name) if self.reference.is_normal(self.n) else None
 
     def _least_noisy_errors(self, name: str) -> Floats:
         """The errors, or their remainders if those vary less. L tends to 0, so both or none do."""

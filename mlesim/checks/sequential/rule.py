@@ -53,7 +53,7 @@ def violation_z(alpha: float, discrepancies: int, budget: Budget, sizes: Sequenc
     looks = 0
     for n in sizes:
         count = FULL_REPLICATES
-        while count <= min(budget.max_fits, budget.max_observations // n):
+        while count <= budget.capacity(n):
             looks, count = looks + 1, next_count(count)
     return -float(ndtri(alpha / (2 * max(discrepancies, 1) * max(looks, 1))))
 

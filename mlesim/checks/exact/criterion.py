@@ -1,0 +1,120 @@
+"""What an estimator is meant to maximise: its model's likelihood, or an objective of the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlesim.arrays import Floats
+from mlesim.distributions import Distribution, Samples
+from mlesim.distributions.entries import array_name
+from mlesim.distributions.joint import JointModel
+from mlesim.distributions.signatures import wanted_names
+from mlesim.errors import InputError, suggest
+from mlesim.simulation.estimates import Estimates
+from mlesim.simulation.estimators import Estimator, MaximumLikelihood
+
+Objective = Callable[..., Any]
+#: In free coordinates, the step that shows whether an objective depends on a parameter.
+_PROBE_STEP = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion:
+    #: Its likelihood is the function to maximise.
+    model: Distribution
+    #: A point from which searches start: where the maximum of a large sample lies, if known.
+    theta: Floats
+    #: The user's function, if the model stands for one.
+    objective: BoundObjective | None = None
+    #: Whether the estimates come from mlesim's own search, or from the model's closed form.
+    is_our_search: bool = False
+    is_closed_form: bool = False
+
+    @staticmethod
+    def of_likelihood(estimator: Estimator, theta: Floats, sample: Samples) -> Criterion:
+        model = estimator.fitted_model
+        built_in = isinstance(estimator, MaximumLikelihood)
+        closed = built_in and model.closed_form(sample) is not None
+        return Criterion(model, theta, None, built_in and not closed, closed)
+
+    @staticmethod
+    def of_objective(
+        objective: Objective, model: Distribution, values: dict[str, float], sample: Samples
+    ) -> Criterion:
+        """Its parameters are those of the model's names on which the objective depends.
+
+        `values` has one for each name, from which searches start. `sample` is one data set.
+        """
+        evaluate = BoundObjective(objective, model, values)
+        try:
+            with np.errstate(all="ignore"):
+                here = evaluate(sample.one(0))
+                moved = {
+                    name: evaluate(sample.one(0), **{name: _neighbour(model, name, values[name])})
+                    for name in model.names
+                    if name not in model.implied
+                }
+        except Exception as error:
+            raise InputError(
+                f"The objective failed on a sample of size {sample.n} with "
+                f"{type(error).__name__}: {error}. It is called as objective(sample, **theta), and "
+                "returns one number."
+            ) from error
+        params = {name: model.domain(name) for name, value in moved.items() if value != here}
+        if not params:
+            raise InputError(f"The objective depends on none of {', '.join(model.names)}.")
+        start = {name: values[name] for name in params}
+        joint = JointModel(evaluate, None, params, start=lambda data: start, name="the objective")
+        joint.constraints = model.constraints
+        return Criterion(joint, np.array(list(start.values())), evaluate)
+
+    def reported(self, found: Estimates) -> Floats:
+        """A row for each of the model's names, with NaN for what is not reported or has failed."""
+        return np.where(found.success, found.rows_for("estimate", self.model.names), np.nan)
+
+
+def read_objective(objective: object) -> Objective | None:
+    if objective is None or callable(objective):
+        return objective
+    raise InputError(f"objective must be a function f(sample, **theta), not {objective!r}.")
+
+
+class BoundObjective:
+    """A user's objective as a function of the data and of any names, with the others at `values`.
+
+    It gets the names that it asks for, and through `**theta` all the parameters. Arrays are whole.
+    """
+
+    def __init__(self, function: Objective, model: Distribution, values: dict[str, float]) -> None:
+        self._function, self._model = function, model
+        self._values = {k: v for k, v in (model.fixed | values).items() if k not in model.implied}
+        known = model.whole(self._values)
+        params = [name if name in known else array_name(name) for name in model.params]
+        self._wanted = wanted_names(function, list(dict.fromkeys(params)), skip=1)
+        for name in self._wanted:
+            if name not in known:
+                raise InputError(
+                    f"The objective takes {name!r}, which {model.name} does not have; its names "
+                    f"are {', '.join(known)}.{suggest(name, known)}"
+                )
+        self._has_arrays = known.keys() != self._values.keys()
+
+    def arguments(self, theta: Mapping[str, float]) -> dict[str, Any]:
+        values = {**self._values, **theta}
+        values = self._model.whole(values) if self._has_arrays else values
+        return {name: values[name] for name in self._wanted}
+
+    def __call__(self, data: Any, /, **theta: float) -> float:
+        return float(np.asarray(self._function(data, **self.arguments(theta))).item())
+
+
+def _neighbour(model: Distribution, name: str, value: float) -> float:
+    domain = model.domain(name)
+    if domain.values is not None:
+        return next((other for other in domain.values if other != value), value)
+    inside = value if domain.edge_distance(value) > 0 else domain.centre
+    return float(domain.move(inside, _PROBE_STEP))
