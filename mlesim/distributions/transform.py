@@ -34,7 +34,7 @@ def family_of(model: Distribution) -> Model:
     if model.family is None:
         raise InputError(
             f"{model.name} has no one density for its rows. Combine families or censored ones "
-            "first, and add covariates last, as in regression(zero_inflated(family), formula, data) "
+            "first, and add covariates last: regression(zero_inflated(family), formula, data), "
             'or regression(mixture("normal", "normal"), "y ~ x", data, on="mu[0]", '
             'formulas={"mu[1]": "~ x"}).'
         )
@@ -66,13 +66,12 @@ def with_changes(original: Model, changed: Model) -> str:
     return method_call(source, "fix", fixed) if fixed else source
 
 
-def chosen_rows(samples: ColumnSamples, chosen: Bools) -> ColumnSamples:
-    """Samples of the same size that repeat the `chosen` rows evenly. With none, a sample stays."""
+def chosen_rows(samples: ColumnSamples, chosen: Bools, size: int) -> ColumnSamples:
+    """`size` rows spread over the `chosen` ones of each sample, or over all if none is."""
     order = np.argsort(~chosen, axis=1, kind="stable")
     counts = chosen.sum(axis=1, keepdims=True)
-    rows = np.take_along_axis(
-        order, np.arange(samples.n) * np.where(counts, counts, samples.n) // samples.n, axis=1
-    )
+    places = np.arange(size) * np.where(counts, counts, samples.n) // size
+    rows = np.take_along_axis(order, places, axis=1)
     return ColumnSamples(
         {k: np.take_along_axis(v, rows, axis=1) for k, v in samples.columns.items()}
     )
@@ -112,9 +111,26 @@ class TransformedModel(Model):
         values = np.array([guess.get(name, unknown) for name in self.params])
         return None if np.isnan(values).all() else values
 
+    def candidate_starts(self, samples: Samples) -> Floats | None:
+        inner = self._estimated_inner
+        found = inner and inner.candidate_starts(self.inner_samples(samples))
+        if inner is None or found is None or (guess := self.first_guess(samples)) is None:
+            return None
+        starts = np.repeat(guess[..., None], found.shape[-1], axis=-1)
+        starts[[list(self.params).index(name) for name in inner.params]] = found
+        return starts
+
     def inner_guess(self, samples: Samples) -> dict[str, Floats]:
         """The start values of `inner`, for those of its parameters that are free here."""
+        inner = self._estimated_inner
+        return {} if inner is None else inner.named_guess(self.inner_samples(samples))
+
+    def inner_samples(self, samples: Samples) -> Samples:
+        """What may pass for samples of `inner`, to guess from."""
+        return samples
+
+    @property
+    def _estimated_inner(self) -> Model | None:
         if not self.params.keys() & self._inner.params.keys():
-            return {}
-        inner = self.remembered("inner", lambda: self._inner.with_settings_of(self).prepared())
-        return inner.named_guess(samples)
+            return None
+        return self.remembered("inner", lambda: self._inner.with_settings_of(self).prepared())

@@ -60,7 +60,7 @@ def _truncated_family(given: dict[str, Any], family: Model) -> Model:
         *(name if name in by_row else None for name in ("low", "high")),
     )
     own, support = family.support, narrowed(family.support, span)
-    if own.circular:
+    if own.circular or own.shape:
         raise InputError(f"Only values on a line can be truncated, not those of {family.name}.")
     if not (support.spans and support.low < support.high):
         ends = " and ".join(f"{name}={end:g}" for name, end in numbers.items())

@@ -32,9 +32,10 @@ def zero_inflated(model: Distribution | str) -> Distribution:
 
 class ZeroInflatedModel(TransformedModel):
     def __init__(self, family: Model) -> None:
-        own, inner, draw = family.support, Tails.of(family), sampler_of(family)
-        if own.circular:
+        own = family.support
+        if own.circular or own.shape:
             raise InputError(f"Only values on a line can have extra zeros, not {family.name}.")
+        inner, draw = Tails.of(family), sampler_of(family)
         origin = Domain(0.0, 0.0, True, True, own.integer, values=own.values and (0.0,))
         support = union([own, replace(ComposedSupport.of(origin), atom=not own.discrete)])
         has_zeros = has_atom(own) or (own.discrete and bool(own.contains(0)))
@@ -75,10 +76,14 @@ class ZeroInflatedModel(TransformedModel):
         )
         self._has_zeros, self.expression = has_zeros, call_of("zero_inflated", [family])
 
+    def inner_samples(self, samples: Samples) -> Samples:
+        samples = self.as_exact(samples).expanded()
+        return chosen_rows(samples, samples.values != 0, samples.n)
+
     def first_guess(self, samples: Samples) -> Floats:
         """The family's start on the values other than 0, and the zeros that it leaves over."""
         samples = self.as_exact(samples).expanded()
-        guess = self.inner_guess(chosen_rows(samples, samples.values != 0))
+        guess = self.inner_guess(samples)
         observed = share = (samples.values == 0).mean(axis=1)
         if self._has_zeros:
             expected = self._chance_of_zero(samples, guess)

@@ -37,7 +37,7 @@ def test_a_time_limit_may_come_first():
 
 
 def test_the_exponential_has_its_exact_distribution_and_bound():
-    """2 r rate / MLE is chi-squared on 2 r degrees of freedom, and the information is r / rate^2."""
+    """2 r rate / MLE is chi-squared on 2 r degrees of freedom. The information is r / rate^2."""
     scenario = {"rate": 2.0, "stop_after": 6}
     study = mlesim.simulate(censored("exponential"), scenario, n=15, replicates=2000, workers=1)
     assert stats.kstest(24 / study.estimates.estimate, stats.chi2(12).cdf).pvalue > 1e-3

@@ -166,6 +166,9 @@ class CensoredModel(RowDistribution):
     def first_guess(self, samples: Samples) -> Floats | None:
         return self.family.first_guess(self.as_exact(samples))
 
+    def candidate_starts(self, samples: Samples) -> Floats | None:
+        return self.family.candidate_starts(self.as_exact(samples))
+
     def thinned(self, samples: Samples, most: int) -> Samples:
         return self._censored(samples).thinned(most)
 
@@ -279,7 +282,7 @@ def censored(
 
     def censor(base: Distribution) -> Distribution:
         family = base.family
-        if family is not base or family.support.circular:
+        if family is not base or family.support.circular or family.support.shape:
             raise InputError(
                 f"Only a model of independent values on a line can be censored, not {base.name}."
             )

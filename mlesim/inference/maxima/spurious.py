@@ -11,6 +11,9 @@ from mlesim.inference.optimize.optimizer_state import Kind, Peaks
 _FEW = 5
 #: In a tiny sample everything rests on a few, so they must also be under this share of it.
 _SMALL_SHARE = 1 / 4
+#: And the parameter must act on them this many times as sharply as any does on the many. A few
+#: values apart from the rest, and spread as widely, are a small component and not a spike.
+_NARROWER = 3
 #: Searches that end within this of one another are on the same peak.
 _SAME_PEAK = 1e-6
 #: The highest peaks of a sample that are examined, until one is not spurious.
@@ -39,7 +42,7 @@ def best_genuine(
 
 
 def rests_on_few(likelihood: Likelihood, peaks: Peaks, rows: Ints) -> Bools:
-    """Whether some parameter acts on only a few observations. Without terms, it cannot be told."""
+    """Whether some parameter acts sharply on only a few rows. Without terms, it cannot be told."""
     few = np.zeros(len(rows), dtype=bool)
     for part in in_parts(np.arange(len(rows)), likelihood.n):
         terms = likelihood.terms(peaks.point[:, part], peaks.units[:, part], rows[part])
@@ -50,5 +53,8 @@ def rests_on_few(likelihood: Likelihood, peaks: Peaks, rows: Ints) -> Bools:
         # How fast each term changes with each parameter. The score alone vanishes at a centre.
         pace = np.sqrt((terms.score / weights) ** 2 + np.abs(curvatures))
         counts: Floats = (pace * weights).sum(axis=-1) ** 2 / (pace**2 * weights).sum(axis=-1)
-        few[part] = (counts < min(_FEW, _SMALL_SHARE * likelihood.total)).any(axis=0)
+        on_few = counts < min(_FEW, _SMALL_SHARE * likelihood.total)
+        typical = (pace**2 * weights).sum(axis=-1) / (pace * weights).sum(axis=-1)
+        ordinary = np.where(on_few | np.isnan(typical), 0, typical).max(axis=0)
+        few[part] = (on_few & (typical > _NARROWER * ordinary)).any(axis=0)
     return few
