@@ -24,6 +24,7 @@ _NAMES_BY_MODULE = {
         "unit",
     ],
     "mlesim.distributions.joint": ["JointModel"],
+    "mlesim.distributions.mixture": ["mixture"],
     "mlesim.distributions.regression": ["regression"],
     "mlesim.distributions.scipy_model": ["from_scipy"],
     "mlesim.distributions.table": ["from_table"],
@@ -64,6 +65,7 @@ __all__ = [
     "grid",
     "interval",
     "load",
+    "mixture",
     "mle",
     "models",
     "ordered",
@@ -88,6 +90,7 @@ if TYPE_CHECKING:
     from mlesim.distributions.censoring import censored
     from mlesim.distributions.domains import choice, circle, counts, interval, positive, real, unit
     from mlesim.distributions.joint import JointModel
+    from mlesim.distributions.mixture import mixture
     from mlesim.distributions.regression import regression
     from mlesim.distributions.scipy_model import from_scipy
     from mlesim.distributions.table import from_table

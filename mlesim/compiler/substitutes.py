@@ -32,9 +32,10 @@ def substituted(thing: Any) -> Any:
         )
     if callable(thing):
         return _substitute_function(thing)
-    holds_functions = any(
-        isinstance(v, FunctionType) for v in getattr(thing, "__dict__", {}).values()
-    )
+    if type(thing) is tuple:
+        return tuple(map(substituted, thing))
+    held = getattr(thing, "__dict__", {}).values()
+    holds_functions = any(isinstance(v, FunctionType | MethodType) for v in held)
     return _Attributes(thing) if isinstance(thing, ModuleType) or holds_functions else thing
 
 

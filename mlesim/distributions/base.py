@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -28,6 +28,9 @@ from mlesim.errors import InputError
 if TYPE_CHECKING:
     from mlesim.distributions.model import Model
     from mlesim.distributions.rows import RowDistribution
+
+#: Enough rows to rank starts that differ by a tenth in the log-likelihood of each.
+_RANKING_ROWS = 256
 
 
 class Distribution(FitHints, HasScores):
@@ -86,6 +89,16 @@ class Distribution(FitHints, HasScores):
         return self.support is not None
 
     @property
+    def independent_rows(self) -> bool:
+        """False if the likelihood is a sum over rows, but they are not drawn independently."""
+        return True
+
+    @property
+    def observation(self) -> Hashable:
+        """Equal for models that observe their families' values in the same way; None if exactly."""
+        return None
+
+    @property
     def family(self) -> Model | None:
         """The density of a row's true value, in this model's parameters, if there is one.
 
@@ -119,6 +132,12 @@ class Distribution(FitHints, HasScores):
     def read_batch(self, data_sets: Sequence[Any]) -> Samples | None:
         """Data sets with equally many rows as one batch; None if they must be read one by one."""
         return None
+
+    def likeliest(self, samples: Samples, starts: Floats) -> Floats:
+        """For each sample the best of its `starts`, (p, B, K), as a part of its rows judges."""
+        few = self.likelihood(self.thinned(samples, _RANKING_ROWS))
+        values = [few.value(np.ascontiguousarray(start)) for start in np.moveaxis(starts, -1, 0)]
+        return starts[:, np.arange(samples.count), np.argmax(values, axis=0)]
 
     def admits(self, samples: Samples) -> Bools:
         """Which of another model's samples lie in this one's support."""

@@ -37,6 +37,10 @@ class FitHints(Parameterized):
         values = self._evaluate(function, samples.expanded())
         return values[[list(self.declared).index(name) for name in self.params]]
 
+    def candidate_starts(self, samples: Samples) -> Floats | None:
+        """Starts, (p, B, K), that lead to the likely rivals of a maximum. NaN marks a gap."""
+        return None
+
     def named_guess(self, samples: Samples) -> dict[str, Floats]:
         """`first_guess` by name, for a combinator to build its own on."""
         guess = self.first_guess(samples)

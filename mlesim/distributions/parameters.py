@@ -15,6 +15,7 @@ from mlesim.distributions.constraints import Constraint, Region, array_constrain
 from mlesim.distributions.domains import Domain, real, require_domain
 from mlesim.distributions.entries import entries_of, split_arrays, whole_arrays
 from mlesim.distributions.expressions import UNKNOWN, literal, method_call
+from mlesim.distributions.labels import LikeComponents, in_order
 from mlesim.distributions.reading import Known, numeric_column
 from mlesim.distributions.signatures import call_with, derived_values, in_terms_of, wanted_names
 from mlesim.errors import InputError, suggest
@@ -28,6 +29,8 @@ class Parameterized(Cached):
 
     #: The constants that may be fixed at a function f(rng, size), which draws a value for each row.
     may_be_random: frozenset[str] = frozenset()
+    #: The components of a mixture that can be exchanged, and so are kept in order.
+    like_components: tuple[LikeComponents, ...] = ()
 
     def __init__(
         self,
@@ -183,7 +186,7 @@ class Parameterized(Cached):
             self.implied | inner.implied,
             self.constraints + inner.constraints,
         )
-        self.restrictions = inner.restrictions
+        self.restrictions, self.like_components = inner.restrictions, inner.like_components
         self.may_be_random |= inner.may_be_random
         self.family_of = inner.family_of
 
@@ -282,7 +285,7 @@ class Parameterized(Cached):
         model.require_implied(implied, model.arguments(theta))
         if model.constraints and (fault := model.region.fault(theta)):
             raise InputError(f"That theta is not allowed in {self.name}: {fault}.")
-        return model, theta
+        return model, in_order(model, theta[:, None])[:, 0]
 
     def named(self, theta: Floats) -> dict[str, float]:
         return dict(zip(self.params, map(float, theta), strict=True))

@@ -11,6 +11,7 @@ from mlesim.checks.reference import FIRST_N
 from mlesim.checks.wording import listed
 from mlesim.distributions import Likelihood, Samples
 from mlesim.distributions.information import cramer_rao, score_moments
+from mlesim.distributions.labels import in_order
 from mlesim.distributions.likelihood import FunctionLikelihood
 from mlesim.inference import climb_from, fit_samples
 from mlesim.inference.multistart.search import Search
@@ -138,7 +139,7 @@ def _far_equivalents(cell: ModelCell, samples: Samples, likelihood: Likelihood) 
     # An equivalent theta, as with swapped labels, ties with the fit but may never be chosen.
     peaks, group = Search(model, few).many_climbs(np.arange(2))
     tied = peaks.found & (np.abs(peaks.value - fits.loglik[group]) < 1e-4)
-    points = np.hstack([fits.theta[:, fits.success], peaks.theta[:, tied]])
+    points = in_order(model, np.hstack([fits.theta[:, fits.success], peaks.theta[:, tied]]), theta)
     far = np.nan_to_num(distance(points), posinf=0)
     if far.max() <= (_FAR_SDS if regular else 0):
         return []
@@ -153,4 +154,5 @@ def _far_equivalents(cell: ModelCell, samples: Samples, likelihood: Likelihood) 
 
     search = FunctionLikelihood(closeness, likelihood.domains, 1, cell.n)
     other = climb_from(search, points[:, k], lengths=fits.lengths[:, :1]).theta
+    other = in_order(model, other, theta)
     return [other[:, 0]] if far.max() / 2 < distance(other)[0] < np.inf else []
