@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -195,6 +195,8 @@ def _clip(x: Any, low: Any = None, high: Any = None) -> Any:
 
 
 def _astype(x: Node, dtype: Any) -> Node:
+    if np.dtype(dtype) == np.int64 and not x.boolean:
+        return cast(Node, np.trunc(x))
     if np.dtype(dtype) != np.float64 and not x.boolean:
         raise Untraceable(f"it converts a value to {np.dtype(dtype)}")
     return x.graph.number(x)

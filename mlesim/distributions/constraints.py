@@ -146,7 +146,7 @@ class Region:
         return None
 
     def room(self, theta: Floats) -> Floats:
-        """How far each parameter of one theta can move either way, alone, to within a factor of 2."""
+        """How far each parameter of one theta can move either way, to within a factor of 2."""
         distances = np.where(theta == 0, 1, np.abs(theta))[:, None] * _DOUBLINGS
         moves = np.eye(len(theta))[..., None, None] * distances[..., None] * [-1, 1]
         inside = self.contains((theta[:, None, None, None] + moves).reshape(len(theta), -1))

@@ -7,7 +7,8 @@ drawn from a table of its outcomes.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -22,11 +23,16 @@ LogDensity = Callable[[Floats], Floats]
 #: The proposal is the sinh of a t. It then has heavier tails than any power, along every axis.
 _DEGREES = 4.0
 #: The spread of asinh(z) that a step aims at. The t's scale is near it, so that the two overlap.
-_SPREAD, _PROPOSAL_SCALES = 0.75, (0.6, 0.75, 0.9, 1.2)
+_SPREAD, _PROPOSAL_SCALES = 0.75, (0.6, 0.75, 0.9, 1.2, 2.0)
+#: In those spreads, the distance past which a draw counts for no more. The first suits a very heavy
+#: tail, which would widen the proposal until the peak was lost, and the second suits several modes.
+_FARTHEST = (2.0, np.inf)
 #: Draws for each step of the adaptation, of which this share must count after tempering.
 _POPULATION, _EFFECTIVE_SHARE = 4096, 0.05
 #: Each step moves or narrows the proposal by about a factor of 3, so these span 1e100.
 _MOST_STEPS, _SETTLED_STEPS = 220, 4
+#: A proposal that sees only 70% of the mass is then as bad as one that is 25 times as slow.
+_MISSED_MASS = 10
 #: Draws that measure the mass, to about 0.3%, and the height of the envelope.
 _PILOT = 1 << 17
 #: The envelope is this much above the highest ratio seen, which the true supremum may pass.
@@ -130,8 +136,10 @@ class _Proposal:
         points = self.centre[:, None] + sum(self.factor[:, k, None] * z[k] for k in range(d))
         return points, self.scale * t, logs - np.log((1 + z * z).prod(axis=0)) / 2
 
-    def fitted(self, arguments: Floats, weights: Floats) -> "_Proposal":
+    def fitted(self, arguments: Floats, weights: Floats, farthest: float) -> "_Proposal":
         """One under which these weighted draws' arguments would have the mean 0 and _SPREAD."""
+        far = np.sqrt((arguments**2).mean(axis=0)) / (farthest * _SPREAD)
+        arguments = arguments / np.maximum(far, 1)
         mean = arguments @ weights
         centred = (arguments - mean[:, None]) * np.cosh(mean)[:, None]
         values, vectors = np.linalg.eigh((centred * weights) @ centred.T / _SPREAD**2)
@@ -146,15 +154,21 @@ class _Rejection(ArraySampler):
     ) -> None:
         self._log_density, self._support = log_density, support
         rng = np.random.default_rng(0)
-        adapted = self._adapted(rng, self._first_proposal(rng, hints))
-        proposals = [_Proposal(adapted.centre, adapted.factor, s) for s in _PROPOSAL_SCALES]
-        self._proposal = min(proposals, key=lambda p: self._tried(rng, p, 4 * _POPULATION)[2].max())
+        first = self._first_proposal(rng, hints)
+        adapted = [self._adapted(rng, first, farthest) for farthest in _FARTHEST]
+        proposals = [replace(one, scale=scale) for one in adapted for scale in _PROPOSAL_SCALES]
+        self._proposal = min(proposals, key=partial(self._cost, rng))
         ratios = np.exp(self._tried(rng, self._proposal, _PILOT)[2])
         self.mass, self._height = float(ratios.mean()), _MARGIN * float(ratios.max())
         self.error = min(_NOISE * float(ratios.std()) / math.sqrt(_PILOT), 0.1)
         # A missed mode can only lower the mass, and the density's own draws would show it.
         covered = draws is None or self._covers(draws, rng)
         self.is_reliable = self.error < 0.1 and (covered or self.mass > 1)
+
+    def _cost(self, rng: np.random.Generator, proposal: _Proposal) -> float:
+        """The log of the proposals for each draw, and a penalty for mass that it has not seen."""
+        logs = self._tried(rng, proposal, 2 * _POPULATION)[2]
+        return float(np.fmin(logs.max() - _MISSED_MASS * special.logsumexp(logs), np.inf))
 
     def _covers(self, draws: Floats, rng: np.random.Generator) -> bool:
         """Whether the density's own draws lie where ours do, entry by entry."""
@@ -186,14 +200,14 @@ class _Rejection(ArraySampler):
         points[:, 0] = 0
         return _Proposal(points[:, self._in_free_coordinates(points)[1].argmax()], np.eye(d))
 
-    def _adapted(self, rng: np.random.Generator, proposal: _Proposal) -> _Proposal:
+    def _adapted(self, rng: np.random.Generator, proposal: _Proposal, farthest: float) -> _Proposal:
         settled = 0
         for _ in range(_MOST_STEPS):
             _, arguments, logs = self._tried(rng, proposal, _POPULATION)
             if np.count_nonzero(logs > -np.inf) <= len(arguments):
                 continue
             weights, is_tempered = _tempered(logs)
-            proposal = proposal.fitted(arguments, weights)
+            proposal = proposal.fitted(arguments, weights, farthest)
             settled = 0 if is_tempered else settled + 1
             if settled == _SETTLED_STEPS:
                 break
