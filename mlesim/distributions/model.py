@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -309,8 +310,12 @@ class Model(RowDistribution):
         symmetries = self.entry_symmetries
         if not any(symmetry.locations or symmetry.powers for symmetry in symmetries):
             return None
-        columns = list(self.columns(samples.expanded()).values())
-        return guess_from_entries(columns, symmetries, self.params)
+        # The start and the lengths are asked for in turn, and share their work.
+        last = self.remembered("last guess", WeakKeyDictionary[Samples, Guess])
+        if (guess := last.get(samples)) is None:
+            columns = list(self.columns(samples.expanded()).values())
+            guess = last[samples] = guess_from_entries(columns, symmetries, self.params)
+        return guess
 
     def first_guess(self, samples: Samples) -> Floats | None:
         own = super().first_guess(samples)
