@@ -82,6 +82,8 @@ class Distribution(FitHints, HasScores):
     support: Domain | None = None
     #: The most data sets to draw from one generator. A change to it changes every study's data.
     max_block = 1024
+    #: About how many values each of the n units holds. It sizes tasks and budgets.
+    unit_size = 1
 
     @property
     def has_rows(self) -> bool:
@@ -165,7 +167,7 @@ class Distribution(FitHints, HasScores):
 
     def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
         # More data sets than parameters, or their scores could not span them all.
-        count = max(min(400_000 // n, 1000), 64, 4 * len(theta))
+        count = max(min(400_000 // (n * self.unit_size), 1000), 64, 4 * len(theta))
         samples = self.draw(np.random.default_rng(0), theta, count, n)
         likelihood = self.likelihood(samples)
         scores = SimulatedScores(likelihood, theta)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -80,6 +81,7 @@ class Model(RowDistribution):
         self.logcdf: Callable[..., Any] | None = with_arrays_joined(logcdf, self.arguments_declared)
         self.start, self.mle, self.link_hints = start, mle, link_hints or LinkHints()
         self.support = require_domain("support", support)
+        self.unit_size = math.prod(self.support.shape)
         names = list(self.arguments_declared)
         #: The name of the observations' column in simulated data.
         self.response = "observed" if "x" in names else "x"
