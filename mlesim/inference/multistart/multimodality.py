@@ -22,6 +22,8 @@ DISTINCT = 1e-5
 LARGE_SAMPLE = 240
 #: The thetas behind the small awkward samples, and behind the large ones.
 _SMALL_COUNT, _LARGE_COUNT = 12, 7
+#: In free units, the reach of thetas that replace those which break a joint constraint.
+_ALLOWED_REACH = 1.5
 #: Maxima on neighbouring kinks differ by less than this.
 _NEIGHBOURING_KINKS = 2.0
 #: With this many parameters, a likelihood that has a limit can have a peak on the way to it.
@@ -103,8 +105,11 @@ def _climbs(samples: Samples, search: ManyClimbs) -> tuple[Peaks, Ints]:
 def _awkward_samples(model: Distribution, count: int, size: int) -> ColumnSamples | None:
     """`count` squared samples, each pooled from `size` values at each of three thetas."""
     rng, domains, parts = np.random.default_rng(0), model.params.values(), []
-    for _ in range(count):
+    allowed = model.region.scattered(rng, count, _ALLOWED_REACH).T if model.constraints else []
+    for k in range(count):
         theta = [d.move(d.centre, rng.normal(scale=0.8 if d.bounded else 2)) for d in domains]
+        if len(allowed) and not model.region.contains(np.array(theta)[:, None])[0]:
+            theta = allowed[k % len(allowed)]
         try:
             part = model.draw(rng, np.array(theta), count, size)
         except InputError:
