@@ -1,13 +1,14 @@
-"""Calls of the C library and of SciPy, which take one value at a time and so are spared the rest.
+"""Calls of the C library, SciPy and NumPy's samplers, which take one value at a time.
 
-A value that no output will use is made NaN, and gets no call. Nor does a repeat of the last
-arguments, as when all who outlive a study are censored at one time.
+A value that no output will use is made NaN, and gets no call. Nor, except for a draw, does a repeat
+of the last arguments, as when all who outlive a study are censored at one time.
 """
 
 import ctypes
 import math
 from functools import cache
 
+from mlesim.compiler.codegen.draws import DRAW, draw_definition
 from mlesim.compiler.codegen.instructions import BOOLS, FLOATS, INSTRUCTIONS, LANES, literal
 from mlesim.compiler.graph import SELECTIONS, Node, make, reachable
 
@@ -113,7 +114,10 @@ def call(node: Node, out: str, args: list[str]) -> str:
 
 def definition(op: str, arity: int) -> str:
     """The function that goes through the lanes in a mask, working in a call's memory."""
-    if op in _C_LIBRARY:
+    is_draw, helper = op.startswith(DRAW), _PRINCIPAL_ANGLE if op == "principal_angle" else ""
+    if is_draw:
+        callee, flags, helper = f"@{op}", "", draw_definition(op, arity)
+    elif op in _C_LIBRARY:
         callee, flags = f"@{_C_LIBRARY[op]}", ""
     else:
         callee, flags = f"inttoptr (i64 {_scipy_address(op, arity)} to ptr)", ", i32 0"
@@ -130,7 +134,7 @@ def definition(op: str, arity: int) -> str:
     %repeat{j} = and i1 %equal{j}, {f"%repeat{j - 1}" if j > 1 else "true"}"""
         for j in places
     )
-    return f"""{_PRINCIPAL_ANGLE if op == "principal_angle" else ""}
+    return f"""{helper}
 define internal void @each_{op}(ptr %memory, i{LANES} %mask) nounwind {{
 entry:
     %last.p = getelementptr double, ptr %memory, i32 {last}
@@ -139,7 +143,7 @@ lane:
     %left = phi i{LANES} [%mask, %entry], [%rest, %keep]
     %k = call i{LANES} @llvm.cttz.i{LANES}(i{LANES} %left, i1 true)
     %result = getelementptr double, ptr %memory, i{LANES} %k{compare}
-    br i1 %repeat{arity}, label %keep, label %fresh
+    br i1 {"false" if is_draw else f"%repeat{arity}"}, label %keep, label %fresh
 fresh:
     %y = call double {callee}({", ".join(f"double %x{j}" for j in places)}{flags})
     store double %y, ptr %last.p

@@ -1,30 +1,27 @@
-"""One loop over rows and their observations, as machine code that runs without the GIL.
+"""One loop over rows and their observations, as machine code. Its lanes are observations."""
 
-LLVM is called through llvmlite, Numba's own back end. Since the graph is already straight-line
-vector code, it needs no type inference and no optimisation passes: a loop compiles in about 10 ms,
-so one `fit` and a billion-observation study can share one path, and agree to the bit.
-"""
-
-import ctypes
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
-from mlesim.compiler.codegen.calls import LIBRARY, call, definition, is_call, workspace
 from mlesim.compiler.codegen.instructions import (
     BOOLS,
-    DECLARATIONS,
     FLOATS,
     INTS,
     LANES,
     SUFFIX,
-    instruction,
     literal,
     repeated,
+)
+from mlesim.compiler.codegen.machine import (
+    MachineCode,
+    address,
+    broadcast,
+    computed,
+    preamble,
+    register,
+    workspaces,
 )
 from mlesim.compiler.graph import Node, reachable
 
@@ -53,50 +50,16 @@ class Loop:
         self, outputs: list[Node], blocks: list[Block], *, summed: bool, optimised: bool = True
     ) -> None:
         self._size, self._summed = len(outputs), summed
-        module = llvm.parse_assembly(_source(outputs, blocks, summed))
-        self._engine = llvm.create_mcjit_compiler(
-            module, _target_machine(optimised)
-        )  # Owns the code.
-        self._engine.finalize_object()
-        words = [ctypes.c_int64] * (4 + 2 * len(blocks))
-        self._run = ctypes.CFUNCTYPE(None, *words)(self._engine.get_function_address("loop"))
+        source = _source(outputs, blocks, summed)
+        self._code = MachineCode(source, 4 + 2 * len(blocks), optimised=optimised)
 
     def __call__(self, rows: Ints, n: int, *arrays: Floats) -> Floats:
         count = len(rows)
         out = np.empty((self._size, count) if self._summed else (self._size, count, n))
         if out.size:
             described = [word for a in arrays for word in (a.ctypes.data, a.shape[1])]
-            self._run(count, n, rows.ctypes.data, out.ctypes.data, *described)
+            self._code.run(count, n, rows.ctypes.data, out.ctypes.data, *described)
         return out
-
-
-@cache
-def _host() -> tuple[Any, str, str]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-    return llvm.Target.from_default_triple(), llvm.get_host_cpu_name(), features
-
-
-def _target_machine(optimised: bool) -> Any:
-    target, cpu, features = _host()
-    return target.create_target_machine(cpu=cpu, features=features, opt=2 * optimised, jit=True)
-
-
-def _broadcast(out: str, kind: str, scalar: str) -> str:
-    vector = f"<{LANES} x {kind}>"
-    return f"""
-    {out}.one = insertelement {vector} undef, {kind} {scalar}, i32 0
-    {out} = shufflevector {vector} {out}.one, {vector} undef, <{LANES} x i32> zeroinitializer"""
-
-
-def _address(out: str, base: str, layer: int, height: str, row: str, width: str) -> str:
-    """The start of base[layer, row] in an array of shape (layers, height, width)."""
-    return f"""
-    {out}.layer = mul i64 {height}, {layer}
-    {out}.row = add i64 {out}.layer, {row}
-    {out}.offset = mul i64 {out}.row, {width}
-    {out} = getelementptr double, ptr {base}, i64 {out}.offset"""
 
 
 def _loads(blocks: list[Block], needed: set[int]) -> tuple[list[str], list[str]]:
@@ -110,9 +73,7 @@ def _loads(blocks: list[Block], needed: set[int]) -> tuple[list[str], list[str]]
             if node.index not in needed:
                 continue
             name, width = f"%v{node.index}", "%n" if block.per_observation else "1"
-            per_row.append(
-                _address(f"{name}.p", f"%in{b}", layer, f"%height{b}", f"%row{b}", width)
-            )
+            per_row.append(address(f"{name}.p", f"%in{b}", layer, f"%height{b}", f"%row{b}", width))
             if block.per_observation:
                 per_vector.append(f"""
     {name}.at = getelementptr double, ptr {name}.p, i64 %j
@@ -122,26 +83,8 @@ def _loads(blocks: list[Block], needed: set[int]) -> tuple[list[str], list[str]]
         ptr {name}.at, i32 8, {BOOLS} %live, {FLOATS} {literal(0.5)})""")
             else:
                 per_row.append(f"{name}.x = load double, ptr {name}.p")
-                per_row.append(_broadcast(name, "double", f"{name}.x"))
+                per_row.append(broadcast(name, "double", f"{name}.x"))
     return per_row, per_vector
-
-
-def _register(node: Node) -> str:
-    return literal(node.payload) if node.op == "constant" else f"%v{node.index}"
-
-
-def _computed(outputs: list[Node], given: list[Node], done: set[int]) -> list[str]:
-    """The lines for whatever `outputs` need that is not yet `done`."""
-    fresh = [
-        n for n in reachable(outputs, stop=given) if n.index not in done and n.op != "constant"
-    ]
-    done.update(node.index for node in fresh)
-    return [
-        (call if is_call(node) else instruction)(
-            node, _register(node), list(map(_register, node.args))
-        )
-        for node in fresh
-    ]
 
 
 def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
@@ -150,33 +93,32 @@ def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
     per_row, body = _loads(blocks, {node.index for node in needed})
     sums = [node for node in needed if node.op == "sum"]
     done = {node.index for node in (*given, *sums)}
-    body += _computed([node.args[0] for node in sums] if summed else outputs, given, done)
+    body += computed([node.args[0] for node in sums] if summed else outputs, given, done)
     totals, after = [], []
     for node in sums:
-        name = _register(node)
+        name = register(node)
         totals.append(f"{name}.sum = phi {FLOATS} [zeroinitializer, %row], [{name}.next, %advance]")
         body.append(f"""
-    {name}.more = fadd {FLOATS} {name}.sum, {_register(node.args[0])}
+    {name}.more = fadd {FLOATS} {name}.sum, {register(node.args[0])}
     {name}.next = select {BOOLS} %live, {FLOATS} {name}.more, {FLOATS} {name}.sum""")
         after.append(f"""
     {name}.x = call reassoc double @llvm.vector.reduce.fadd.{SUFFIX}(
-        double -0.0, {FLOATS} {name}.next){_broadcast(name, "double", f"{name}.x")}""")
-    after += _computed(outputs, [*given, *sums], done)
+        double -0.0, {FLOATS} {name}.next){broadcast(name, "double", f"{name}.x")}""")
+    after += computed(outputs, [*given, *sums], done)
     for k, output in enumerate(outputs):
-        per_row.append(_address(f"%out{k}", "%out", k, "%count", "%i", "1" if summed else "%n"))
+        per_row.append(address(f"%out{k}", "%out", k, "%count", "%i", "1" if summed else "%n"))
         if summed:
             after.append(f"""
-    %total{k} = extractelement {FLOATS} {_register(output)}, i32 0
+    %total{k} = extractelement {FLOATS} {register(output)}, i32 0
     store double %total{k}, ptr %out{k}""")
         else:
             body.append(f"""
     %out{k}.at = getelementptr double, ptr %out{k}, i64 %j
     call void @llvm.masked.store.{SUFFIX}.p0(
-        {FLOATS} {_register(output)}, ptr %out{k}.at, i32 8, {BOOLS} %live)""")
-    calls = [node for node in needed if is_call(node)]
+        {FLOATS} {register(output)}, ptr %out{k}.at, i32 8, {BOOLS} %live)""")
     return _FRAME.format(
-        definitions="\n".join({n.op: definition(n.op, len(n.args)) for n in calls}.values()),
-        workspaces="\n".join(workspace(node, _register(node)) for node in calls),
+        preamble=preamble(needed),
+        workspaces=workspaces(needed),
         blocks="".join(f", ptr %in{b}, i64 %height{b}" for b in range(len(blocks))),
         per_row="\n".join(per_row),
         totals="\n".join(totals),
@@ -186,10 +128,7 @@ def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
 
 
 _FRAME = f"""
-{DECLARATIONS}
-{{definitions}}
-{LIBRARY}
-declare {FLOATS} @llvm.masked.load.{SUFFIX}.p0(ptr, i32, {BOOLS}, {FLOATS})
+{{preamble}}
 declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare void @llvm.masked.store.{SUFFIX}.p0({FLOATS}, ptr, i32, {BOOLS})
 declare double @llvm.vector.reduce.fadd.{SUFFIX}(double, {FLOATS})
@@ -198,7 +137,7 @@ define void @loop(i64 %count, i64 %n, ptr %rows, ptr noalias %out{{blocks}})
         nounwind "min-legal-vector-width"="512" {{{{
 entry:
     {{workspaces}}
-    {_broadcast("%ends", "i64", "%n")}
+    {broadcast("%ends", "i64", "%n")}
     br label %row
 row:
     %i = phi i64 [0, %entry], [%next_i, %next_row]

@@ -148,3 +148,9 @@ def lowered(outputs: list[Node]) -> list[Node]:
         rule = _LOWERED.get(node.op)
         copies[node.index] = rule(*args) if rule else graph.copy(node, args)
     return only_where_used([copies[output.index] for output in outputs])
+
+
+def lowered_groups(*groups: list[Node]) -> list[list[Node]]:
+    """Each group lowered, all into one graph."""
+    nodes = iter(lowered([node for group in groups for node in group]))
+    return [[next(nodes) for _ in group] for group in groups]
