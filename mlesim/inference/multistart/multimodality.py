@@ -27,7 +27,7 @@ _ALLOWED_REACH = 1.5
 #: Maxima on neighbouring kinks differ by less than this.
 _NEIGHBOURING_KINKS = 2.0
 #: With this many parameters, a likelihood that has a limit can have a peak on the way to it.
-_PEAK_AND_LIMIT = 3
+PEAK_AND_LIMIT = 3
 
 
 class Rivals(Enum):
@@ -71,7 +71,7 @@ def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     irregular = peaks.on_boundary | (~peaks.found & np.isfinite(peaks.value))
     # A search that ends elsewhere and higher shows a limit, or an edge, beyond a peak.
     higher = irregular & (peaks.value > best.value[group] + DISTINCT) & best.found[group]
-    if higher.any() or (irregular.any() and len(model.params) >= _PEAK_AND_LIMIT):
+    if higher.any() or (irregular.any() and len(model.params) >= PEAK_AND_LIMIT):
         return Modality(Rivals.IN_SMALL_SAMPLES)
     return Modality(Rivals.AT_EDGES if (irregular & best.found[group]).any() else Rivals.NOWHERE)
 

@@ -1,19 +1,17 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions import Distribution, Likelihood, Samples
-from mlesim.inference.coordinates import Coordinates
 from mlesim.inference.maxima.continuation import likeliest
 from mlesim.inference.maxima.local_search import at_known_maxima, climb_from
 from mlesim.inference.maxima.spurious import best_genuine
 from mlesim.inference.multistart.multimodality import (
-    DISTINCT,
     LARGE_SAMPLE,
+    PEAK_AND_LIMIT,
     Modality,
     Rivals,
     has_rivals_in_large_samples,
@@ -21,11 +19,11 @@ from mlesim.inference.multistart.multimodality import (
 )
 from mlesim.inference.multistart.profile_starts import beyond_valleys, on_other_kinks
 from mlesim.inference.multistart.rival_search import (
-    MOST_VARIED,
     SMALL_SAMPLE,
     RivalSearch,
     values_at,
 )
+from mlesim.inference.multistart.valleys import has_valleys
 from mlesim.inference.multistart.varied_starts import VariedStarts
 from mlesim.inference.objective import Objective
 from mlesim.inference.optimize.direct_search import made_possible
@@ -38,8 +36,6 @@ _SAMPLES_AT_ONCE = 1024
 _WEAK_SHAPE = 0.25
 #: After a model's own start in a larger sample, only a shape this vague is worth following.
 _VAGUE_SHAPE = 2.0
-#: For each parameter, the starts from which to test for valleys.
-_VALLEY_STARTS = 12
 #: A climb needs about ten passes from a guess, six from a model's own start, and three or four from
 #: the maximum of a sixteenth of the data. From these n, the passes saved outweigh one more climb.
 _WARMED, _WARMED_FROM_OWN_START, _WARMING_SHARE = 1000, 6000, 16
@@ -86,7 +82,7 @@ class Search:
     def highest(self, peaks: Peaks, rows: Ints, held: Bools | None = None) -> Peaks:
         """`peaks`, or higher ones on the samples `rows`, with the `held` parameters as they are."""
         doubtful = self._doubtful(peaks, rows)
-        weak = self._weak_shapes(peaks, held).any(axis=0)
+        weak = self._weak_shapes(peaks, held).any(axis=0) & (not self._is_screened)
         chosen = np.flatnonzero(doubtful | weak | peaks.nonsmooth.any(axis=0))
         for first in range(0, len(chosen), _SAMPLES_AT_ONCE):
             part = chosen[first : first + _SAMPLES_AT_ONCE]
@@ -183,6 +179,12 @@ class Search:
         return self.likelihood.total <= SMALL_SAMPLE
 
     @property
+    def _is_screened(self) -> bool:
+        """Whether each value costs a Python call, and a few of them can show all the likelihood."""
+        model = self.model
+        return model.structure is None and not model.has_rows and len(model.params) < PEAK_AND_LIMIT
+
+    @property
     def _has_own_start(self) -> bool:
         """A model's own start was written for the model as declared, not with a parameter fixed."""
         return self.starts.own is not None and self.model.params == self.model.declared
@@ -202,11 +204,11 @@ class Search:
         doubtful: Bools = ~peaks.found | (peaks.on_boundary & (rivals is not Rivals.NOWHERE))
         if rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
             return doubtful
-        if self._is_small:
+        if self._is_small and not self._is_screened:
             return np.ones(len(rows), dtype=bool)
         if rivals is Rivals.IN_SMALL_SAMPLES:
             return doubtful
-        if self._has_own_start:
+        if self._has_own_start and not self._is_small:
             return doubtful | ~peaks.concave
         is_large = self.likelihood.total >= LARGE_SAMPLE
         if is_large and not has_rivals_in_large_samples(model, self._trial_climbs):
@@ -215,24 +217,9 @@ class Search:
             return np.ones(len(rows), dtype=bool)
         # Nothing is known of a model that is not compiled, and every climb is dear.
         if len(clear := np.flatnonzero(~doubtful)):
-            doubtful[clear] = self._has_valleys(peaks.point[:, clear], rows[clear])
+            objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
+            doubtful[clear] = has_valleys(objective.take(clear), peaks.take(clear), self.starts)
         return doubtful
-
-    def _has_valleys(self, top: Floats, rows: Ints) -> Bools:
-        """Whether the way from any of many starts to the top begins downhill, or ends so."""
-        size, count = len(top), _VALLEY_STARTS * min(len(top), MOST_VARIED)
-        space = Coordinates.of(
-            self.likelihood.domains, self.starts.lengths[:, np.repeat(rows, count)]
-        )
-        starts, tops = (
-            self.starts.scattered(rows, count).reshape(size, -1),
-            np.repeat(top, count, axis=1),
-        )
-        way = np.stack([starts, space.move(starts, space.travel(starts, tops) / 2)], axis=-1)
-        values = values_at(self.likelihood, way.reshape(size, len(rows), -1), rows)
-        at_top = self.likelihood.value(top, rows)[:, None]
-        here, halfway = values[:, ::2], values[:, 1::2]
-        return cast(Bools, ((halfway < here) | (halfway > at_top + DISTINCT)).any(axis=1))
 
     def _thinned(self, rows: Ints, most: int) -> Likelihood:
         return self.model.constrained_likelihood(self.model.thinned(self._samples.take(rows), most))

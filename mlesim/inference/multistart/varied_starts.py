@@ -113,9 +113,9 @@ class VariedStarts(Starts):
         for j, domain in enumerate(self._domains):
             usable = undetermined[j, :, None] & (domain.edge_distance(places) > 0)
             moved[j, :, 3 * j : 3 * j + 3] = np.where(usable, places, np.nan)
-        return np.concatenate([self._exchanged(centred), moved], axis=2)
+        return np.concatenate([self.exchanged(centred), moved], axis=2)
 
-    def _exchanged(self, point: Floats) -> Floats:
+    def exchanged(self, point: Floats) -> Floats:
         """`point` with like parameters in each other order, (p, rows, count)."""
         alike = defaultdict(list)
         for j, (name, domain) in enumerate(self._model.params.items()):
