@@ -68,7 +68,7 @@ class Recursion:
         n: int,
         known: Mapping[str, Floats],
     ) -> Floats:
-        """(entries, replicates, n), with NaN where nothing could be drawn. `known` has single rows."""
+        """(entries, replicates, n), with NaN where nothing could be drawn."""
         points, program = np.repeat(theta[:, None], replicates, axis=1), self._sampler[0]
         columns = [np.ascontiguousarray(known[k], dtype=float) for k in self._steps.known]
         if program is not None:

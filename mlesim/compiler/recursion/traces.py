@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlesim.compiler.codegen.scan import Carried
-from mlesim.compiler.formula import _require_few_nodes as require_few_nodes
-from mlesim.compiler.formula import _traced as traced
 from mlesim.compiler.graph import Graph, Node, reachable
+from mlesim.compiler.recording import require_few_nodes, traced
 from mlesim.compiler.recursion.steps import GENERATOR, SIZE, Step, Steps
 from mlesim.compiler.recursion.traced_generator import TracedGenerator
 from mlesim.compiler.rewriting.stable_forms import expanded, rewritten

@@ -1,25 +1,21 @@
 """A model of one series, given by each value's distribution given a state that sums up the past."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlesim.arrays import Bools, Floats
+from mlesim.arrays import Floats
 from mlesim.compiler import Path
 from mlesim.compiler.recursion import Recursion, Steps
-from mlesim.distributions.array_domains import ArrayDomain
 from mlesim.distributions.domains import Domain, example_values, real, require_domain
+from mlesim.distributions.exact_rows import ExactRows
 from mlesim.distributions.likelihood import SumLikelihood
-from mlesim.distributions.multivariate.data import ArrayFormat
-from mlesim.distributions.reading import Known
-from mlesim.distributions.rows import ResponseFormat, RowDistribution
 from mlesim.distributions.samples import ColumnSamples, Samples
-from mlesim.distributions.signatures import wanted_names
-from mlesim.distributions.starts import apply_to_rows
 from mlesim.distributions.symmetry import Symmetry
 from mlesim.distributions.time_series.draws import validated
-from mlesim.distributions.time_series.functions import SERIES, Functions, require_draws
+from mlesim.distributions.time_series.functions import Functions, require_draws
 from mlesim.distributions.time_series.symmetry import series_symmetry
 from mlesim.errors import InputError
 
@@ -33,7 +29,7 @@ class _Traced(NamedTuple):
     examples: Mapping[str, Any]
 
 
-class TimeSeriesModel(RowDistribution):
+class TimeSeriesModel(ExactRows):
     """A series whose next value depends on the past through a `state`: a number, or a tuple.
 
     `initial(**params)` is the state before the first value. `logpdf(x, state, **params)` is the
@@ -44,6 +40,9 @@ class TimeSeriesModel(RowDistribution):
     `support`, `start`, `mle`, `constants` and `name` are as for a `Model`. A constant that is fixed
     at a column or an array has a value for each time, as a covariate does.
     """
+
+    # A step costs the same for a vector of series, and hardly more for 64 if it is a Python call.
+    min_block = 64
 
     def __init__(
         self,
@@ -61,7 +60,7 @@ class TimeSeriesModel(RowDistribution):
     ) -> None:
         super().__init__(params or {}, constants=constants, name=name)
         self.support = require_domain("support", support)
-        self.start, self.mle = start, mle
+        self.start, self.mle, self.unit_size = start, mle, math.prod(self.support.shape)
         first = initial if callable(initial) else lambda: initial
         functions = {"initial": first, "logpdf": logpdf, "update": update, "sample": sample}
         self._functions = Functions(functions, self.arguments_declared, self.support)
@@ -108,7 +107,7 @@ class TimeSeriesModel(RowDistribution):
         return self._traced.recursion.sampler_path
 
     def likelihood(self, samples: Samples) -> SumLikelihood:
-        bound = self._traced.recursion.bind(self.as_exact(samples).columns)
+        bound = self._traced.recursion.bind(self.columns(samples))
         return SumLikelihood(bound, list(self.params.values()))
 
     # Hints for the fitter.
@@ -120,53 +119,16 @@ class TimeSeriesModel(RowDistribution):
         model = self.prepared()
         return model.by_structure("symmetry", lambda: series_symmetry(model))
 
-    def _evaluate(self, function: Callable[..., Any], samples: Samples) -> Floats:
-        columns, names = self.as_exact(samples).columns, list(self.declared)
-        wanted = wanted_names(function, list(self.fixed), skip=1)
-        known: dict[str, Any] = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
-        flat = self.giving_entries(function)
-        return apply_to_rows(
-            flat, self.response_format.joined(columns), known, names, batched=False
-        )
-
     def thinned(self, samples: Samples, most: int) -> Samples:
         """The beginning of each series, which is itself a series from the same model."""
         series = self.as_exact(samples)
         return series if series.n <= most else series.at_rows(np.arange(most))
 
-    def admits(self, samples: Samples) -> Bools:
-        return cast(
-            Bools, self.response_format.contains(self.as_exact(samples).columns).all(axis=1)
-        )
+    # Simulated data.
 
-    # Data, simulated and real.
-
-    @property
-    def response_format(self) -> ResponseFormat:
-        if isinstance(self.support, ArrayDomain):
-            return ArrayFormat(self.name, self.support, SERIES)
-        return ResponseFormat(self.name, self.support, SERIES)
-
-    def _known_columns(self, n: int) -> dict[str, Floats]:
-        """The constants that vary in time, from their first values on and then over again."""
-        return {name: np.resize(self._values_of(name), (1, n)) for name in self.row_constants}
-
-    def _values_of(self, name: str) -> Known:
-        if isinstance(column := self.fixed[name], str):
-            raise InputError(
-                f"{name} comes from the column {column!r}, so simulating needs its values: "
-                f"use model.fix({name}=frame[{column!r}]), or the `.model` of a fit."
-            )
-        return column
-
-    def as_exact(self, samples: Samples) -> ColumnSamples:
-        samples = self.column_samples(samples)
-        own = {k: samples.columns[k] for k in self.row_constants if k in samples.columns}
-        if len(own) < len(self.row_constants):
-            own = self._known_columns(samples.n) | own
-        return ColumnSamples(
-            dict(zip(self.response_format.domains, samples.columns.values(), strict=False)) | own
-        )
+    def _filling(self, values: Floats, n: int) -> Floats:
+        """A constant that changes with time keeps its order."""
+        return np.resize(values, n)
 
     def draw(
         self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
@@ -175,7 +137,7 @@ class TimeSeriesModel(RowDistribution):
         if steps.draw is None:
             raise InputError(f"To simulate {self.name}, give it sample(rng, size, state, ...).")
         self.remembered("sampler works", lambda: require_draws(steps, examples))
-        known = self._known_columns(n)
+        known = self.known_columns(n)
         drawn = recursion.draw(rng, theta, replicates, n, known)
         pairs = zip(self.response_format.domains.items(), drawn, strict=True)
         columns = {k: validated(values, d, self.named(theta)) for (k, d), values in pairs}
