@@ -12,7 +12,7 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.distributions.model import Model
 from mlesim.distributions.quadrature import NumericalDistribution
-from mlesim.distributions.quadrature.tail_probability import on_arrays
+from mlesim.distributions.quadrature.tail_probability import chance_of_never, on_arrays
 from mlesim.distributions.supports import row_ends
 from mlesim.distributions.tails import Tails, Theta
 from mlesim.errors import InputError
@@ -35,8 +35,9 @@ def at_draws(theta: Theta, which: Any) -> dict[str, Any]:
 
 def tabulated(tails: Tails, theta: Theta) -> NumericalDistribution:
     """The distribution at arguments that are all numbers."""
+    never = float(chance_of_never(tails.logsf, tails.support, theta))
     return NumericalDistribution(
-        lambda x: on_arrays(tails.logpdf, x, theta), tails.support, list(theta.values())
+        lambda x: on_arrays(tails.logpdf, x, theta), tails.support, list(theta.values()), (), never
     )
 
 
@@ -45,7 +46,10 @@ def derived_draws(tails: Tails, rng: np.random.Generator, size: int, /, **theta:
     if not any(map(np.ndim, theta.values())):
         return tabulated(tails, theta).draw(rng, size)
     with np.errstate(all="ignore"):
-        return _inverse_survival(tails, -rng.standard_exponential(size), theta)
+        target, values = -rng.standard_exponential(size), np.full(size, np.inf)
+        finite = np.flatnonzero(target > np.log(chance_of_never(tails.logsf, tails.support, theta)))
+        values[finite] = _inverse_survival(tails, target[finite], at_draws(theta, finite))
+    return values
 
 
 def _inverse_survival(tails: Tails, target: Floats, theta: Theta) -> Floats:

@@ -28,6 +28,8 @@ from mlesim.errors import InputError
 _FOUND = 1e-8
 #: A sampler allows this error in the mass, as from a normalising constant typed to five digits.
 _NORMALISED = 1e-4
+#: It stands for an infinite value, which no support holds.
+_LARGEST = np.finfo(float).max
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class NumericalDistribution:
     """Quadrature, distribution function and sampler for any log-density on one variable.
 
     `hints` are values near which something may happen, such as a narrow mode. `breaks` are values
-    that no panel may straddle, for integrands that jump where the density does not.
+    that no panel may straddle, for integrands that jump where the density does not. `never` is
+    the chance of an infinite value, as in a cure model. The density and its `mass` leave that out.
     """
 
     def __init__(
@@ -59,8 +62,9 @@ class NumericalDistribution:
         support: Domain,
         hints: ArrayLike = (),
         breaks: ArrayLike = (),
+        never: float = 0.0,
     ) -> None:
-        self.support, self._given = support, log_density
+        self.support, self._given, self._never = support, log_density, never
         self._members = None if support.values is None else np.array(support.values)
         hints, breaks = (np.asarray(values, dtype=float).ravel() for values in (hints, breaks))
         hints, breaks = hints[np.isfinite(hints)], breaks[np.isfinite(breaks)]
@@ -72,12 +76,15 @@ class NumericalDistribution:
         elif support.circular:
             self._line, hints = Domain(-math.pi, math.pi), support.difference(hints, 0)
         with np.errstate(all="ignore"):
-            #: The probability of an atom at 0. The integral is of the rest, scaled to a mass of 1.
+            #: The probability of an atom at 0.
             self._atom = 0.0
             if has_atom(support):
                 self._atom = float(np.exp(np.fmax(log_density(np.zeros(1)), -np.inf))[0])
-                log_rest, beside = np.log1p(-self._atom), np.finfo(float).tiny
-                self._given = lambda x: log_density(np.where(x == 0, beside, x)) - log_rest
+            #: The probability of all other finite values. Their density is integrated as if it were 1.
+            self._rest = rest = 1 - self._atom - never
+            if rest < 1:
+                origin = np.finfo(float).tiny if self._atom else 0.0
+                self._given = lambda x: log_density(np.where(x == 0, origin, x)) - np.log(rest)
             self._integral = self._best_integral(hints, breaks)
         panels = self._integral.panels
         self.tails = self._integral.tails
@@ -91,13 +98,9 @@ class NumericalDistribution:
         self.weights = np.hstack(
             [panels.weights[held] * self._integral.scale, *([t.mass, 0, 0] for t in self.tails)]
         )
+        self.mass, self.weights = self._atom + rest * self.mass, rest * self.weights
         if self._atom:
-            rest = 1 - self._atom
-            self.points, self.weights = (
-                np.r_[0, self.points],
-                np.r_[self._atom, rest * self.weights],
-            )
-            self.mass = self._atom + rest * self.mass
+            self.points, self.weights = np.r_[0, self.points], np.r_[self._atom, self.weights]
 
     @property
     def edges(self) -> Floats:
@@ -106,7 +109,7 @@ class NumericalDistribution:
     @property
     def complete(self) -> bool:
         """Whether all the mass of a proper density has been found."""
-        return abs(self.mass - 1) <= _FOUND + min(self.error, 0.1)
+        return abs(self.mass + self._never - 1) <= _FOUND + min(self.error, 0.1)
 
     @property
     def resolved(self) -> bool:
@@ -124,15 +127,16 @@ class NumericalDistribution:
             line = np.floor(x) + 1 if self.support.integer else self.support.difference(x, 0)
         with np.errstate(all="ignore"):
             share = self._share_below(line.ravel()).reshape(x.shape)
-        return (1 - self._atom) * share + self._atom * (x >= 0) if self._atom else share
+        return self._rest * share + self._atom * (x >= 0) + self._never * (x >= _LARGEST)
 
     def quantile(self, u: ArrayLike) -> Floats:
         u = np.asarray(u, dtype=float)
-        if not self._atom:
+        if self._rest == 1:
             return self._quantile_of_rest(u)
         below = self.cdf(0) - self._atom
-        rest = (u - np.clip(u - below, 0, self._atom)) / (1 - self._atom)
-        return np.where((u >= below) & (u <= below + self._atom), 0, self._quantile_of_rest(rest))
+        share = np.minimum((u - np.clip(u - below, 0, self._atom)) / self._rest, 1)
+        x = np.where((u >= below) & (u < below + self._atom), 0, self._quantile_of_rest(share))
+        return np.where(u > 1 - self._never, _LARGEST, x)
 
     def _quantile_of_rest(self, u: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -143,7 +147,7 @@ class NumericalDistribution:
         return self._outcomes(line).reshape(u.shape)
 
     def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Floats:
-        if not abs(self.mass - 1) <= _NORMALISED + min(self.error, 0.1):
+        if not abs(self.mass + self._never - 1) <= _NORMALISED + min(self.error, 0.1):
             raise InputError(
                 f"The density has a total mass of {self.mass:.6g} over {self.support}, not 1, so "
                 "no sampler can be derived from it. Check the normalising constant in logpdf and "

@@ -26,6 +26,8 @@ _TERMS = 256
 #: Down to this log-probability, one minus the other side keeps 13 digits.
 _FEW_DIGITS_LOST = -7
 _AT_ONCE = 512
+#: Any proper tail falls between these two, whose squares are still floats.
+_FAR_OUT = (1e75, 1e150)
 
 
 def on_arrays(function: Callable[..., Any], x: Floats, theta: Mapping[str, Any]) -> Any:
@@ -41,6 +43,17 @@ def on_arrays(function: Callable[..., Any], x: Floats, theta: Mapping[str, Any])
         return function(x, **theta)
     except (TypeError, ValueError):
         return np.vectorize(one, otypes=[float])(x, *theta.values())
+
+
+def chance_of_never(
+    logsf: Callable[..., Any] | None, support: Domain, theta: Mapping[str, Any]
+) -> Any:
+    """Where a survival function levels off above 0, as a cure model's does, that level."""
+    if logsf is None or isinstance(logsf, NumericalTail) or support.high < np.inf:
+        return 0.0
+    with np.errstate(all="ignore"):
+        far, further = (on_arrays(logsf, np.array([x]), theta) for x in _FAR_OUT)
+        return np.squeeze(np.where((far == further) & (far < 0), np.exp(far), 0.0))
 
 
 @dataclass(frozen=True)
