@@ -27,10 +27,13 @@ def _prepared(model: Any) -> Any:
     return resolve(model).prepared()
 
 
-def fit_batch(model: Any, x: Floats) -> Fits:
+def fit_batch(model: Any, x: Floats | dict[str, Floats]) -> Fits:
     """The built-in fits. Their `theta` and `se` have the shape (parameters, replicates)."""
     model = _prepared(model)
-    return fit_samples(model, ColumnSamples({model.response: np.ascontiguousarray(x)}))
+    columns = x if isinstance(x, dict) else model.response_format.split(x)
+    return fit_samples(
+        model, ColumnSamples({k: np.ascontiguousarray(v) for k, v in columns.items()})
+    )
 
 
 def after_fit(

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from . import defects, estimators, held_out, models
+from . import composed, defects, estimators, held_out, models
 
 #: The held-out cases are written after the last change to the rule, and are reported apart.
 MODULES: dict[str, list[Any]] = {
     "development": [models, estimators, defects],
     "held_out": [held_out],
+    "composed": [composed],
 }
 
 
