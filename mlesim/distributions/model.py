@@ -36,6 +36,7 @@ from mlesim.distributions.multivariate.sampling import ArraySampler
 from mlesim.distributions.multivariate.starts import Guess, guess_from_entries
 from mlesim.distributions.quadrature import NumericalDistribution, NumericalTail, Quadrature
 from mlesim.distributions.quadrature.rule import representatives
+from mlesim.distributions.quadrature.tail_probability import chance_of_never
 from mlesim.distributions.rows import ResponseFormat, RowDistribution
 from mlesim.distributions.samples import ColumnSamples, Samples, spread_rows
 from mlesim.distributions.signatures import require_signature, wanted_names
@@ -229,7 +230,8 @@ class Model(RowDistribution):
 
         def integrated(at: Floats, hints: Floats, breaks: ArrayLike) -> NumericalDistribution:
             log_density = partial(model.log_density, theta=at)
-            return NumericalDistribution(log_density, model.support, hints, breaks)
+            never = chance_of_never(model.logsf, model.support, model.arguments(at) | known)
+            return NumericalDistribution(log_density, model.support, hints, breaks, float(never))
 
         # A mixture's component of weight 0 is absent from the density, but not from the score.
         if (inside := model._off_the_edges(theta)) is not None:
