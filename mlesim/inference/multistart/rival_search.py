@@ -1,6 +1,7 @@
 """Climbs from many starts, which begin on a thinned sample where the whole one is large."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -52,10 +53,14 @@ class RivalSearch:
         if known is not None:
             self._to_beat[known.found] = known.value[known.found]
 
-    def run(self, thorough: bool = True) -> tuple[Peaks, Ints]:
-        """The climbs, and each one's place in `rows`. See ManyClimbs for `thorough`."""
+    def run(self, thorough: bool = True, *, varied: bool = True) -> tuple[Peaks, Ints]:
+        """The climbs, and each one's place in `rows`. See ManyClimbs for `thorough`.
+
+        Without `varied`, they are from the model's own candidates alone.
+        """
         likelihood, rows, parts = self._likelihood, self._rows, []
-        for candidates, most in ((self._random(), _FOR_RANDOM_STARTS), (self._scans(), _FOR_SCANS)):
+        broad = chain(self._own(), self._random() if varied else ())
+        for candidates, most in ((broad, _FOR_RANDOM_STARTS), (self._scans(), _FOR_SCANS)):
             if likelihood.n <= 2 * most:
                 parts += self._picked(likelihood, rows, candidates)
             else:
@@ -71,6 +76,10 @@ class RivalSearch:
         start, places = start[:, np.isin(places, lost)], places[np.isin(places, lost)]
         again = self._climbs(likelihood, rows, start, places, to_beat)
         return Peaks.join([peaks, again]), np.concatenate([group, places])
+
+    def _own(self) -> Iterator[_Candidates]:
+        if self._starts.candidates is not None:
+            yield self._starts.candidates[:, self._rows], lambda values: values > -np.inf
 
     def _random(self) -> Iterator[_Candidates]:
         size, n = min(len(self._point), MOST_VARIED), self._likelihood.total

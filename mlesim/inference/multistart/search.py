@@ -1,11 +1,13 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions import Distribution, Likelihood, Samples
+from mlesim.distributions.labels import in_order
 from mlesim.inference.maxima.continuation import likeliest
 from mlesim.inference.maxima.local_search import at_known_maxima, climb_from
 from mlesim.inference.maxima.spurious import best_genuine
@@ -77,17 +79,39 @@ class Search:
             starts = self.starts.scattered(lost, _FIRST_STARTS * len(peaks.theta))
             on_pole = (values_at(self.likelihood, starts, lost) == np.inf).any(axis=1)
             peaks.kind[lost[on_pole]] = Kind.UNBOUNDED
+        return self._in_order(peaks)
+
+    def _in_order(self, peaks: Peaks) -> Peaks:
+        """The same maxima with a mixture's like components in order, and their covariance too."""
+        if len(rows := np.flatnonzero(peaks.found & self._out_of_order(peaks))):
+            theta, point = (in_order(self.model, at[:, rows]) for at in (peaks.theta, peaks.point))
+            again = climb_from(self.likelihood, point, rows, lengths=self.starts.lengths[:, rows])
+            # Where a parameter is undetermined, that climb may have moved on.
+            moved = ~again.found | self._out_of_order(again)
+            again.put(moved, peaks.take(rows[moved]))
+            again.theta[:, moved], again.point[:, moved] = theta[:, moved], point[:, moved]
+            again.covariance[..., moved] = np.nan
+            peaks.put(rows, again)
         return peaks
+
+    def _out_of_order(self, peaks: Peaks) -> Bools:
+        ordered = in_order(self.model, peaks.theta)
+        return cast(Bools, ((ordered != peaks.theta) & ~np.isnan(ordered)).any(axis=0))
 
     def highest(self, peaks: Peaks, rows: Ints, held: Bools | None = None) -> Peaks:
         """`peaks`, or higher ones on the samples `rows`, with the `held` parameters as they are."""
         doubtful = self._doubtful(peaks, rows)
         weak = self._weak_shapes(peaks, held).any(axis=0) & (not self._is_screened)
-        chosen = np.flatnonzero(doubtful | weak | peaks.nonsmooth.any(axis=0))
+        has_candidates = held is None and self.starts.candidates is not None
+        chosen = np.flatnonzero(doubtful | weak | peaks.nonsmooth.any(axis=0) | has_candidates)
         for first in range(0, len(chosen), _SAMPLES_AT_ONCE):
             part = chosen[first : first + _SAMPLES_AT_ONCE]
             kept = None if held is None else held[:, part]
-            peaks.put(part, self._improved(peaks.take(part), rows[part], kept, doubtful[part]))
+            better = self._improved(peaks.take(part), rows[part], kept, doubtful[part])
+            if held is not None:  # With other labels, it is another parameter that is held.
+                labelled = ~self._out_of_order(better)
+                part, better = part[labelled], better.take(labelled)
+            peaks.put(part, better)
         return peaks
 
     def _improved(self, peaks: Peaks, rows: Ints, held: Bools | None, doubtful: Bools) -> Peaks:
@@ -102,6 +126,13 @@ class Search:
         if len(which := np.flatnonzero(doubtful)):
             kept = None if held is None else held[:, which]
             more, places = self.many_climbs(rows[which], peaks.take(which), kept)
+            peaks = best_with(more, which[places])
+        if held is None and self.starts.candidates is not None and not doubtful.all():
+            which = np.flatnonzero(~doubtful)
+            rivals = RivalSearch(
+                self.likelihood, self.starts, self._thinned, rows[which], peaks.take(which)
+            )
+            more, places = rivals.run(thorough=False, varied=False)
             peaks = best_with(more, which[places])
         objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
         objective = objective if held is None else objective.holding(held)
@@ -208,6 +239,12 @@ class Search:
             return np.ones(len(rows), dtype=bool)
         if rivals is Rivals.IN_SMALL_SAMPLES:
             return doubtful
+        if self.starts.candidates is not None:
+            # They lead to the broad rivals, and a narrow one can beat only a vague maximum.
+            vague = (
+                ~(_WEAK_SHAPE**2 > np.diagonal(peaks.covariance).T) & self.starts.shapes[:, None]
+            )
+            return doubtful | cast(Bools, vague.any(axis=0))
         if self._has_own_start and not self._is_small:
             return doubtful | ~peaks.concave
         is_large = self.likelihood.total >= LARGE_SAMPLE

@@ -97,7 +97,13 @@ class Starts:
         return lengths
 
     @cached_property
+    def candidates(self) -> Floats | None:
+        return self._model.candidate_starts(self._samples)
+
+    @cached_property
     def own(self) -> Floats | None:
+        if self.candidates is not None:
+            return self._model.likeliest(self._samples, self.candidates)
         return self._model.first_guess(self._samples)
 
     @cached_property
