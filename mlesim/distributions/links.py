@@ -56,6 +56,8 @@ class Link:
     added: Mapping[str, Domain] = field(default_factory=dict)
     #: A scale on which a continuous response moves one for one with the predictor.
     response: LinkFunction | None = None
+    #: Which entry of a response that is a vector.
+    entry: int = 0
     #: An approximate predictor for each count, from the counts and the known constants.
     working: Callable[[Any, Values], Any] | None = None
     #: The log-density straight from the predictor, where that keeps more digits.
@@ -65,6 +67,8 @@ class Link:
     solver: Solver | None = None
     #: False if the family's other parameters already do the work of an intercept.
     has_intercept: bool = True
+    #: If the link gives a share's odds against the last of a simplex, all the other shares.
+    odds_among: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.families import resolve
+from mlesim.distributions.regression.choosing_links import links_for
 from mlesim.distributions.regression.formula import as_frame
 from mlesim.distributions.regression.model import RegressionModel
-from mlesim.distributions.regression.predictor import further_link, link_for, row_model
 from mlesim.distributions.regression.random_covariates import RandomCovariates
+from mlesim.distributions.regression.row_model import row_model
 from mlesim.distributions.regression.tables import Tables
 from mlesim.errors import InputError
 
@@ -36,7 +37,7 @@ def regression(
 
     `data` is a table of covariates, or a function `f(rng, size)` that draws `size` independent
     rows, afresh for each replicate. Only a fit needs the response. The coefficients are named as
-    the design's columns.
+    the design's columns. If the parameter is an array, each entry has its own, as `mu[0].x`.
 
     `formulas={"zero": "~ z"}` puts covariates on further parameters, with coefficients such as
     `zero.z`. The link is the log for a positive parameter and the logit for a probability, unless
@@ -53,8 +54,8 @@ def regression(
     formulas, links = _by_parameter("formulas", formulas), _by_parameter("links", links)
     if stray := links.keys() - formulas.keys():
         raise InputError(f"links names {min(stray)!r}, which has no entry in formulas.")
-    main = link_for(family, base.link_hints, on, link)
-    chosen = [main, *(further_link(family, main, name, links.get(name)) for name in formulas)]
+    linked = links_for(family, base.link_hints, on, link, {k: links.get(k) for k in formulas})
+    chosen, main = [one.link for one in linked], linked[0].link
     if exposure is not None and main.name != "log":
         raise InputError(
             f"An exposure multiplies a mean, which needs the log link, but this is the "
@@ -65,12 +66,12 @@ def regression(
     tables, design = Tables.of(
         formula,
         formulas,
+        linked,
         source.pilot() if source else as_frame(data),
         exposure,
         offset,
         known=base.named_columns,
         format=row.response_format,
-        has_intercept=main.has_intercept,
     )
     if source:
         source.require_valid(design, tables.covariates)

@@ -50,7 +50,7 @@ class Design:
                 for piece in pieces
             ]
             offset = np.hstack([piece.offset for piece in pieces])
-            return LinearPredictor(np.concatenate(bases, axis=2), triangle, offset)
+            return replace(pieces[0], basis=np.concatenate(bases, axis=2), offset=offset)
 
         frame = pd.concat([part.frame for part in parts], ignore_index=True)
         predictors = map(joined, zip(*(part.predictors for part in parts), strict=True))

@@ -18,6 +18,9 @@ from mlesim.distributions.regression.linear import (
 )
 from mlesim.distributions.regression.separation import find_separation, saturation
 
+#: A projection leaves less than this share of a squared length where it should leave none.
+_ROUNDING = 1e-20
+
 
 class RegressionLikelihood(Likelihood):
     """Theta has each predictor's coefficients in turn, and then the other parameters of `row`."""
@@ -88,12 +91,28 @@ class RegressionLikelihood(Likelihood):
             value[part] = terms.value.sum(axis=1)
             bases = [predictor.basis_for(own) for predictor in self.predictors]
             score[part], hessian[part] = weighted_sums(bases, terms.score, terms.hessian)
-        hessian = (moves.transpose(0, 2, 1) @ hessian @ moves).transpose(1, 2, 0)
+        hessian = moves.transpose(0, 2, 1) @ hessian @ moves - self._filling(moves, rows)
+        hessian = hessian.transpose(1, 2, 0)
         return Derivatives(
             value,
             np.ascontiguousarray((score[:, None] @ moves)[:, 0].T),
             np.ascontiguousarray((hessian + hessian.transpose(1, 0, 2)) / 2),
         )
+
+    def _filling(self, moves: Floats, rows: Ints) -> Floats | float:
+        """A curvature of about 1 along the directions that move none of a sample's rows.
+
+        Their score is 0, so a search leaves them alone, and the inverse is still right for all
+        that the sample does determine.
+        """
+        total: Floats | float = 0.0
+        for predictor, own in zip(self.predictors, spans(self._lengths), strict=True):
+            if (null := predictor.null_space) is not None:
+                unseen = null[rows % len(null)] @ moves[:, own]
+                size, whole = ((part**2).sum(axis=(1, 2)) for part in (unseen, moves[:, own]))
+                size = np.where(size > _ROUNDING * whole, size, np.inf)
+                total = total + unseen.transpose(0, 2, 1) @ unseen / size[:, None, None]
+        return total
 
     def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats]:
         """For searches that ended at `theta`: the sign of the infinity to which separation takes

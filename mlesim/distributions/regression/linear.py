@@ -18,6 +18,9 @@ from mlesim.errors import InputError
 
 #: The share of a column that the others must leave unexplained. The cube of a year leaves 1e-8.
 _INDEPENDENT = 1e-12
+#: An eigenvalue of a correlation matrix that is only rounding, and an entry of its eigenvector
+#: that is more than rounding.
+_SINGULAR, _INVOLVED = 1e-12, 1e-6
 #: Rows at once, where a whole table would need a large temporary array.
 _BLOCK = 4096
 #: The most values in a temporary array, so that it stays in the processor's cache.
@@ -35,6 +38,8 @@ class LinearPredictor:
     basis: Floats
     triangle: Floats
     offset: Floats
+    #: False if the model's other parameters stand in for an intercept, as an ordinal's cuts do.
+    has_intercept: bool = True
 
     @staticmethod
     def of(matrix: Floats, names: Sequence[str], offset: Floats) -> LinearPredictor:
@@ -54,7 +59,7 @@ class LinearPredictor:
         basis = np.zeros(columns.shape)
         for j, column in enumerate(columns):
             basis[j:] += inverse[j, j:, None] * column
-        return LinearPredictor(basis[None], self.triangle, offset[None])
+        return replace(self, basis=basis[None], offset=offset[None])
 
     def at(self, positions: Ints) -> LinearPredictor:
         """At these rows of its table: (n,) for all the samples, or (B, n) for each its own."""
@@ -62,7 +67,7 @@ class LinearPredictor:
             return self
         positions = np.atleast_2d(positions)
         basis = np.ascontiguousarray(self.basis[0].take(positions, axis=1).transpose(1, 0, 2))
-        return LinearPredictor(basis, self.triangle, self.offset[0].take(positions))
+        return replace(self, basis=basis, offset=self.offset[0].take(positions))
 
     def holding(self, values: Floats, free: Bools) -> LinearPredictor:
         """With the coefficients that are not `free` at `values`, as a part of the offset."""
@@ -91,21 +96,64 @@ class LinearPredictor:
     def _has_offset(self) -> bool:
         return bool(self.offset.any())
 
+    @cached_property
+    def rotation(self) -> tuple[Floats, Floats]:
+        """The triangle, which lacks any fixed coefficients' columns, as Q and a square R."""
+        rotation, upper = np.linalg.qr(self.triangle)
+        return rotation, upper
+
+    @cached_property
+    def gram(self) -> Floats:
+        """Each sample's sums of squares and products, in the coordinates of `orthonormal`."""
+        rotation = self.rotation[0]
+        return rotation.T @ (self.basis @ self.basis.transpose(0, 2, 1)) @ rotation
+
+    @cached_property
+    def null_space(self) -> Floats | None:
+        """For each sample, the projection on the directions of the basis that move no row.
+
+        A small sample that lacks a category has one. It is None if no sample has any.
+        """
+        gram, rotation = self.gram, self.rotation[0]
+        sizes = np.sqrt(np.diagonal(gram, axis1=1, axis2=2))
+        sizes = np.where(sizes > 0, sizes, 1)
+        if not self.has_intercept:  # The other parameters take up a move of all rows alike.
+            sums = self.basis.sum(axis=2)[:, None] @ rotation
+            gram = gram - sums.transpose(0, 2, 1) * sums / self.basis.shape[2]
+        scaled = gram / sizes[:, None] / sizes[..., None]
+        # The other eigenvalues multiply to less than e, so a small one makes the determinant small.
+        doubtful = np.flatnonzero(np.linalg.det(scaled) < np.e * _SINGULAR)
+        values, vectors = np.linalg.eigh(scaled[doubtful])
+        if not (values < _SINGULAR).any():
+            return None
+        null = rotation @ (vectors * (values < _SINGULAR)[:, None] / sizes[doubtful, :, None])
+        projection = np.zeros((len(gram), len(rotation), len(rotation)))
+        projection[doubtful] = null @ np.linalg.pinv(null)
+        return projection
+
+    def undetermined(self) -> tuple[Bools, Bools]:
+        """Which coefficients each sample leaves open, (p, B), and whether also the rows' level."""
+        if (null := self.null_space) is None:
+            return np.zeros((self.size, 1), dtype=bool), np.zeros(1, dtype=bool)
+        inverse = np.linalg.solve(self.rotation[1], self.rotation[0].T)
+        moved = np.abs(inverse @ null).max(axis=2) > _INVOLVED * np.abs(inverse).max(axis=1)
+        return moved.T, np.abs(null @ self.basis[..., :1]).max(axis=(1, 2)) > _INVOLVED
+
     def orthonormal(self, row: int = 0) -> tuple[Floats, Floats]:
         """One sample's design matrix as a product: nearly orthonormal columns, and a triangle."""
-        rotation, upper = np.linalg.qr(self.triangle)
+        rotation, upper = self.rotation
         return self.basis_for(slice(row, row + 1))[0].T @ rotation, upper
 
     @cached_property
     def lengths(self) -> Floats:
         """A step of each coefficient that moves no row by over 1, as the others adjust."""
         inverse, basis = np.linalg.inv(self.triangle), self.basis[0]
-        size = np.abs(inverse).max(axis=1, keepdims=True)
+        size = np.abs(inverse).max(axis=1, keepdims=True, initial=0)
         largest = np.zeros(len(inverse))
         for k in range(0, basis.shape[1], _BLOCK):
             moves = np.abs(inverse / size @ basis[:, k : k + _BLOCK])
             largest = np.maximum(largest, moves.max(axis=1))
-        lengths: Floats = size[:, 0] * ((inverse / size) ** 2).sum(axis=1) / largest
+        lengths: Floats = size.ravel() * ((inverse / size) ** 2).sum(axis=1) / largest
         return lengths
 
 

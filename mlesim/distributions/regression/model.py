@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -25,13 +26,12 @@ from mlesim.distributions.regression.formula import stacked
 from mlesim.distributions.regression.information import RegressionScores
 from mlesim.distributions.regression.likelihood import RegressionLikelihood
 from mlesim.distributions.regression.linear import LinearPredictor, spans
-from mlesim.distributions.regression.predictor import predictor_names, row_model
 from mlesim.distributions.regression.random_covariates import RandomCovariates
+from mlesim.distributions.regression.row_model import predictor_names, row_model, varies
 from mlesim.distributions.regression.row_moments import NoQuadrature, RowMoments
 from mlesim.distributions.regression.tables import Tables
 from mlesim.distributions.rows import RowDistribution
 from mlesim.distributions.samples import ColumnSamples, Samples
-from mlesim.distributions.signatures import wanted_names
 from mlesim.distributions.supports import require_possible
 from mlesim.errors import InputError
 
@@ -87,10 +87,13 @@ class RegressionModel(Distribution):
         # A covariate may have the name of the parameter that it replaces, but not its domain.
         self.params |= dict.fromkeys(self.coefficients, real)
         self.single_peaked = self.link.single_peaked and len(links) == 1
-        replaced = {name for link in links for name in link.replaced}
+        # The row model applies the constraints on parameters that differ from row to row.
+        self.constraints = tuple(c for c in self.constraints if not varies(c.holds, family, links))
         for name, function in base.derived.items():
-            wanted = wanted_names(function, [*base.domains, *base.derived])
-            if varying := [key for key in wanted if key in replaced]:
+            varying = varies(function, family, links)
+            if varying and name in self.implied:
+                del self.derived[name], self.implied[name]
+            elif varying:
                 raise InputError(
                     f"{name} is derived from {varying[0]}, which differs from row to row in this "
                     f"regression. Derive it from the coefficients instead, as in regression(...)"
@@ -140,12 +143,18 @@ class RegressionModel(Distribution):
     def _with_settings(self, row: RowDistribution) -> RowDistribution:
         row = row.with_settings_of(self)
         row = row.fix(**self._known(self.design), **dict.fromkeys(self._offsets, 0.0))
-        row.derived = {}  # They may be functions of the coefficients.
+        # Derived names and constraints may be functions of the coefficients.
+        row.derived, row.implied = {}, {}
+        row.constraints = tuple(c for c in row.constraints if c in self._base.constraints)
         return row.prepared()
 
     @property
     def path(self) -> Path:
         return self.row.path
+
+    @property
+    def independent_rows(self) -> bool:
+        return bool(getattr(self.row, "independent_rows", True))
 
     @property
     def _free(self) -> Bools:
@@ -211,6 +220,17 @@ class RegressionModel(Distribution):
         row = self.row.likelihood(self.responses(samples))
         return RegressionLikelihood(row, self.linear(samples), list(self.params.values()))
 
+    def undetermined(self, samples: Samples) -> Bools | None:
+        predictors = self.linear(samples)
+        if all(predictor.null_space is None for predictor in predictors):
+            return None
+        found = np.zeros((len(self.params), samples.count), dtype=bool)
+        places = spans([predictor.size for predictor in predictors])
+        for predictor, own in zip(predictors, places, strict=True):
+            found[own], level = predictor.undetermined()
+            found[places[-1].stop :] |= level
+        return found
+
     def admits(self, samples: Samples) -> Bools:
         try:
             return self.row.admits(self.responses(samples))
@@ -243,7 +263,7 @@ class RegressionModel(Distribution):
 
     def closed_form(self, samples: Samples) -> Floats | None:
         declared = self.declared | self._family.declared
-        narrowed = any(domain != declared[name] for name, domain in self.params.items())
+        narrowed = self.restrictions or any(d != declared[k] for k, d in self.params.items())
         if self.link.solver is None or len(self.links) > 1 or narrowed or not self._free.any():
             return None
         (predictor,), values = self.linear(samples), self._plain(samples).values
@@ -287,7 +307,7 @@ class RegressionModel(Distribution):
         places = spans([predictor.size for predictor in rows.predictors])
         for link, predictor, own in zip(self.links, rows.predictors, places, strict=True):
             if link.name == "identity" and (link is self.link or link.response):
-                y = self._plain(samples).values
+                y = list(self._plain(samples).columns.values())[link.entry]
                 y = link.response.to(y) if link.response else y
                 lengths[own] *= starts.residual_spread(y, starts.LeastSquares(predictor))
         return lengths
@@ -295,7 +315,7 @@ class RegressionModel(Distribution):
     # The score's distribution.
 
     def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
-        if not self._free.any():
+        if not (self._free.any() and self.independent_rows):
             return None
         if self.source is None:
             return self._scores(theta, self.design, self.design.shares(n))
@@ -365,10 +385,14 @@ class RegressionModel(Distribution):
         columns = {k: np.broadcast_to(v[positions], shape).ravel() for k, v in columns.items()}
         if shift is not None:
             columns[self._offsets[0]] = columns[self._offsets[0]] + shift.ravel()
-        row = self.remembered("sampling row", sampling_row).fix(**columns).prepared()
-        drawn = _observed(row.draw(rng, at, 1, shape[0] * shape[1]))
-        responses = {name: column.reshape(shape) for name, column in drawn.items()}
-        return self._tables.samples(responses, design, positions)
+        row = self.remembered("sampling row", sampling_row)
+        # As a function, a column of censoring times is shared out among the replicates.
+        drawn = {k: partial(_given, v) for k, v in columns.items() if k in row.may_be_random}
+        row = row.fix(**columns | drawn).prepared()
+        assert row.family is not None
+        flat = row.family.draw(rng, at, 1, shape[0] * shape[1])
+        true = replace(flat, columns={k: v.reshape(shape) for k, v in flat.columns.items()})
+        return self._tables.samples(_observed(row.observe(rng, true)), design, positions)
 
     def _columns(self, theta: Floats, design: Design) -> tuple[dict[str, Floats], Floats]:
         """The row model's constants in each row, the predictors among them, and its theta."""
@@ -410,3 +434,7 @@ class RegressionModel(Distribution):
 def _observed(drawn: ColumnSamples) -> dict[str, Floats]:
     """The response, without the constants that it was drawn at."""
     return {name: column for name, column in drawn.columns.items() if name not in drawn.shared}
+
+
+def _given(values: Floats, rng: np.random.Generator, size: int) -> Floats:
+    return values

@@ -1,8 +1,7 @@
 """Start values for a regression: least squares on the link's scale, then the family's own start."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from mlesim.distributions.model import Model
 from mlesim.distributions.regression.linear import LinearPredictor
 from mlesim.distributions.samples import ColumnSamples
 
-#: Added to the diagonal of the normal equations, relative to it, since a few of the rows may leave
-#: a coefficient undetermined. The fitter will say so.
-_RIDGE = 1e-13
 #: A probability starts no nearer an edge than 5%, since its likelihood is flat further out.
 _MOST_LOGIT = 3.0
 
@@ -23,13 +19,14 @@ class LeastSquares:
     """Fits a linear predictor to each row of a batch, one row at a time."""
 
     def __init__(self, predictor: LinearPredictor, weights: Floats | None = None) -> None:
-        rotation, upper = np.linalg.qr(predictor.triangle)
+        rotation, upper = predictor.rotation
         basis = self._basis = predictor.basis
         self.offset = predictor.offset
         self._weighted = (basis if weights is None else basis * weights).transpose(0, 2, 1)
-        gram = rotation.T @ (basis @ self._weighted) @ rotation
-        inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(upper)) * np.maximum(gram, 1))
-        self._to_basis = rotation @ inverse @ rotation.T
+        gram = predictor.gram if weights is None else rotation.T @ basis @ self._weighted @ rotation
+        if (null := predictor.null_space) is not None:  # Nothing is fitted in those directions.
+            gram = gram + basis.shape[2] * rotation.T @ null @ rotation
+        self._to_basis = rotation @ np.linalg.inv(gram) @ rotation.T
         self._to_coefficients = rotation @ np.linalg.inv(upper).T
 
     def _along(self, targets: Floats) -> Floats:
@@ -48,39 +45,41 @@ def first_guess(
     family: Model, links: Sequence[Link], plain: ColumnSamples, fits: Sequence[LeastSquares]
 ) -> tuple[Floats, dict[str, Floats]]:
     """The coefficients, and the other parameters where the family has a start for them."""
-    y, link, offset = plain.values, links[0], fits[0].offset
-    known: Mapping[str, Any] = {**family.fixed, **plain.columns}
-    effect = np.zeros(y.shape)
-    if link.response is not None and link.working is None:
-        z = link.response.to(y)
-        z = np.where(np.isfinite(z), z, np.where(np.isfinite(z), z, 0).mean(axis=1, keepdims=True))
-        fitted = fits[0].fitted(z)
-        level = fitted.mean(axis=1)
-        effect = fitted - level[:, None]
-        # With the covariates' effect taken out, the rows are one sample of the family.
-        alike = {family.response: link.response.back(z - effect)}
-        pooled = _pooled(family, link, replace(plain, columns=plain.columns | alike))
-        target = effect + _level(pooled[PREDICTOR], level)
-    else:
-        pooled = _pooled(family, link, plain)
-        if link.working is None:
-            target = effect + _level(pooled[PREDICTOR], 0) + offset.mean(axis=1, keepdims=True)
-        else:
-            target = link.working(y, known)
-    targets = [target]
-    for further in links[1:]:
-        level = _level(further.predictor(pooled)[PREDICTOR], 0)
-        if further.name in LOG_PROBABILITIES:
+    main, columns, names = links[0], dict(plain.columns), list(plain.columns)
+    # By entry of the response: the scale on which it follows a predictor, and that predictor.
+    effects: dict[int, tuple[str, Floats]] = {}
+    for link, fit in zip(links, fits, strict=True):
+        if link.response is not None and link.entry not in effects and main.working is None:
+            z = link.response.to(columns[names[link.entry]])
+            finite = np.where(np.isfinite(z), z, 0)
+            z = np.where(np.isfinite(z), z, finite.mean(axis=1, keepdims=True))
+            effects[link.entry] = link.name, (fitted := fit.fitted(z))
+            # With the covariates' effect taken out, the rows are one sample of the family.
+            columns[names[link.entry]] = link.response.back(z - fitted + _mean(fitted))
+    pooled = _pooled(family, main, replace(plain, columns=columns))
+
+    def target(link: Link, fit: LeastSquares) -> Floats:
+        if link.working is not None:
+            return np.asarray(link.working(plain.values, {**family.fixed, **plain.columns}))
+        level = (pooled if link is main else link.predictor(pooled))[PREDICTOR]
+        scale, fitted = effects.get(link.entry, ("", fit.offset))
+        if link.response is not None and scale == link.name:  # Components start out parallel.
+            return fitted - _mean(fitted) + _finite(level, _mean(fitted))
+        if link is not main and link.name in LOG_PROBABILITIES:
             level = np.clip(level, -_MOST_LOGIT, _MOST_LOGIT)
-        # The locations of a mixture's components start out parallel.
-        is_parallel = further.response is not None and further.name == link.name
-        targets.append(level + is_parallel * effect)
-    pairs = zip(fits, targets, strict=True)
-    return np.vstack([fit.coefficients(target) for fit, target in pairs]), pooled
+        return np.broadcast_to(_finite(level, 0) + _mean(fit.offset), plain.values.shape)
+
+    pairs = zip(links, fits, strict=True)
+    return np.vstack([fit.coefficients(target(link, fit)) for link, fit in pairs]), pooled
 
 
-def _level(pooled: Floats, otherwise: Floats | float) -> Floats:
-    return np.where(np.isfinite(pooled), pooled, otherwise).reshape(-1, 1)
+def _mean(values: Floats) -> Floats:
+    return np.asarray(values.mean(axis=1, keepdims=True))
+
+
+def _finite(level: Floats, otherwise: Floats | float) -> Floats:
+    level = np.reshape(level, (-1, 1))
+    return np.where(np.isfinite(level), level, otherwise)
 
 
 def _pooled(family: Model, link: Link, samples: ColumnSamples) -> dict[str, Floats]:

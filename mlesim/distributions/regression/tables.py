@@ -13,6 +13,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions.domains import Domain, positive, real
 from mlesim.distributions.reading import find_column, numeric_column, titled_column
+from mlesim.distributions.regression.choosing_links import Linked
 from mlesim.distributions.regression.design import Design, RegressionSamples
 from mlesim.distributions.regression.formula import (
     Covariates,
@@ -39,6 +40,8 @@ class Tables:
     names: tuple[tuple[str, ...], ...]
     #: The main predictor's first columns that are left out: 1 where it has no intercept.
     skipped: int
+    #: For each predictor, whether the exposure and the offset are added to it.
+    is_main: tuple[bool, ...]
     exposure: Any
     offset: Any
     format: ResponseFormat
@@ -50,13 +53,13 @@ class Tables:
     def of(
         formula: str,
         further: Mapping[str, str],
+        chosen: Sequence[Linked],
         frame: pd.DataFrame,
         exposure: Any,
         offset: Any,
         *,
         known: list[str],
         format: ResponseFormat,
-        has_intercept: bool,
     ) -> tuple[Tables, Design]:
         """`known` are the columns that give the family its constants."""
         left, right = sides(formula)
@@ -64,21 +67,22 @@ class Tables:
         labels = format.complete(response.labels, left)
         taken = [*known, *response.variables, *labels]
         taken += [source for source in (exposure, offset) if isinstance(source, str)]
+        has_intercept = chosen[0].link.has_intercept
         # Categories are coded as beside an intercept, even where other parameters stand in for it.
-        rights = [right if has_intercept else f"{right} + 1"]
-        rights += [right_side(text, parameter) for parameter, text in further.items()]
-        covariates, matrices = zip(*(Covariates.of(t, frame, taken) for t in rights), strict=True)
+        right = right if has_intercept else f"{right} + 1"
+        rights = [right if k.key is None else right_side(further[k.key], k.key) for k in chosen]
+        parsed = {text: Covariates.of(text, frame, taken) for text in dict.fromkeys(rights)}
+        covariates, matrices = zip(*(parsed[text] for text in rights), strict=True)
         if both := set(response.variables) & {name for c in covariates for name in c.variables}:
             raise InputError(
                 f"{min(both)} is on both sides of the formula. For data that depend on their own "
-                "past, use mlesim.JointModel."
+                "past, use mlesim.TimeSeriesModel."
             )
-        prefixes = ["", *(f"{parameter}." for parameter in further)]
         names = tuple(
-            tuple(prefix + name for name in own.names)
-            for prefix, own in zip(prefixes, covariates, strict=True)
+            tuple(one.prefix + name for name in own.names)
+            for one, own in zip(chosen, covariates, strict=True)
         )
-        added = _kept(exposure), _kept(offset)
+        added = tuple(one.key is None for one in chosen), _kept(exposure), _kept(offset)
         tables = Tables(response, covariates, names, int(not has_intercept), *added, format, labels)
         design = tables.design(frame, matrices)
         digest = sha256(repr(rights).encode())
@@ -111,7 +115,8 @@ class Tables:
         predictors = list(map(LinearPredictor.of, matrices, self.names, offsets))
         if self.skipped:
             main = matrices[0][:, self.skipped :]
-            predictors[0] = LinearPredictor.of(main, self.coefficients[0], offsets[0])
+            first = LinearPredictor.of(main, self.coefficients[0], offsets[0])
+            predictors[0] = replace(first, has_intercept=False)
         return Design(self._without_response(frame), tuple(predictors), self.key)
 
     def design_like(self, frame: pd.DataFrame, own: Design) -> Design:
@@ -122,12 +127,12 @@ class Tables:
         return Design(self._without_response(frame), tuple(predictors), self.key)
 
     def _offsets(self, frame: pd.DataFrame) -> list[Floats]:
-        offsets = list(np.zeros((len(self.covariates), len(frame))))
+        none = added = np.zeros(len(frame))
         if self.offset is not None:
-            offsets[0] += _column(frame, "offset", self.offset, real)
+            added = added + _column(frame, "offset", self.offset, real)
         if self.exposure is not None:
-            offsets[0] += np.log(_column(frame, "exposure", self.exposure, positive))
-        return offsets
+            added = added + np.log(_column(frame, "exposure", self.exposure, positive))
+        return [added if is_main else none for is_main in self.is_main]
 
     def _without_response(self, frame: pd.DataFrame) -> pd.DataFrame:
         outcomes = []
