@@ -2,6 +2,7 @@
 parameters alone once for each point, and only the rest once for each observation.
 """
 
+import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -23,13 +24,18 @@ from mlesim.compiler.tracing import is_nonsmooth
 _WORTH_STORING = 12
 #: Beside a larger value than this, derivatives that overflow are no accident.
 _ORDINARY = 1e100
+#: A loop for a Hessian with more entries of nodes than this would take over a second to compile.
+_MOST_SECOND_DERIVATIVES = 12_000
+#: Pairs of directions are run for about this many points at once, which bounds the memory.
+_MOST_POINTS = 1 << 14
 _ONE_ROW = np.zeros(1, dtype=np.int64)
 
 
 class _Variant(NamedTuple):
     order: int
     summed: bool
-    general_directions: bool
+    #: How many general directions there are; 0 for one along each parameter.
+    directions: int
     #: For each parameter, whether it has a value per observation.
     wide: tuple[bool, ...]
     #: Whether the outputs are instead the terms' sizes and their rounding errors.
@@ -51,6 +57,8 @@ class Program:
         nodes = reachable([value])
         varying = dependents(nodes, parameters)
         self.nonsmooth = is_nonsmooth(value, varying)
+        #: Whether its Hessian is taken an entry at a time.
+        self.is_large = _second_derivatives(nodes, parameters) > _MOST_SECOND_DERIVATIVES
         self._stored = [
             node
             for node in _frontier([value], lambda node: node.index not in varying)
@@ -79,15 +87,16 @@ class Program:
     def _compile(self, variant: _Variant) -> tuple[Loop, Loop]:
         graph, parameters = self._value.graph, self._parameters
         size = len(parameters) if variant.order else 0
-        pairs = [(j, k) for j in range(size) for k in range(size)]
+        count = variant.directions or size
+        pairs = [(j, k) for j in range(size) for k in range(count)]
         units = {
             (j, k): graph.input(("unit", j, k))
             for j, k in pairs
-            if j == k or variant.general_directions
+            if j == k or variant.directions
         }
         directions: list[Mapping[int, Node]] = [
             {parameters[j].index: unit for (j, along), unit in units.items() if along == k}
-            for k in range(size)
+            for k in range(count)
         ]
         narrow = [p for p, wide in zip(parameters, variant.wide, strict=True) if not wide]
         wide = [p for p, wide in zip(parameters, variant.wide, strict=True) if wide]
@@ -97,7 +106,7 @@ class Program:
             outputs = [make("sum", abs(self._value)), make("sum", error)]
         elif variant.summed:
             # Along a ridge, the derivatives must cancel within each observation.
-            whole = variant.general_directions or variant.careful
+            whole = variant.directions or variant.careful
             varying = dependents(reachable(outputs), [*wide, *self._columns])
             outputs = [make("sum", out) for out in outputs] if whole else summed(outputs, varying)
         outputs, point, wide, constants, columns, stored = _lowered_groups(
@@ -123,6 +132,16 @@ class Program:
             *(Block([column], indexed=True) for column in columns),
         ]
         return once, loop(outputs, blocks, summed=variant.summed)
+
+
+def _second_derivatives(nodes: list[Node], parameters: list[Node]) -> int:
+    """How many entries of all the nodes' Hessians may be other than 0."""
+    depends = {parameter.index: 1 << j for j, parameter in enumerate(parameters)}
+    for node in nodes:
+        for arg in node.args:
+            depends[node.index] = depends.get(node.index, 0) | depends.get(arg.index, 0)
+    products = (node for node in nodes if node.op not in ("add", "sub", "neg", "input", "constant"))
+    return sum(math.comb(depends[node.index].bit_count() + 1, 2) for node in products)
 
 
 def _lowered_groups(*groups: list[Node]) -> list[list[Node]]:
@@ -192,9 +211,35 @@ class CompiledFormula(BoundFormula):
     def _expand(
         self, theta: Point, units: Floats | None, rows: Ints, order: int, *, summed: bool
     ) -> Derivatives:
+        if units is not None and order and self._program.is_large:
+            return self._by_pairs(theta, units, rows, order, summed=summed)
         out = self._outputs(theta, units, rows, order, summed=summed)
         hessian = out[_hessian_places(len(theta))] if order == 2 else out[:0]
         return Derivatives(out[0], out[1 : 1 + len(theta)], hessian)
+
+    def _by_pairs(
+        self, theta: Point, units: Floats, rows: Ints, order: int, *, summed: bool
+    ) -> Derivatives:
+        """From a loop in two general directions, whose size does not grow with the parameters."""
+        size, count = len(theta), len(rows)
+        along = units if units.ndim == 3 else np.eye(size)[..., None] * units
+        along = np.broadcast_to(along, (size, size, count))
+        first, second = np.triu_indices(size) if order == 2 else np.diag_indices(size)
+        shape = (count,) if summed else (count, self.n)
+        score, hessian = np.empty((size, *shape)), np.empty((size, size, *shape) if order == 2 else 0)
+        per_point = 1 if summed and all(entry.ndim == 1 for entry in theta) else self.n
+        at_once = max(1, _MOST_POINTS // max(count * per_point, 1))
+        for start in range(0, len(first), at_once):
+            j, k = first[start : start + at_once], second[start : start + at_once]
+            points = np.tile(np.arange(count), len(j))
+            steps = np.stack([along[:, j], along[:, k]], axis=1).reshape(size, 2, -1)
+            tiled = [_columns_of(entry.T, points).T for entry in theta]
+            out = self._outputs(tiled, steps, np.asarray(rows)[points], order, summed=summed)
+            out = out.reshape(len(out), len(j), *shape)
+            score[j[j == k]] = out[1, j == k]
+            if order == 2:
+                hessian[j, k] = hessian[k, j] = out[_hessian_places(2)[0, 1]]
+        return Derivatives(out[0, 0], score, hessian)
 
     def _outputs(
         self, theta: Point, units: Floats | None, rows: Ints, order: int, **kind: bool
@@ -232,9 +277,9 @@ class CompiledFormula(BoundFormula):
         is_wide = tuple(entry.ndim == 2 for entry in theta)
         narrow = size - sum(is_wide)
         steps = np.empty((0, 1)) if units is None or not order else units
-        general = steps.ndim == 3
+        general = steps.shape[1] if steps.ndim == 3 else 0
         if general:
-            steps = steps.reshape(size * size, -1)
+            steps = steps.reshape(size * general, -1)
         point, wide = (
             np.empty((narrow + len(steps), 1, count)),
             np.empty((size - narrow, count, self.n)),
