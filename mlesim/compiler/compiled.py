@@ -5,7 +5,7 @@ parameters alone once for each point, and only the rest once for each observatio
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,11 @@ from mlesim.compiler.tracing import is_nonsmooth
 _WORTH_STORING = 12
 #: Beside a larger value than this, derivatives that overflow are no accident.
 _ORDINARY = 1e100
-#: A loop for a Hessian with more entries of nodes than this would take over a second to compile.
-_MOST_SECOND_DERIVATIVES = 12_000
+#: Past both these parameters and these second derivatives of nodes, one loop for the whole Hessian
+#: would take over five seconds to compile.
+_MOST_PARAMETERS, _MOST_SECOND_DERIVATIVES = 20, 5000
+#: Optimising more operations than this takes over 0.1 s, which one run for a point seldom repays.
+_MOST_OPTIMISED = 600
 #: Pairs of directions are run for about this many points at once, which bounds the memory.
 _MOST_POINTS = 1 << 14
 _ONE_ROW = np.zeros(1, dtype=np.int64)
@@ -58,7 +61,9 @@ class Program:
         varying = dependents(nodes, parameters)
         self.nonsmooth = is_nonsmooth(value, varying)
         #: Whether its Hessian is taken an entry at a time.
-        self.is_large = _second_derivatives(nodes, parameters) > _MOST_SECOND_DERIVATIVES
+        self.is_large = len(parameters) > _MOST_PARAMETERS and (
+            _second_derivatives(nodes, parameters) > _MOST_SECOND_DERIVATIVES
+        )
         self._stored = [
             node
             for node in _frontier([value], lambda node: node.index not in varying)
@@ -123,15 +128,20 @@ class Program:
         hoisted = _frontier(outputs, lambda node: node.index not in per_observation, stop=stored)
         # Across points, the same kind of loop serves: it takes them for one row of observations.
         # The careful bound on rounding is long, and seldom run.
-        loop = partial(Loop, optimised=not (variant.rounding and variant.careful))
-        once = loop(hoisted, [Block(constants, per_observation=False), Block(point)], summed=False)
+        optimised = not (variant.rounding and variant.careful)
+        once = Loop(
+            hoisted,
+            [Block(constants, per_observation=False), Block(point)],
+            summed=False,
+            optimised=optimised and len(reachable(hoisted)) <= _MOST_OPTIMISED,
+        )
         blocks = [
             Block(hoisted, per_observation=False),
             Block(wide),
             Block(stored, indexed=True),
             *(Block([column], indexed=True) for column in columns),
         ]
-        return once, loop(outputs, blocks, summed=variant.summed)
+        return once, Loop(outputs, blocks, summed=variant.summed, optimised=optimised)
 
 
 def _second_derivatives(nodes: list[Node], parameters: list[Node]) -> int:

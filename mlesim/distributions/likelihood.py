@@ -141,3 +141,24 @@ class SumLikelihood(Likelihood):
 
     def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
         return self._formula.terms(theta, units, self.rows(rows), order=1).score
+
+
+class Summarised(SumLikelihood):
+    """Its sums are in proportion to those of a `few` observations at theta less `origin`."""
+
+    def __init__(self, whole: SumLikelihood, few: SumLikelihood, origin: Floats) -> None:
+        super().__init__(whole._formula, whole.domains)
+        self._few, self._factor, self._origin = few, whole.n / few.n, origin
+
+    def _moved(self, theta: Floats, rows: Ints | None) -> Floats:
+        return theta - self._origin[:, self.rows(rows)]
+
+    def value(self, theta: Floats, rows: Ints | None = None) -> Floats:
+        return self._factor * self._few.value(self._moved(theta, rows), rows)
+
+    def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
+        sums = self._few.derivatives(self._moved(theta, rows), units, rows)
+        return Derivatives(*(self._factor * part for part in sums))
+
+    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+        return self._factor * self._few.score(self._moved(theta, rows), units, rows)

@@ -10,7 +10,13 @@ from mlesim.compiler.special import HALF_LOG_TWO_PI
 from mlesim.distributions.array_domains import covariance, vector
 from mlesim.distributions.families._sized import built_in
 from mlesim.distributions.model import Model
+from mlesim.distributions.likelihood import SumLikelihood, Summarised
+from mlesim.distributions.samples import ColumnSamples, Samples
+from mlesim.arrays import Floats
+from mlesim.distributions.entries import entry_name
 
+#: With this many observations for each entry, their moments cost less than one pass over them.
+_SUMMARISED = 16
 
 def logpdf(x: Any, mean: Any, cov: Any) -> Any:
     distance, half_log_determinant = mahalanobis(x, mean, cov)
@@ -36,10 +42,37 @@ def mle(x: Any) -> Any:
     return {"mean": np.moveaxis((columns[..., :1] + offsets)[..., 0], 0, -1), "cov": cov}
 
 
+class _Normal(Model):
+    """Its sums over the observations cost the same at any n."""
+
+    def likelihood(self, samples: Samples) -> SumLikelihood:
+        exact = self.as_exact(samples)
+        whole, size = super().likelihood(exact), self.support.shape[0]
+        if self.row_constants or exact.weights is not None or exact.n < _SUMMARISED * size:
+            return whole
+        moments = mle(self.response_format.joined(exact.columns))
+        # Free means are measured from the sample's, or a far origin would round the few points.
+        origin, names = np.zeros((len(self.params), exact.count)), list(self.params)
+        for k in range(size):
+            if (name := entry_name("mean", (k,))) in names:
+                origin[names.index(name)], moments["mean"][:, k] = moments["mean"][:, k], 0
+        few = ColumnSamples(self.response_format.split(_with_moments(**moments)))
+        return Summarised(whole, super().likelihood(few), origin)
+
+
+def _with_moments(mean: Floats, cov: Floats) -> Floats:
+    """For each sample, 2 d points with its mean and covariance."""
+    spreads = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))[..., None]
+    scale = np.where(spreads > 0, spreads, 1)
+    values, vectors = np.linalg.eigh(np.nan_to_num(cov / scale / scale.mT))
+    arms = (spreads * vectors * np.sqrt(np.maximum(values, 0) * mean.shape[1])[:, None]).mT
+    return mean[:, None] + np.concatenate([arms, -arms], axis=1)
+
+
 @cache
 def multivariate_normal(d: int) -> Model:
     """Normal vectors of `d` entries, with the parameters `mean` and `cov`."""
     params = {"mean": vector(d), "cov": covariance(d)}
-    model = Model(logpdf, sample, params, vector(d), mle=mle, name="multivariate_normal")
+    model = _Normal(logpdf, sample, params, vector(d), mle=mle, name="multivariate_normal")
     model.single_peaked = True
     return built_in(model, d)
