@@ -27,12 +27,14 @@ _NAMES_BY_MODULE = {
     "mlesim.distributions.mixture": ["mixture"],
     "mlesim.distributions.regression": ["regression"],
     "mlesim.distributions.scipy_model": ["from_scipy"],
+    "mlesim.distributions.time_series": ["TimeSeriesModel"],
     "mlesim.distributions.table": ["from_table"],
     "mlesim.distributions.truncation": ["truncated"],
     "mlesim.distributions.zero_inflation": ["zero_inflated"],
     "mlesim.simulation": [
         "Estimate",
         "Study",
+        "TimeSeriesModel",
         "batched",
         "grid",
         "load",
@@ -51,6 +53,7 @@ __all__ = [
     "JointModel",
     "Model",
     "Study",
+    "TimeSeriesModel",
     "Verdict",
     "Verification",
     "batched",
@@ -94,6 +97,7 @@ if TYPE_CHECKING:
     from mlesim.distributions.regression import regression
     from mlesim.distributions.scipy_model import from_scipy
     from mlesim.distributions.table import from_table
+    from mlesim.distributions.time_series import TimeSeriesModel
     from mlesim.distributions.truncation import truncated
     from mlesim.distributions.zero_inflation import zero_inflated
     from mlesim.inference import Fit, fit

@@ -12,7 +12,7 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.compiler.codegen.loop import Block, Loop
-from mlesim.compiler.codegen.lowering import lowered
+from mlesim.compiler.codegen.lowering import lowered, lowered_groups
 from mlesim.compiler.derivatives import expansion
 from mlesim.compiler.graph import Node, dependents, make, reachable
 from mlesim.compiler.interface import BoundFormula, Derivatives, Point
@@ -73,7 +73,7 @@ class Program:
         self._store = self._storing_loop() if self._stored else None
 
     def _storing_loop(self) -> Loop:
-        columns, constants, stored = _lowered_groups(self._columns, self._constants, self._stored)
+        columns, constants, stored = lowered_groups(self._columns, self._constants, self._stored)
         blocks = [Block(constants, per_observation=False), *(Block([c]) for c in columns)]
         return Loop(stored, blocks, summed=False)
 
@@ -95,9 +95,7 @@ class Program:
         count = variant.directions or size
         pairs = [(j, k) for j in range(size) for k in range(count)]
         units = {
-            (j, k): graph.input(("unit", j, k))
-            for j, k in pairs
-            if j == k or variant.directions
+            (j, k): graph.input(("unit", j, k)) for j, k in pairs if j == k or variant.directions
         }
         directions: list[Mapping[int, Node]] = [
             {parameters[j].index: unit for (j, along), unit in units.items() if along == k}
@@ -114,7 +112,7 @@ class Program:
             whole = variant.directions or variant.careful
             varying = dependents(reachable(outputs), [*wide, *self._columns])
             outputs = [make("sum", out) for out in outputs] if whole else summed(outputs, varying)
-        outputs, point, wide, constants, columns, stored = _lowered_groups(
+        outputs, point, wide, constants, columns, stored = lowered_groups(
             outputs,
             [*narrow, *units.values()],
             wide,
@@ -152,11 +150,6 @@ def _second_derivatives(nodes: list[Node], parameters: list[Node]) -> int:
             depends[node.index] = depends.get(node.index, 0) | depends.get(arg.index, 0)
     products = (node for node in nodes if node.op not in ("add", "sub", "neg", "input", "constant"))
     return sum(math.comb(depends[node.index].bit_count() + 1, 2) for node in products)
-
-
-def _lowered_groups(*groups: list[Node]) -> list[list[Node]]:
-    nodes = iter(lowered([node for group in groups for node in group]))
-    return [[next(nodes) for _ in group] for group in groups]
 
 
 def _frontier(
@@ -206,7 +199,7 @@ class CompiledFormula(BoundFormula):
     def value(self, theta: Point, rows: Ints) -> Floats:
         return self._expand(theta, None, rows, 0, summed=True).value
 
-    def rounding(self, theta: Point, rows: Ints) -> Floats:
+    def rounding(self, theta: Point, rows: Ints) -> Floats | None:
         sizes, errors = self._outputs(theta, None, rows, 0, summed=True, rounding=True)
         # The n additions round in either direction, so their errors grow as a random walk.
         bound: Floats = np.fmin(errors + UNIT_ROUNDOFF * np.sqrt(self.n) * sizes, np.inf)
@@ -236,7 +229,10 @@ class CompiledFormula(BoundFormula):
         along = np.broadcast_to(along, (size, size, count))
         first, second = np.triu_indices(size) if order == 2 else np.diag_indices(size)
         shape = (count,) if summed else (count, self.n)
-        score, hessian = np.empty((size, *shape)), np.empty((size, size, *shape) if order == 2 else 0)
+        score, hessian = (
+            np.empty((size, *shape)),
+            np.empty((size, size, *shape) if order == 2 else 0),
+        )
         per_point = 1 if summed and all(entry.ndim == 1 for entry in theta) else self.n
         at_once = max(1, _MOST_POINTS // max(count * per_point, 1))
         for start in range(0, len(first), at_once):

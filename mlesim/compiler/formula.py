@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -13,13 +12,10 @@ from mlesim.arrays import Floats
 from mlesim.compiler.compiled import CompiledFormula, Program
 from mlesim.compiler.graph import Graph, Node, Untraceable
 from mlesim.compiler.interface import BoundFormula
+from mlesim.compiler.recording import require_few_nodes, traced
 from mlesim.compiler.rewriting.stable_forms import expanded, rewritten
-from mlesim.compiler.substitutes import substituted
 from mlesim.compiler.untraced import UntracedFormula
 from mlesim.errors import InputError
-
-#: Past this many operations, the derivatives would take longer to compile than they could save.
-_MOST_NODES = 3000
 
 
 class Path(NamedTuple):
@@ -39,24 +35,10 @@ class _Trace:
     inputs: tuple[list[Node], list[Node], list[Node]] = field(compare=False)
 
 
-def _traced(function: Callable[..., Any], nodes: Mapping[str, Node]) -> Any:
-    try:
-        return function(**nodes)
-    except Exception:  # It may have called one of the functions that need a substitute.
-        with suppress(Exception):
-            return substituted(function)(**nodes)
-        raise
-
-
-def _require_few_nodes(graph: Graph) -> None:
-    if len(graph.nodes) > _MOST_NODES:
-        raise Untraceable(f"it has more than {_MOST_NODES} operations")
-
-
 @lru_cache(maxsize=256)
 def _program(trace: _Trace, *, as_written: bool = False) -> Program:
     value = expanded(trace.value if as_written else rewritten(trace.value))
-    _require_few_nodes(value.graph)
+    require_few_nodes(value.graph)
     return Program(value, *([value.graph.copy(x, []) for x in group] for group in trace.inputs))
 
 
@@ -121,8 +103,8 @@ class Formula:
             for g, names in enumerate(groups)
             for j, name in enumerate(names)
         }
-        value = graph.number(_traced(function, nodes))
-        _require_few_nodes(graph)
+        value = graph.number(traced(function, nodes))
+        require_few_nodes(graph)
         columns, parameters, known = ([nodes[name] for name in names] for names in groups)
         trace = _Trace((graph.key, value.index), value, (columns, parameters, known))
         self._program, self.key = _program(trace), (trace.key, *constants.values())
@@ -166,7 +148,8 @@ class Formula:
         if whole.shape not in ((), (size,)) or len(singly) != size or not _agree(singly, whole):
             raise InputError(
                 "logpdf must return one value for each observation, which depends on that "
-                "observation alone. Do not sum it; for dependent data use mlesim.JointModel."
+                "observation alone. Do not sum it; for dependent data use mlesim.TimeSeriesModel "
+                "or mlesim.JointModel."
             )
         columns = {name: np.tile(self._examples[name], (size, 1)) for name in self._columns}
         theta = {name: self._examples[name][:, None].copy() for name in self._parameters}

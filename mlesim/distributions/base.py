@@ -82,6 +82,8 @@ class Distribution(FitHints, HasScores):
     support: Domain | None = None
     #: The most data sets to draw from one generator. A change to it changes every study's data.
     max_block = 1024
+    #: The fewest that are worth drawing together, where memory allows. The same holds for it.
+    min_block = 1
     #: About how many values each of the n units holds. It sizes tasks and budgets.
     unit_size = 1
 

@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlesim.arrays import Bools, Floats
+from mlesim.arrays import Floats
 from mlesim.compiler import Formula, Path
 from mlesim.compiler.special import log_one_minus_exp
 from mlesim.distributions.array_domains import ArrayDomain
@@ -24,6 +24,7 @@ from mlesim.distributions.domains import (
     real,
     require_domain,
 )
+from mlesim.distributions.exact_rows import ExactRows
 from mlesim.distributions.information.scores import (
     ScoreDistribution,
     SimulatedScores,
@@ -31,22 +32,19 @@ from mlesim.distributions.information.scores import (
 )
 from mlesim.distributions.likelihood import SumLikelihood
 from mlesim.distributions.links import LinkHints
-from mlesim.distributions.multivariate.data import ArrayFormat
 from mlesim.distributions.multivariate.sampling import ArraySampler
 from mlesim.distributions.multivariate.starts import Guess, guess_from_entries
 from mlesim.distributions.quadrature import NumericalDistribution, NumericalTail, Quadrature
 from mlesim.distributions.quadrature.rule import representatives
 from mlesim.distributions.quadrature.tail_probability import chance_of_never
-from mlesim.distributions.rows import ResponseFormat, RowDistribution
-from mlesim.distributions.samples import ColumnSamples, Samples, spread_rows
-from mlesim.distributions.signatures import require_signature, wanted_names
-from mlesim.distributions.starts import apply_to_rows, takes_batches
+from mlesim.distributions.samples import ColumnSamples, Samples
+from mlesim.distributions.signatures import require_signature
 from mlesim.distributions.symmetry import Symmetry, find_symmetry
 from mlesim.distributions.weighting import WEIGHT, WeightedFormula
 from mlesim.errors import InputError
 
 
-class Model(RowDistribution):
+class Model(ExactRows):
     """Independent observations with the log-density `logpdf(x, **params)`.
 
     `sample(rng, size, **params)` draws `size` of them; without it, a sampler is derived from the
@@ -84,7 +82,6 @@ class Model(RowDistribution):
         self.support = require_domain("support", support)
         self.unit_size = math.prod(self.support.shape)
         names = list(self.arguments_declared)
-        #: The name of the observations' column in simulated data.
         self.response = "observed" if "x" in names else "x"
         require_signature("logpdf", logpdf, ["x"], names)
         for role, function, leading in (
@@ -293,23 +290,6 @@ class Model(RowDistribution):
 
     # Hints for the fitter.
 
-    def _evaluate(self, function: Callable[..., Any], samples: Samples) -> Floats:
-        columns, names = self.columns(samples), list(self.declared)
-        wanted = wanted_names(function, list(self.fixed), skip=1)
-        known: dict[str, Any] = {name: columns.get(name, self.fixed.get(name)) for name in wanted}
-
-        def is_batched() -> bool:
-            x = np.random.default_rng(0).choice(layout.joined(layout.examples()), size=(4, 9))
-            few = {k: np.resize(v, (4, 9)) if np.ndim(v) else v for k, v in known.items()}
-            return takes_batches(flat, x, few, names)
-
-        layout, flat = (
-            self.response_format,
-            self.giving_entries(function, 1 + len(self.support.shape)),
-        )
-        batched = self.by_structure(("batched", function), is_batched)
-        return apply_to_rows(flat, layout.joined(columns), known, names, batched=batched)
-
     def _guess_from_entries(self, samples: Samples) -> Guess | None:
         symmetries = self.entry_symmetries
         if not any(symmetry.locations or symmetry.powers for symmetry in symmetries):
@@ -334,44 +314,7 @@ class Model(RowDistribution):
     def thinned(self, samples: Samples, most: int) -> Samples:
         return self.as_exact(samples).thinned(most)
 
-    def admits(self, samples: Samples) -> Bools:
-        return cast(Bools, self.response_format.contains(self.columns(samples)).all(axis=1))
-
     # Data, simulated and real.
-
-    @property
-    def response_format(self) -> ResponseFormat:
-        if isinstance(self.support, ArrayDomain):
-            return ArrayFormat(self.name, self.support, self.response)
-        return ResponseFormat(self.name, self.support, self.response)
-
-    def known_columns(self, n: int) -> dict[str, Floats]:
-        """The row constants, repeated in turn to fill n rows: each (1, n)."""
-        for name in self.row_constants:
-            if isinstance(column := self.fixed[name], str):
-                raise InputError(
-                    f"{name} comes from the column {column!r}, so simulating needs its values: "
-                    f"use model.fix({name}=frame[{column!r}]), or the `.model` of a fit."
-                )
-        columns = {name: np.asarray(self.fixed[name]) for name in self.row_constants}
-        return {name: values[None, spread_rows(len(values), n)] for name, values in columns.items()}
-
-    def columns(self, samples: Samples) -> dict[str, Floats]:
-        """The response, and the constants that vary by row: the samples' own, or else ours."""
-        samples = self.column_samples(samples)
-        own = {k: samples.columns[k] for k in self.row_constants if k in samples.columns}
-        if len(own) < len(self.row_constants):
-            own = self.known_columns(samples.n) | own
-        names = self.response_format.domains
-        if (samples.response_size or 1) != len(names):
-            raise InputError(
-                f"{self.name} fits observations of {len(names)} entries, but these have "
-                f"{samples.response_size or 1}."
-            )
-        return dict(zip(names, samples.columns.values(), strict=False)) | own
-
-    def as_exact(self, samples: Samples) -> ColumnSamples:
-        return ColumnSamples(self.columns(samples), weights=samples.weights)
 
     def draw(
         self, rng: np.random.Generator, theta: Floats, replicates: int, n: int

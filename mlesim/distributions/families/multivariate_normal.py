@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from mlesim.arrays import Floats
 from mlesim.compiler.scipy_substitutes import mahalanobis
 from mlesim.compiler.special import HALF_LOG_TWO_PI
 from mlesim.distributions.array_domains import covariance, vector
-from mlesim.distributions.families._sized import built_in
-from mlesim.distributions.model import Model
-from mlesim.distributions.likelihood import SumLikelihood, Summarised
-from mlesim.distributions.samples import ColumnSamples, Samples
-from mlesim.arrays import Floats
 from mlesim.distributions.entries import entry_name
+from mlesim.distributions.families._sized import built_in
+from mlesim.distributions.likelihood import SumLikelihood, Summarised
+from mlesim.distributions.model import Model
+from mlesim.distributions.samples import ColumnSamples, Samples
 
 #: With this many observations for each entry, their moments cost less than one pass over them.
 _SUMMARISED = 16
+
 
 def logpdf(x: Any, mean: Any, cov: Any) -> Any:
     distance, half_log_determinant = mahalanobis(x, mean, cov)

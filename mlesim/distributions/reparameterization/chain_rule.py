@@ -29,6 +29,7 @@ class Reparameterized(Distribution):
         self._inner, self._change = inner, Change(inner, self, functions)
         self._change.carry_over(self)
         self.support, self.max_block = inner.support, inner.max_block
+        self.min_block = inner.min_block
         self.unit_size = inner.unit_size
 
     @property
