@@ -62,11 +62,29 @@ def mixed(x, w, mu):
 @pytest.mark.parametrize(
     ("logpdf", "params", "support", "theta", "x"),
     [
-        (copula, {"r": mlesim.interval(-1, 1)}, mlesim.vector(2, mlesim.unit), {"r": 0.6}, [[0.2, 0.9], [0.5, 0.4]]),
-        (mixed, {"w": mlesim.simplex(3), "mu": mlesim.ordered(3)}, mlesim.real, {"w": [0.2, 0.3, 0.5], "mu": [-1, 0, 4]}, [0.1, 3]),
-        (lambda x, p: np.log(p[x.astype(int)]), {"p": mlesim.simplex(3)}, mlesim.choice(0, 1, 2), {"p": [0.2, 0.3, 0.5]}, [2, 0, 1]),
+        (
+            copula,
+            {"r": mlesim.interval(-1, 1)},
+            mlesim.vector(2, mlesim.unit),
+            {"r": 0.6},
+            [[0.2, 0.9], [0.5, 0.4]],
+        ),
+        (
+            mixed,
+            {"w": mlesim.simplex(3), "mu": mlesim.ordered(3)},
+            mlesim.real,
+            {"w": [0.2, 0.3, 0.5], "mu": [-1, 0, 4]},
+            [0.1, 3],
+        ),
+        (
+            lambda x, p: np.log(p[x.astype(int)]),
+            {"p": mlesim.simplex(3)},
+            mlesim.choice(0, 1, 2),
+            {"p": [0.2, 0.3, 0.5]},
+            [2, 0, 1],
+        ),
     ],
-)  # fmt: skip
+)
 def test_arrays_built_indexed_or_broadcast_inside_a_density(logpdf, params, support, theta, x):
     model, x = mlesim.Model(logpdf, params=params, support=support), np.array(x, dtype=float)
     assert model.path.compiled

@@ -102,14 +102,22 @@ def test_the_information_of_an_exponential_family_is_exact():
 @pytest.mark.parametrize(
     ("model", "theta", "message"),
     [
-        (NORMAL, THETA | {"mean": [0, 1, 2]}, r"mean must be .* shape \(2,\).* not the shape \(3,\)"),
+        (
+            NORMAL,
+            THETA | {"mean": [0, 1, 2]},
+            r"mean must be .* shape \(2,\).* not the shape \(3,\)",
+        ),
         (NORMAL, THETA | {"cov": [[1, 2], [2, 1]]}, r"positive definite, and cov\[1,1\]"),
         (NORMAL, THETA | {"cov": [[1, 0.2], [0.3, 1]]}, r"cov\[0,1\] = 0.2 and cov\[1,0\] = 0.3"),
         (NORMAL, THETA | {"mean[0]": 3}, r"mean\[0\] is given twice"),
-        (models.multinomial(3), {"p": [0.2, 0.3, 0.4]}, r"p\[2\] must sum to 1, but they sum to 0.9"),
+        (
+            models.multinomial(3),
+            {"p": [0.2, 0.3, 0.4]},
+            r"p\[2\] must sum to 1, but they sum to 0.9",
+        ),
         (models.multinomial(3), {"p[0]": 0.7, "p[1]": 0.6}, r"p\[2\] would be negative"),
     ],
-)  # fmt: skip
+)
 def test_a_bad_theta_names_its_entry(model, theta, message):
     with pytest.raises(InputError, match=message):
         mlesim.simulate(model, theta, n=5, replicates=1)
@@ -121,10 +129,18 @@ def test_a_bad_theta_names_its_entry(model, theta, message):
         (NORMAL, np.ones((2, 5)), r"shape \(n, 2\).*Transpose"),
         (NORMAL, pd.DataFrame(np.eye(3)), "needs 2 columns"),
         (NORMAL, [[1, 2], [np.nan, 3]], r"x\[0\] has 1 missing.* position 1"),
-        (models.dirichlet(2), pd.DataFrame([[0.5, 0.5], [0.5, 0.6]], index=["a", "b"]), "in row b .* sum to 1"),
-        (models.multinomial(2).fix(trials=3), [[1, 2], [2, 2]], "position 1 sum to 4, but trials is 3"),
+        (
+            models.dirichlet(2),
+            pd.DataFrame([[0.5, 0.5], [0.5, 0.6]], index=["a", "b"]),
+            "in row b .* sum to 1",
+        ),
+        (
+            models.multinomial(2).fix(trials=3),
+            [[1, 2], [2, 2]],
+            "position 1 sum to 4, but trials is 3",
+        ),
     ],
-)  # fmt: skip
+)
 def test_bad_data_name_their_row(model, data, message):
     with pytest.raises(InputError, match=message):
         mlesim.fit(model, data)
@@ -158,12 +174,35 @@ def test_a_sampler_is_derived_from_a_density_at_any_scale():
 @pytest.mark.parametrize(
     ("logpdf", "support", "mean"),
     [
-        (lambda x, a: special.gammaln(3 * a) - 3 * special.gammaln(a) + (a - 1) * np.log(x).sum(1), mlesim.simplex(3), [1 / 3] * 3),
-        (lambda x, a: np.log(2) - np.log(2 * np.pi) - ((x - a) ** 2).sum(1) / 2, mlesim.ordered(2), 2 + np.array([-1, 1]) / np.sqrt(np.pi)),
-        (lambda x, a: (x * np.log(a) - a - special.gammaln(x + 1)).sum(1), mlesim.vector(2, mlesim.counts), [2, 2]),
-        (lambda x, a: np.linalg.slogdet(x)[1] - np.trace(x, axis1=1, axis2=2) / (2 * a) - 5 * np.log(2 * a) - special.multigammaln(2.5, 2), mlesim.covariance(2), 10 * np.eye(2)),
+        (
+            lambda x, a: (
+                special.gammaln(3 * a) - 3 * special.gammaln(a) + (a - 1) * np.log(x).sum(1)
+            ),
+            mlesim.simplex(3),
+            [1 / 3] * 3,
+        ),
+        (
+            lambda x, a: np.log(2) - np.log(2 * np.pi) - ((x - a) ** 2).sum(1) / 2,
+            mlesim.ordered(2),
+            2 + np.array([-1, 1]) / np.sqrt(np.pi),
+        ),
+        (
+            lambda x, a: (x * np.log(a) - a - special.gammaln(x + 1)).sum(1),
+            mlesim.vector(2, mlesim.counts),
+            [2, 2],
+        ),
+        (
+            lambda x, a: (
+                np.linalg.slogdet(x)[1]
+                - np.trace(x, axis1=1, axis2=2) / (2 * a)
+                - 5 * np.log(2 * a)
+                - special.multigammaln(2.5, 2)
+            ),
+            mlesim.covariance(2),
+            10 * np.eye(2),
+        ),
     ],
-)  # fmt: skip
+)
 def test_derived_draws_have_the_right_mean_on_each_kind_of_support(logpdf, support, mean):
     model = mlesim.Model(logpdf, params={"a": mlesim.positive}, support=support)
     x = model.draw(np.random.default_rng(5), np.array([2.0]), 1, 4000).one(0)
@@ -188,10 +227,22 @@ def test_a_density_that_is_not_normalised_gets_no_sampler_and_fails_the_model_ch
 )
 def test_all_nine_properties_hold_in_an_exponential_family(model, theta):
     found = mlesim.verify(model, theta, workers=1)
-    assert {finding.verdict.value for finding in found.findings.values()} == {"holds"}
+    assert {finding.verdict.value for finding in found.properties.values()} == {"holds"}
 
 
 @given(strategies.thetas(models.multivariate_normal(3)))
 def test_the_strategy_gives_positive_definite_matrices(theta):
     np.linalg.cholesky(models.multivariate_normal(3).whole(theta)["cov"])
     assert len(theta) == 9
+
+
+@pytest.mark.parametrize("size", [2, 6])  # The larger takes its Hessian an entry at a time.
+def test_a_normal_far_from_the_origin_has_the_textbook_errors(size):
+    rng = np.random.default_rng(6)
+    gaps = np.round(rng.normal(size=(200, size)) @ rng.normal(size=(size, size)) * 64) / 64
+    fit = mlesim.fit(models.multivariate_normal(size), gaps + 2.0**30)
+    cov, se = np.cov(gaps.T, bias=True), models.multivariate_normal(size).whole(fit.se)
+    assert se["mean"] == pytest.approx(np.sqrt(np.diag(cov) / 200))
+    assert se["cov"] == pytest.approx(np.sqrt((cov**2 + np.outer(*[np.diag(cov)] * 2)) / 200))
+    expected = stats.multivariate_normal.logpdf(gaps, gaps.mean(axis=0), cov).sum()
+    assert fit.loglik == pytest.approx(expected, abs=1e-7)
