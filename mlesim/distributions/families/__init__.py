@@ -41,7 +41,7 @@ for _name, _family in FAMILIES.items():
 #: The families that are functions of a size.
 SIZED_FAMILIES: dict[str, Callable[[int], Model]] = {
     name: getattr(import_module(f"{__name__}.{name}"), name)
-    for name in ("multivariate_normal", "dirichlet", "multinomial")
+    for name in ("multivariate_normal", "dirichlet", "multinomial", "ordinal")
 }
 
 
