@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -51,6 +52,8 @@ class Fits:
         status[raised] = np.where(
             status[raised] == Status.NOT_CONVERGED, Status.ERROR, status[raised]
         )
+        # The other estimates stand, but the maximum is not at one point.
+        status[self.peaks.found & np.isnan(self.theta).any(axis=0)] = Status.NO_MLE
         return status
 
     @cached_property
@@ -102,4 +105,9 @@ def fit_samples(model: Distribution, samples: Samples) -> Fits:
     failed = ~peaks.found
     if failed.any():
         peaks.theta[:, failed] = peaks.value[failed] = peaks.covariance[..., failed] = np.nan
+    if (unknown := model.undetermined(samples)) is not None:
+        peaks.theta[unknown] = peaks.covariance[unknown | unknown[:, None]] = np.nan
+        for row in np.flatnonzero(unknown.any(axis=0) & ~failed).tolist():
+            names = ", ".join(compress(model.params, unknown[:, row]))
+            search.likelihood.errors[row] = f"the covariates leave {names} undetermined"
     return Fits(model, search, peaks)
