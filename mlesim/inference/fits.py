@@ -15,6 +15,8 @@ from mlesim.inference.status import Status
 
 #: In differences for a parameter without a standard error, whose own unit vanishes at an edge.
 _LEAST_UNIT = 1e-3
+#: The faintest barrier leaves such a quantity about 1e-4 of the errors that go into it, or less.
+_HELD_ON_EDGE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,10 @@ class Fits:
             outer = np.where(jacobian == 0, 0, jacobian / scale[:, None])
             unknown = ((outer != 0) & np.isnan(spread)).any(axis=1)
             covariance = sandwich(outer, np.nan_to_num(inner))
+            # What a joint constraint holds on its edge, as a + b = 1, has no standard error.
+            parts = (np.abs(outer) * np.nan_to_num(spread)).sum(axis=1)
+            held = np.diagonal(covariance).T < (_HELD_ON_EDGE * parts) ** 2
+            unknown |= held & self.peaks.on_boundary
         return scale, np.where(unknown | unknown[:, None], np.nan, covariance)
 
     @cached_property
