@@ -9,6 +9,8 @@ from mlesim.compiler.substitutes import substituted
 
 #: Past this many operations, the derivatives would take longer to compile than they could save.
 _MOST_NODES = 3000
+#: An operation on the data alone is compiled once, and has no derivatives, so it counts for less.
+_SHARE_OF_DATA_NODES = 0.2
 
 
 def traced(function: Callable[..., Any], nodes: Mapping[str, Any]) -> Any:
@@ -21,5 +23,5 @@ def traced(function: Callable[..., Any], nodes: Mapping[str, Any]) -> Any:
 
 
 def require_few_nodes(graph: Graph) -> None:
-    if len(graph.nodes) > _MOST_NODES:
+    if sum(1 if node.varies else _SHARE_OF_DATA_NODES for node in graph.nodes) > _MOST_NODES:
         raise Untraceable(f"it has more than {_MOST_NODES} operations")
