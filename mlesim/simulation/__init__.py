@@ -2,13 +2,16 @@
 
 from mlesim.simulation.design import grid
 from mlesim.simulation.estimators import Estimate, batched, mle
+from mlesim.simulation.generator import DataGenerator
 from mlesim.simulation.measures.definitions import MEASURES
 from mlesim.simulation.measures.performance import performance
+from mlesim.simulation.pseudo_truth import pseudo_true
 from mlesim.simulation.run_study import load, simulate
 from mlesim.simulation.study import Study
 
 __all__ = [
     "MEASURES",
+    "DataGenerator",
     "Estimate",
     "Study",
     "batched",
@@ -16,5 +19,6 @@ __all__ = [
     "load",
     "mle",
     "performance",
+    "pseudo_true",
     "simulate",
 ]

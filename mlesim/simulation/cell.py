@@ -18,8 +18,12 @@ from mlesim.simulation.sources import DataSource, ModelSource
 # costs about 20 microseconds, and drawing the block 300 to 1,500. A change to this number changes
 # every study's data.
 _BLOCK_OBSERVATIONS = 2**16
+# A source that asks for more replicates in a block gets them up to this size, which is a task's.
+_MOST_BLOCK_OBSERVATIONS = 2**20
 
 _BLOCK_STREAM, _CHECKSUM_STREAM = 0, 1
+# Rare events beside fixed covariates often give the same data twice, but not this many times.
+_OTHER_SEEDS = 256
 # No whole-number combination of the roots of primes is 0, so different counts give different sums.
 _CHECKSUM_WEIGHTS = np.sqrt([2, 3, 5, 7]) / 16
 
@@ -54,9 +58,15 @@ class Cell:
         return int(hashlib.sha256(text.encode()).hexdigest()[:32], 16)
 
     @property
+    def observations(self) -> int:
+        """The values in one sample, by which work and memory are measured."""
+        return self.n * self.source.unit_size
+
+    @property
     def block(self) -> int:
         """How many replicates one generator draws."""
-        return min(max(_BLOCK_OBSERVATIONS // self.n, 1), self.source.max_block)
+        least = min(self.source.min_block, _MOST_BLOCK_OBSERVATIONS // self.observations)
+        return min(max(_BLOCK_OBSERVATIONS // self.observations, least, 1), self.source.max_block)
 
     def samples(self, start: int, stop: int) -> Samples:
         """The data of the replicates in `range(start, stop)`."""
@@ -80,8 +90,11 @@ class Cell:
             )
         loglik = self._loglik(sample)
         varied = len(np.unique(numbers)) >= 6  # A few values can recur by chance.
-        other = self._draw(_CHECKSUM_STREAM, 1, 1)
-        if varied and numbers == other.numbers(8)[0].tolist() and loglik == self._loglik(other):
+        others = (self._draw(_CHECKSUM_STREAM, index, 1) for index in range(1, _OTHER_SEEDS))
+        if varied and all(
+            numbers == other.numbers(8)[0].tolist() and loglik == self._loglik(other)
+            for other in others
+        ):
             raise InputError(
                 f"The sampler of {self.source.name} gave the same data from different seeds, so "
                 "replicates would repeat. Draw from its `rng` argument, not from a generator with "

@@ -6,7 +6,7 @@ import itertools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from mlesim.distributions.base import Distribution
 from mlesim.errors import InputError, whole_number
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import Estimator, read_estimator
+from mlesim.simulation.sources import Origin, shown_value
+from mlesim.simulation.targets import Targets, same_model
 
 MOST_CELLS = 100_000
 # The results as arrays (48), as `study.estimates` (115), and the copies that build it.
@@ -35,17 +37,20 @@ class Scenario:
     #: The true value of every name, fixed and derived ones included.
     truth: dict[str, float]
     key: str
+    #: What the user calls it, if anything.
+    name: str | None = None
+    #: By estimator and name: the targets that are pseudo-true, each with its Monte Carlo error.
+    pseudo_true: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)
 
     @staticmethod
-    def of(cell: Cell, values: Mapping[str, Any]) -> Scenario:
-        given = {name: _shown(value) for name, value in values.items()}
-        return Scenario(given, cell.source.truth, cell.scenario_key)
+    def of(cell: Cell, values: Mapping[str, Any], targets: Mapping[str, Targets]) -> Scenario:
+        pseudo = {key: own.pseudo_true for key, own in targets.items() if own.pseudo_true}
+        return Scenario(shown_value(values), cell.source.truth, cell.scenario_key, None, pseudo)
 
-
-def _shown(value: Any) -> Any:
-    if callable(value):
-        return getattr(value, "__name__", type(value).__name__)
-    return np.asarray(value).tolist() if np.ndim(value) or hasattr(value, "dtype") else value
+    def targets(self, estimator: str) -> dict[str, float]:
+        """What this estimator's results are judged against."""
+        pseudo = self.pseudo_true.get(estimator)
+        return self.truth | {k: value for k, (value, _) in pseudo.items()} if pseudo else self.truth
 
 
 @dataclass(frozen=True)
@@ -59,13 +64,16 @@ class EstimatorInfo:
     true_model: bool
     #: The names whose errors wrap around the circle.
     circular: list[str]
+    #: Whether it is the built-in MLE with no correction, whose bias theory predicts.
+    plain_mle: bool
 
     @staticmethod
-    def of(estimator: Estimator, model: Distribution) -> EstimatorInfo:
+    def of(estimator: Estimator, model: Origin) -> EstimatorInfo:
         fitted = estimator.fitted(model)
-        circular = [name for name, domain in fitted.params.items() if domain.circular]
-        same = fitted is model or fitted.expression == model.expression != "model"
-        return EstimatorInfo(estimator.label, len(fitted.params), same, circular)
+        params = fitted.params if isinstance(fitted, Distribution) else {}
+        circular = [name for name, domain in params.items() if domain.circular]
+        same = bool(params) and same_model(fitted, model)
+        return EstimatorInfo(estimator.label, len(params), same, circular, estimator.is_plain_mle)
 
 
 def grid(**factors: Any) -> list[dict[str, Any]]:
@@ -89,11 +97,16 @@ def _listed(values: Any) -> list[Any]:
     return [values] if single else list(values)
 
 
-def read_scenarios(theta: Any) -> list[Any]:
+def read_scenarios(theta: Any) -> list[tuple[str | None, Any]]:
+    """Each scenario, after its name if it has one."""
+    if isinstance(theta, Mapping) and theta and all(isinstance(v, Mapping) for v in theta.values()):
+        if not all(isinstance(name, str) and name for name in theta):
+            raise InputError(f"Scenarios' names must be non-empty strings, not {list(theta)}.")
+        return list(theta.items())
     scenarios = theta.to_dict("records") if hasattr(theta, "columns") else _listed(theta)
     if not scenarios:
         raise InputError("theta is an empty list; give at least one scenario.")
-    return list(scenarios)
+    return [(None, values) for values in scenarios]
 
 
 def read_sizes(n: Any) -> list[int]:
@@ -123,8 +136,9 @@ def require_distinct(scenarios: Sequence[Scenario]) -> None:
     first: dict[str, int] = {}
     for index, scenario in enumerate(scenarios):
         if first.setdefault(scenario.key, index) != index:
+            one, other = (scenarios[k].name or k for k in (first[scenario.key], index))
             raise InputError(
-                f"Scenarios {first[scenario.key]} and {index} are both {scenario.values}, and "
+                f"Scenarios {one!r} and {other!r} are both {scenario.values}, and "
                 "would get the same samples. Remove one; for more samples, raise replicates."
             )
 
@@ -137,11 +151,16 @@ def _require_few_cells(count: int) -> None:
         )
 
 
-def require_memory(cells: int, replicates: int, names: int, n: int, workers: int) -> None:
+def require_memory(
+    cells: int, replicates: int, names: int, n: int, workers: int, unit_size: int = 1
+) -> None:
     """Refuse a study that memory cannot hold. `names` counts over all the estimators."""
     _require_few_cells(cells)
     rows = cells * replicates * names
-    results, samples = rows * _BYTES_PER_ROW, n * _BYTES_PER_OBSERVATION * min(workers, replicates)
+    results, samples = (
+        rows * _BYTES_PER_ROW,
+        n * unit_size * _BYTES_PER_OBSERVATION * min(workers, replicates),
+    )
     if results + samples < _SURELY_FITS:
         return
     memory = _memory()

@@ -16,6 +16,8 @@ PER_NAME = ("estimate", "se", "lower", "upper")
 PER_REPLICATE = ("loglik", "status", "success")
 #: The fields that hold a text for a few replicates.
 TEXTS = ("messages", "remarks")
+#: The fields that hold, under names of their own, a number for each replicate.
+OUTPUTS = ("pvalues", "extras")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,11 @@ class Estimates:
     remarks: dict[int, str] = field(default_factory=dict)
     #: False if every call failed before naming anything, in which case `names` are the model's.
     named: bool = True
+    #: Each test's p-values, and whatever else the estimator reported; NaN where it gave none.
+    pvalues: dict[str, Floats] = field(default_factory=dict)
+    extras: dict[str, Floats] = field(default_factory=dict)
+    #: Where a user's estimator raised, by position. A store does not keep them.
+    tracebacks: dict[int, str] = field(default_factory=dict)
 
     @staticmethod
     def failed(names: tuple[str, ...], count: int, status: int, message: str) -> Estimates:
@@ -55,7 +62,9 @@ class Estimates:
     def take(self, rows: Ints) -> Estimates:
         """These rows, which must be distinct."""
         values = {key: getattr(self, key).take(rows, axis=-1) for key in PER_NAME + PER_REPLICATE}
-        for key in TEXTS:
+        for key in OUTPUTS:
+            values[key] = {name: column[rows] for name, column in getattr(self, key).items()}
+        for key in (*TEXTS, "tracebacks"):
             texts = getattr(self, key)
             kept = np.flatnonzero(np.isin(rows, list(texts))).tolist() if texts else []
             values[key] = {position: texts[rows[position]] for position in kept}
@@ -89,9 +98,17 @@ class Estimates:
                 for offset, part in zip(offsets, parts, strict=True)
                 for row, text in getattr(part, key).items()
             }
-            for key in TEXTS
+            for key in (*TEXTS, "tracebacks")
         }
-        return Estimates(names, named=any(p.named for p in parts), **values, **texts)  # type: ignore[arg-type]
+        outputs = {key: _joined_outputs(parts, key) for key in OUTPUTS}
+        return Estimates(names, named=any(p.named for p in parts), **values, **texts, **outputs)  # type: ignore[arg-type]
+
+
+def _joined_outputs(parts: Sequence[Estimates], key: str) -> dict[str, Floats]:
+    return {
+        name: np.concatenate([getattr(p, key).get(name, np.full(p.count, np.nan)) for p in parts])
+        for name in dict.fromkeys(name for part in parts for name in getattr(part, key))
+    }
 
 
 def reported_names(parts: Sequence[Estimates]) -> tuple[str, ...]:

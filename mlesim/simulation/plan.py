@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from mlesim.distributions.base import Distribution
+from mlesim.errors import InputError
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import EstimatorInfo, Scenario, require_distinct
 from mlesim.simulation.estimators import Estimator
-from mlesim.simulation.sources import ModelSource
+from mlesim.simulation.estimators.conversion import batches_for
+from mlesim.simulation.pseudo_truth import FEWEST_OBSERVATIONS, OBSERVATIONS
+from mlesim.simulation.sources import DataSource, ModelSource, Origin, shown_value, source_at
+from mlesim.simulation.targets import TRUE, Targets
 
+#: With this many times a cell's observations, a simulated target has half the error of its bias.
+_TARGET_OBSERVATIONS = 4
 _LONGEST_CALL = 2000
 
 
@@ -31,37 +33,64 @@ class PreparedScenario:
 
 @dataclass(eq=False)
 class StudyPlan:
-    model: Distribution
-    theta: list[Any]
+    model: Origin
+    #: Each scenario, after its name if it has one.
+    theta: list[tuple[str | None, Any]]
     sizes: list[int]
     replicates: int
     estimators: dict[str, Estimator]
     level: float
     seed: int
+    target: str = TRUE
 
     def __post_init__(self) -> None:
-        self._prepared: dict[str, tuple[Distribution, dict[str, Estimator]]] = {}
-        self.settings = [self.setting(values) for values in self.theta]
-        require_distinct([setting.scenario for setting in self.settings])
+        self._prepared: dict[str, tuple[ModelSource, dict[str, Estimator]]] = {}
         self.methods = {
             name: EstimatorInfo.of(e, self.model) for name, e in self.estimators.items()
         }
+        self.settings = [self._with_targets(self.setting(v), name) for name, v in self.theta]
+        require_distinct([setting.scenario for setting in self.settings])
 
     def setting(self, values: Mapping[str, Any]) -> PreparedScenario:
-        model, theta = self.model.at(values)
-        model.require_constants()
-        functions = [value for _, value in sorted(values.items()) if callable(value)]
-        variant = _variant(ModelSource(model, theta), self.seed, functions) if functions else ""
-        scenario = Scenario.of(Cell(ModelSource(model, theta, variant), 1, self.seed), values)
-        # Scenarios with the same constants share one traced model.
-        constants = repr([(k, v) for k, v in scenario.values.items() if k in model.constants])
-        constants += variant
-        if constants not in self._prepared:
-            model = model.prepared()
-            self._prepared[constants] = model, {k: e.at(model) for k, e in self.estimators.items()}
-        model, estimators = self._prepared[constants]
-        cell = Cell(ModelSource(model, theta, variant), min(self.sizes), self.seed)
+        """With no name, and no pseudo-true values."""
+        source, estimators = self._ready(source_at(self.model, values), values)
+        cell = Cell(source, min(self.sizes), self.seed)
+        if (true := source.with_likelihood()) and true.model.like_components:
+            in_order = source.truth | true.model.whole(source.truth)
+            values = {name: in_order.get(name, value) for name, value in values.items()}
+        scenario = Scenario.of(cell, values, {})
         return PreparedScenario(scenario, cell, estimators, cell.sampler_checksum())
+
+    def _ready(
+        self, source: DataSource, values: Mapping[str, Any]
+    ) -> tuple[DataSource, dict[str, Estimator]]:
+        """Scenarios with the same constants share one traced model, and its estimators."""
+        true = source.with_likelihood()
+        if true is None:
+            return source, {name: e.at(source.model) for name, e in self.estimators.items()}
+        constants = {k: v for k, v in values.items() if k in true.model.constants}
+        key = repr(shown_value(constants)) + true.variant
+        if key not in self._prepared:
+            self._prepared[key] = true, {k: e.at(true.model) for k, e in self.estimators.items()}
+        first, estimators = self._prepared[key]
+        return replace(first, theta=true.theta), estimators
+
+    def _with_targets(self, setting: PreparedScenario, name: str | None) -> PreparedScenario:
+        wanted = (
+            _TARGET_OBSERVATIONS
+            * setting.cell.at_size(max(self.sizes)).observations
+            * self.replicates
+        )
+        observations = min(max(1 << (wanted - 1).bit_length(), FEWEST_OBSERVATIONS), OBSERVATIONS)
+        by_model: dict[int, Targets] = {}
+        pseudo: dict[str, dict[str, tuple[float, float]]] = {}
+        for key, estimator in setting.estimators.items():
+            if not self.methods[key].true_model and estimator.fitted_model is not None:
+                _require_readable(key, estimator, setting.cell)
+                own = Targets(setting.cell.source, estimator, self.target, self.seed, observations)
+                own = by_model.setdefault(id(self.estimators[key].fitted(self.model)), own)
+                pseudo |= {key: own.pseudo_true} if own.pseudo_true else {}
+        return replace(setting, scenario=replace(setting.scenario, name=name, pseudo_true=pseudo))
 
     def cells(self) -> Iterator[tuple[int, PreparedScenario, Cell]]:
         for index, setting in enumerate(self.settings):
@@ -73,21 +102,21 @@ class StudyPlan:
         """Python source that repeats the study."""
         scenarios = [setting.scenario.values for setting in self.settings]
         theta = repr(scenarios[0] if len(scenarios) == 1 else scenarios)
+        if self.theta[0][0] is not None:
+            theta = repr({s.scenario.name: s.scenario.values for s in self.settings})
+        target = "" if self.target == TRUE else f", target={self.target!r}"
         estimators = ", ".join(f"{name!r}: {e.expression}" for name, e in self.estimators.items())
         return (
             f"mlesim.simulate({self.model.expression}, "
             f"{theta if len(theta) <= _LONGEST_CALL else 'scenarios'}, n={self.sizes}, "
             f"replicates={self.replicates}, estimators={{{estimators}}}, level={self.level}, "
-            f"seed={self.seed})"
+            f"seed={self.seed}{target})"
         )
 
 
-def _variant(source: ModelSource, seed: int, functions: list[Callable[..., Any]]) -> str:
-    """A digest of what a scenario's functions draw; they are samplers of censoring times.
-
-    Single precision drops the last digits, in which processors differ.
-    """
-    Cell(source, 1, seed).samples(0, 1)  # If a function is faulty, the model gives a clear error.
-    drawn = np.array([function(np.random.default_rng(0), 1024) for function in functions])
-    with np.errstate(over="ignore"):
-        return "~" + hashlib.sha256(drawn.astype("<f4").tobytes()).hexdigest()[:16]
+def _require_readable(name: str, estimator: Estimator, cell: Cell) -> None:
+    """A model that can read none of a generator's first data sets was meant for other data."""
+    if cell.source.with_likelihood() is None and estimator.fitted_model is not None:
+        readable, refused = batches_for(estimator.fitted_model, cell.samples(0, cell.block))
+        if not readable:
+            raise InputError(f"The estimator {name!r} fails at n = {cell.n}. {refused[0]}")

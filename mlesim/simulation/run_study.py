@@ -7,12 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from mlesim.distributions import resolve
-from mlesim.distributions.base import Distribution
 from mlesim.errors import probability, whole_number
 from mlesim.simulation import rounding
 from mlesim.simulation.cell_results import CellResult
-from mlesim.simulation.design import read_estimators, read_scenarios, read_sizes, require_memory
+from mlesim.simulation.design import (
+    Scenario,
+    read_estimators,
+    read_scenarios,
+    read_sizes,
+    require_memory,
+)
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.progress import Progress, reporting
@@ -21,19 +25,22 @@ from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.plan import StudyPlan
 from mlesim.simulation.predictions import Prediction, prediction_if_any
 from mlesim.simulation.relabelling import Relabeller
+from mlesim.simulation.sources import Origin, resolve_origin
 from mlesim.simulation.study import Study
+from mlesim.simulation.targets import read_target, require_fitted_model
 
 if TYPE_CHECKING:
     from mlesim.simulation.store.checkpoint import Checkpoint
 
 
 def simulate(
-    model: Distribution | str,
+    model: Origin | str,
     theta: Mapping[str, Any] | Sequence[Mapping[str, Any]],
     *,
     n: int | Sequence[int],
     replicates: int,
     estimators: Mapping[str, Any] | None = None,
+    target: str = "true",
     level: float = 0.95,
     seed: int = 0,
     workers: int | None = None,
@@ -43,22 +50,33 @@ def simulate(
 ) -> Study:
     """Draw `replicates` samples for each scenario in `theta` and each `n`, and estimate from each.
 
+    `model` is a model or a `DataGenerator`. `theta` is one scenario, a list of them, or a dict of
+    them by name. An estimator that fits another model is judged against the true value where a name
+    has one, and otherwise against its pseudo-true value; with `target="pseudo_true"`, always so.
+
     All the `estimators` see the same samples. The numbers do not depend on `workers` (by default
     every core) or on `executor` (a `concurrent.futures.Executor` or a Dask client). With `store`, a
     folder, finished work is kept: the same call resumes, and a larger one extends it.
     `progress=True` shows a progress bar.
     """
-    model, scenarios, sizes = resolve(model), read_scenarios(theta), read_sizes(n)
+    model, scenarios, sizes = resolve_origin(model), read_scenarios(theta), read_sizes(n)
     replicates, seed = whole_number("replicates", replicates), whole_number("seed", seed, 0)
     level, chosen = probability("level", level), read_estimators(estimators)
-    names = sum(len(estimator.fitted(model).names) for estimator in chosen.values())
+    target = read_target(target)
+    require_fitted_model(target, chosen)
+    names = sum(len(estimator.fitted(model).names) or 1 for estimator in chosen.values())
     with ExitStack() as stack:
         scheduler = Scheduler(workers, executor, stack.enter_context(reporting(progress)))
         require_memory(
-            len(scenarios) * len(sizes), replicates, names, max(sizes), scheduler.workers
+            len(scenarios) * len(sizes),
+            replicates,
+            names,
+            max(sizes),
+            scheduler.workers,
+            model.unit_size,
         )
         with one_thread():
-            plan = StudyPlan(model, scenarios, sizes, replicates, chosen, level, seed)
+            plan = StudyPlan(model, scenarios, sizes, replicates, chosen, level, seed, target)
         checkpoint = None
         if store is not None:
             from mlesim.simulation.store.checkpoint import checkpointing
@@ -72,7 +90,7 @@ def simulate(
     return Study(
         model,
         model.name,
-        model.names,
+        settings[0].cell.source.model.names,
         [setting.scenario for setting in settings],
         plan.methods,
         cell_results,
@@ -87,12 +105,12 @@ def simulate(
     )
 
 
-def load(store: str | os.PathLike[str], model: Distribution | str | None = None) -> Study:
+def load(store: str | os.PathLike[str], model: Origin | str | None = None) -> Study:
     """A stored study, finished or not. Only `study.sample` needs the `model`."""
     from mlesim.simulation.store.checkpoint import stored_study
     from mlesim.simulation.store.folder import Store
 
-    return stored_study(Store(store), None if model is None else resolve(model))
+    return stored_study(Store(store), None if model is None else resolve_origin(model))
 
 
 def _run(
@@ -133,12 +151,21 @@ def _run(
             checkpoint.add(job.cell, chunk)
     cell_results, relabeller = [], Relabeller(plan.level)
     for job, (index, theory) in positions.items():
-        raw, truth = Chunk.join(pieces.pop(job)), plan.settings[index].scenario.truth
-        chunk = relabeller.relabelled(job.cell, truth, raw, job.estimators)
+        raw = Chunk.join(pieces.pop(job))
+        chunk = _relabelled(relabeller, job, plan.settings[index].scenario, raw)
         if checkpoint and chunk is not raw:
             checkpoint.save_relabelled(job.cell, chunk)
         cell_results.append(CellResult(index, job.cell.n, chunk, job.cell, theory))
     return cell_results
+
+
+def _relabelled(relabeller: Relabeller, job: Job, scenario: Scenario, chunk: Chunk) -> Chunk:
+    for name, estimator in job.estimators.items():
+        if estimator.fitted_model is not None:
+            chunk = relabeller.relabelled(
+                job.cell, scenario.targets(name), chunk, {name: estimator}
+            )
+    return chunk
 
 
 def _gaps(finished: Chunk | None, replicates: int) -> Iterator[tuple[int, int]]:

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions import resolve
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.samples import Samples
+from mlesim.simulation.generator import DataGenerator
+from mlesim.simulation.store.fingerprint import contents
+
+#: What a study's data come from.
+Origin = Distribution | DataGenerator
 
 
 class DataSource(ABC):
     """All that cells, tasks and the store know of where data come from. It needs no likelihood."""
 
+    #: The prepared model, or the generator in its scenario.
+    model: Origin
     #: Tells apart scenarios that differ only in a function, such as a sampler of censoring times.
     variant: str = ""
 
@@ -42,6 +52,11 @@ class DataSource(ABC):
     def max_block(self) -> int:
         """The most replicates to draw from one generator."""
 
+    @property
+    def min_block(self) -> int:
+        """The fewest replicates that are worth drawing together."""
+        return 1
+
     @abstractmethod
     def arguments(self) -> tuple[Any, ...]:
         """What to call its class with to make a copy, as a worker process does.
@@ -50,9 +65,19 @@ class DataSource(ABC):
         """
 
     @property
+    def scenario(self) -> dict[str, Any]:
+        """The values as a user would give them."""
+        return self.values
+
+    @property
     def label(self) -> str:
         """The scenario, for a message."""
-        return str(self.values)
+        return str(self.scenario)
+
+    @property
+    def unit_size(self) -> int:
+        """The values in one of the n units, such as the rows of a group."""
+        return self.model.unit_size
 
     @property
     def compiled(self) -> bool:
@@ -67,6 +92,12 @@ class DataSource(ABC):
     def with_likelihood(self) -> ModelSource | None:
         """The true model and theta, for scores and theory; None if there is no likelihood."""
         return None
+
+    def loglik_and_score(
+        self, samples: Samples, units: Floats | None = None
+    ) -> tuple[Floats | None, Floats | None]:
+        """Each sample's log-likelihood at the target and, given its `units`, its score."""
+        return None, None
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +129,16 @@ class ModelSource(DataSource):
     def max_block(self) -> int:
         return self.model.max_block
 
+    @property
+    def min_block(self) -> int:
+        return self.model.min_block
+
     def arguments(self) -> tuple[Any, ...]:
         return self.model, self.theta, self.variant
 
     @property
-    def label(self) -> str:
-        return str(self.model.named(self.theta))
+    def scenario(self) -> dict[str, Any]:
+        return self.model.named(self.theta)
 
     @property
     def compiled(self) -> bool:
@@ -119,10 +154,88 @@ class ModelSource(DataSource):
     def loglik_and_score(
         self, samples: Samples, units: Floats | None = None
     ) -> tuple[Floats, Floats | None]:
-        """Each sample's log-likelihood at the true theta and, given its `units`, its score."""
         likelihood = self.model.likelihood(samples)
         theta = np.repeat(self.theta[:, None], samples.count, axis=1)
         loglik = likelihood.value(theta)
         if units is None:
             return loglik, None
         return loglik, likelihood.score(theta, np.repeat(units[..., None], samples.count, axis=-1))
+
+
+@dataclass(frozen=True, eq=False)
+class GeneratorSource(DataSource):
+    """A `DataGenerator` in one scenario."""
+
+    model: DataGenerator
+    variant: str = ""
+
+    def draw(self, rng: np.random.Generator, replicates: int, n: int) -> Samples:
+        return self.model.draw(rng, replicates, n)
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def values(self) -> dict[str, Any]:
+        shown = self.scenario
+        return {k: v if isinstance(v, str | int | float) else repr(v) for k, v in shown.items()}
+
+    @property
+    def scenario(self) -> dict[str, Any]:
+        return dict(shown_value(self.model.fixed))
+
+    @property
+    def truth(self) -> dict[str, float]:
+        return self.model.true_values
+
+    @property
+    def max_block(self) -> int:
+        return 8  # Each data set costs a Python call, so few draws should be wasted.
+
+    def arguments(self) -> tuple[Any, ...]:
+        return self.model, self.variant
+
+
+def resolve_origin(model: Origin | str) -> Origin:
+    """The model or generator itself, or the built-in family of that name."""
+    return model if isinstance(model, DataGenerator) else resolve(model)
+
+
+def source_at(model: Origin | str, scenario: Mapping[str, Any]) -> DataSource:
+    """The source of one scenario's data."""
+    model = resolve_origin(model)
+    if isinstance(model, DataGenerator):
+        generator = model.at(scenario)
+        if all(isinstance(value, str | int | float | None) for value in scenario.values()):
+            return GeneratorSource(generator)
+        # Two functions or objects may have the same name, so they are told apart by their contents.
+        return GeneratorSource(generator, _variant(repr(contents(dict(scenario))).encode()))
+    model, theta = model.at(scenario)
+    model.require_constants()
+    model = model.prepared()
+    functions = [value for _, value in sorted(scenario.items()) if callable(value)]
+    if not functions:
+        return ModelSource(model, theta)
+    # They are samplers of censoring times. If one is faulty, the model gives a clear error.
+    model.draw(np.random.default_rng(0), theta, 1, 1)
+    drawn = np.array([function(np.random.default_rng(0), 1024) for function in functions])
+    with np.errstate(over="ignore"):  # Single precision drops the digits that vary by processor.
+        return ModelSource(model, theta, _variant(drawn.astype("<f4").tobytes()))
+
+
+def _variant(content: bytes) -> str:
+    return "~" + hashlib.sha256(content).hexdigest()[:16]
+
+
+def shown_value(value: Any) -> Any:
+    """A scenario's value in plain types. A function or another object goes by its name."""
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    if isinstance(value, Mapping):
+        return {str(key): shown_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [shown_value(item) for item in value]
+    if isinstance(value, str | int | float | None):
+        return value
+    return getattr(value, "__name__", type(value).__name__)

@@ -13,31 +13,49 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlesim.arrays import Floats
-from mlesim.distributions.base import Distribution
-from mlesim.errors import InputError, suggest, whole_number
+from mlesim.distributions.entries import array_name
+from mlesim.errors import InputError, one_of, suggest, whole_number
 from mlesim.results import Result
-from mlesim.simulation.cell import ModelCell, same_checksum
+from mlesim.simulation.cell import Cell, same_checksum
 from mlesim.simulation.cell_results import CellResult, add_scores
 from mlesim.simulation.design import EstimatorInfo, Scenario
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import Estimator
-from mlesim.simulation.measures.definitions import FROM_THEORY, MEASURES, ON_REQUEST, read_measures
+from mlesim.simulation.measures.definitions import (
+    FROM_THEORY,
+    MEASURES,
+    ON_REQUEST,
+    Measures,
+    read_measures,
+)
+from mlesim.simulation.sources import Origin
 from mlesim.simulation.store.replay import same_data
-from mlesim.simulation.study_summary import as_json, sections, title
+from mlesim.simulation.study_summary import as_json, main_measures, sections, title
+from mlesim.simulation.targets import Targets
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from mlesim.simulation.measures.wide_tables import WideTable
 
-_DEFAULT_TABLE_MEASURES = ("bias", "empirical_se", "model_se", "coverage")
 #: A factor with one of these names, such as the uniform's `upper`, gets a prefix in the tables.
 _RESERVED_COLUMNS = {
     *("scenario", "n", "estimator", "replicate", "parameter", "true", "estimate", "se", "lower"),
     *("upper", "loglik", "status", "measure", "value", "mcse", "used", "needed", "message"),
-    *("count", "share", "statistic", "degrees", "quantile", "distance", *MEASURES),
+    *(
+        "count",
+        "share",
+        "statistic",
+        "degrees",
+        "quantile",
+        "distance",
+        "pvalue",
+        "target",
+        *MEASURES,
+    ),
 }
-Measures = str | Iterable[str] | None
+#: A name, or several. The name of an array stands for all its entries.
+Names = str | Iterable[str] | None
 
 
 @dataclass(eq=False, repr=False)
@@ -45,7 +63,7 @@ class Study(Result):
     """Every replicate's estimates, and the tables made from them. pandas loads on first use."""
 
     #: None in a study that was loaded without its model's code.
-    model: Distribution | None
+    model: Origin | None
     model_name: str
     #: The model's parameters and derived quantities.
     names: tuple[str, ...]
@@ -66,14 +84,20 @@ class Study(Result):
 
     @staticmethod
     def from_chunks(
-        results: Sequence[tuple[ModelCell, Chunk, Floats | None]],
+        results: Sequence[tuple[Cell, Chunk, Floats | None]],
         estimators: Mapping[str, Estimator],
         level: float,
         workers: int | None = None,
+        targets: Mapping[str, Targets] | None = None,
     ) -> Study:
-        """A study from each cell's results of `Scheduler.run`, with their `score_units`."""
-        model, seed = results[0][0].model, results[0][0].seed
-        scenarios = {c.scenario_key: Scenario.of(c, c.model.named(c.theta)) for c, _, _ in results}
+        """A study from each cell's results of `Scheduler.run`, with their `score_units`.
+
+        Any scores must be the true model's. `targets` are by estimator, for one scenario.
+        """
+        model, seed = results[0][0].source.model, results[0][0].seed
+        scenarios = {
+            c.scenario_key: Scenario.of(c, c.source.scenario, targets or {}) for c, _, _ in results
+        }
         cell_results = [
             CellResult(list(scenarios).index(cell.scenario_key), cell.n, chunk, cell, None, units)
             for cell, chunk, units in results
@@ -92,6 +116,24 @@ class Study(Result):
     def scenarios(self) -> list[dict[str, Any]]:
         return [dict(scenario.values) for scenario in self.design]
 
+    @cached_property
+    def scenario_labels(self) -> Sequence[int | str]:
+        """What the column `scenario` holds: the names, or if there are none, the positions."""
+        if not any(scenario.name for scenario in self.design):
+            return range(len(self.design))
+        return [scenario.name or f"scenario {k}" for k, scenario in enumerate(self.design)]
+
+    def scenario_index(self, scenario: int | str) -> int:
+        """The position of a scenario that is given by name or by position."""
+        if isinstance(scenario, str):
+            names = [label for label in self.scenario_labels if isinstance(label, str)]
+            if not names:
+                raise InputError(f"The scenarios have no names; give a position, not {scenario!r}.")
+            return names.index(one_of("scenario", scenario, names))
+        if (index := whole_number("scenario", scenario, 0)) >= len(self.design):
+            raise InputError(f"scenario must be from 0 to {len(self.design) - 1}, not {scenario}.")
+        return index
+
     @property
     def sizes(self) -> list[int]:
         return list(dict.fromkeys(cell_result.n for cell_result in self.cell_results))
@@ -102,9 +144,35 @@ class Study(Result):
 
     @property
     def parameters(self) -> list[str]:
-        """Every name that an estimator reports."""
-        reports = (e.names for o in self.cell_results for e in o.chunk.estimates.values())
+        """Every name that an estimator estimates."""
+        return self._reported("names")
+
+    @cached_property
+    def tests(self) -> list[str]:
+        """Every name under which an estimator gives a p-value."""
+        return self._reported("pvalues")
+
+    @cached_property
+    def extra_columns(self) -> dict[str, str]:
+        """Each extra output, with its column in `estimates`."""
+        taken = {*_RESERVED_COLUMNS, *self.factor_columns}
+        return {k: f"extra_{k}" if k in taken else k for k in self._reported("extras")}
+
+    def _reported(self, field: str) -> list[str]:
+        reports = (getattr(e, field) for o in self.cell_results for e in o.chunk.estimates.values())
         return list(dict.fromkeys(name for names in reports for name in names))
+
+    def chosen(self, parameter: Names = None) -> list[str]:
+        """The parameters, tests and extra outputs that `parameter` names; by default all."""
+        known = list(dict.fromkeys([*self.parameters, *self.tests, *self.extra_columns]))
+        if parameter is None:
+            return known
+        listed = isinstance(parameter, Iterable) and not isinstance(parameter, str)
+        found: list[str] = []
+        for name in list(parameter) or [parameter] if listed else [parameter]:
+            entries = [entry for entry in known if name in (entry, array_name(entry))]
+            found += entries or [one_of("parameter", name, known)]
+        return list(dict.fromkeys(found))
 
     @property
     def replicates(self) -> int:
@@ -140,6 +208,12 @@ class Study(Result):
 
         return estimates_frame(self)
 
+    def targets(self) -> pd.DataFrame:
+        """What each estimate is judged against: "true", "pseudo_true" or "none", and its value."""
+        from mlesim.simulation.measures.long_tables import targets_frame
+
+        return targets_frame(self)
+
     def failures(self) -> pd.DataFrame:
         """The failed fits, counted by message, each with a replicate to pass to `sample`."""
         from mlesim.simulation.measures.long_tables import messages_frame
@@ -152,12 +226,9 @@ class Study(Result):
 
         return messages_frame(self, "remarks")
 
-    def sample(self, n: int | None = None, replicate: int = 0, scenario: int = 0) -> Any:
+    def sample(self, n: int | None = None, replicate: int = 0, scenario: int | str = 0) -> Any:
         """One replicate's data, as the estimators saw them."""
-        scenario = whole_number("scenario", scenario, 0)
-        replicate = whole_number("replicate", replicate, 0)
-        if scenario >= len(self.design):
-            raise InputError(f"scenario must be from 0 to {len(self.design) - 1}, not {scenario}.")
+        scenario, replicate = self.scenario_index(scenario), whole_number("replicate", replicate, 0)
         own = {o.n: o for o in self.cell_results if o.scenario == scenario}
         cell_result = next(iter(own.values())) if n is None and len(own) == 1 else own.get(n or 0)
         if cell_result is None:
@@ -183,57 +254,81 @@ class Study(Result):
         self,
         measures: Measures = None,
         *,
+        parameter: Names = None,
         null: float | Mapping[str, float] = 0.0,
         reference: str | None = None,
     ) -> pd.DataFrame:
         """Each measure with its Monte Carlo standard error, and the number of replicates used.
 
-        `power` tests against `null`, one number or a dict by parameter. `relative_precision` is
-        against the estimator `reference`, by default the first.
+        `measures` are names, or your own as in `{"mae": lambda estimate, true: ...}`, or a list of
+        both. `parameter` narrows the table to one name or several. `power` tests against `null`,
+        one number or a dict by parameter. `relative_precision` is against the estimator
+        `reference`, by default the first.
         """
-        import pandas as pd
+        from mlesim.simulation.measures.long_tables import performance_frame, series_of
 
-        from mlesim.simulation.measures import long_tables
-
-        names, nulls = read_measures(measures), self._nulls(null)
+        chosen, nulls = read_measures(measures), self._nulls(null)
+        if measures is None:
+            chosen |= {"rejection_rate": None} if self.tests else {}
+            chosen |= {"mean": None} if self.extra_columns else {}
+        series = series_of(self.cell_results, set(self.chosen(parameter)))
         reference = self._estimator("reference", reference)
-        self._add_missing(theory=bool({*FROM_THEORY} & {*names}), scores="bias_controlled" in names)
-        keys = long_tables.series_columns(
-            self, long_tables.series_of(self.cell_results), len(names)
+        self._add_missing(
+            theory=bool({*FROM_THEORY} & {*chosen}), scores="bias_controlled" in chosen
         )
-        measured = long_tables.measured(self, names, nulls, reference)
-        return pd.DataFrame(keys | long_tables.measure_columns(names, measured))
+        return performance_frame(self, series, chosen, nulls, reference, asked=measures is not None)
 
     def table(
-        self, measures: Measures = None, *, columns: str | Sequence[str] = "measure", **options: Any
+        self,
+        measures: Measures = None,
+        *,
+        columns: str | Sequence[str] = "measure",
+        mcse: bool = True,
+        **options: Any,
     ) -> WideTable:
-        """`performance` with "value (MCSE)" cells, ready for `.to_markdown()` and `.to_latex()`."""
+        """`performance` with "value (MCSE)" cells, ready for `.to_markdown()` and `.to_latex()`.
+
+        The Monte Carlo errors decide the digits, even if `mcse=False` leaves them out. The other
+        options, such as `parameter`, are those of `performance`.
+        """
         from mlesim.simulation.measures.wide_tables import wide
 
-        return wide(
-            self.performance(_DEFAULT_TABLE_MEASURES if measures is None else measures, **options),
-            columns,
+        frame = (
+            self.performance(measures, **options)
+            if measures is not None
+            else main_measures(self, **options)
         )
+        across = [columns] if isinstance(columns, str) else columns
+        named = isinstance(self.scenario_labels[0], str)
+        if (named or "scenario" in across) and not {*across} & {*self.factors}:
+            frame = frame.drop(columns=self.factors)  # The scenario stands for them.
+        return wide(frame, columns, mcse=mcse)
 
     def replicates_needed(self, measure: str, mcse: float, **options: Any) -> pd.DataFrame:
         """With this study as the pilot: how many replicates bring a measure's MCSE to `mcse`."""
         if not (isinstance(mcse, Real) and 0 < mcse < math.inf):
             raise InputError(f"mcse must be a positive number, not {mcse!r}.")
         frame = self.performance([measure], **options)
-        run = self.performance("failure_rate")["used"]
+        counts = {(self.scenario_labels[o.scenario], o.n): o.chunk.count for o in self.cell_results}
+        run = np.array([counts[cell] for cell in zip(frame["scenario"], frame["n"], strict=True)])
         return frame.assign(needed=np.ceil(run * (frame["mcse"] / mcse) ** 2))
 
     # Theory beside the simulation.
 
     def theory(self) -> pd.DataFrame:
-        """The MLE's first-order bias and the Cramér-Rao bound, beside what was simulated."""
+        """The Cramér-Rao bound and the first-order bias, beside what was simulated.
+
+        The bias is given only for the built-in MLE of the true model, which is what it predicts.
+        """
         import pandas as pd
 
         from mlesim.simulation.measures import long_tables
 
         self._add_missing(theory=True, scores=False)
         series = long_tables.series_of(self.cell_results)
-        value, mcse, _ = long_tables.measured(self, ["bias", "empirical_se"], {}, "")
+        value, mcse, _ = long_tables.measured(
+            self, series, read_measures(["bias", "empirical_se"]), {}, ""
+        )
         true, bound, bias = np.reshape([one.predicted(self) for one in series], (-1, 3)).T
         return pd.DataFrame(
             long_tables.series_columns(self, series)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mlesim.results import plain
+from mlesim.simulation.targets import PSEUDO_TRUE, TRUE, in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,6 +14,46 @@ if TYPE_CHECKING:
     from mlesim.simulation.study import Study
 
 _MOST_PRINTED_ROWS = 60
+_OF_ESTIMATES = ("bias", "empirical_se", "model_se", "coverage")
+
+
+def main_measures(study: Study, **options: Any) -> pd.DataFrame:
+    """What a table shows by default: the measures that suit what the estimators report."""
+    chosen = study.chosen(options.get("parameter"))
+    names = list(_OF_ESTIMATES) if {*chosen} & {*study.parameters} or not chosen else []
+    names += ["power"] if names and shows_power(study, chosen) else []
+    names += ["rejection_rate"] if {*chosen} & {*study.tests} else []
+    names += ["mean"] if {*chosen} & {*study.extra_columns} else []
+    frame = study.performance([*names, "failure_rate"], **options)
+    measure = frame["measure"]
+    unwanted = (measure == "mean") & frame["parameter"].isin(study.parameters)
+    unwanted |= (measure == "rejection_rate") & ~frame["parameter"].isin(study.tests)
+    # A rate of rejection is over the fits that succeeded, so it never stands without the failures.
+    failed = frame.loc[measure == "failure_rate", "value"].any()
+    if not (failed and {"power", "rejection_rate"} & {*names}):
+        unwanted |= measure == "failure_rate"
+    return frame[~unwanted]
+
+
+def shows_power(study: Study, names: Sequence[str]) -> bool:
+    """Whether it looks like a power study: one of `names` is 0 in some scenarios, but not all."""
+    truths = ({scenario.truth.get(name) == 0 for scenario in study.design} for name in names)
+    return any(len(is_null) == 2 for is_null in truths)
+
+
+def targets_text(study: Study) -> list[str]:
+    """A sentence for each estimator that fits a model other than the true one."""
+    sentences = []
+    for name, method in study.methods.items():
+        reported = [o.chunk.estimates[name].names for o in study.cell_results]
+        if method.parameters and not method.true_model and reported:
+            pseudo = {
+                key for scenario in study.design for key in scenario.pseudo_true.get(name, ())
+            }
+            kinds = {key: PSEUDO_TRUE if key in pseudo else TRUE for key in reported[0]}
+            values = study.design[0].targets(name) if len(study.design) == 1 else None
+            sentences.append(f"{name} is judged against {in_words(kinds, values)}.")
+    return sentences
 
 
 def title(study: Study) -> str:
@@ -22,10 +62,10 @@ def title(study: Study) -> str:
     at = ", ".join(
         f"{name} = {value:.10g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in study.design[0].values.items()
-        if np.ndim(value) == 0
+        if not isinstance(value, list | dict)
     )
-    where = f"at {at}" if len(study.design) == 1 else f"in {len(study.design)} scenarios"
-    return f"Simulation of {study.model_name} {where}: {replicates} replicates, seed {study.seed}."
+    where = f" in {len(study.design)} scenarios" if len(study.design) > 1 else at and f" at {at}"
+    return f"Simulation of {study.model_name}{where}: {replicates} replicates, seed {study.seed}."
 
 
 def sections(study: Study) -> list[str | pd.DataFrame]:
@@ -37,9 +77,10 @@ def sections(study: Study) -> list[str | pd.DataFrame]:
         intervals = f"{100 * study.level:g}% intervals"
         shown.append(f"Monte Carlo standard errors are in brackets; coverage is of {intervals}.")
         shown += _shortened(study, study.table(), "table")
+        shown += ["\n".join(targets)] if (targets := targets_text(study)) else []
     for heading, frame, source in (
         (
-            "These fits failed; the measures are over the finite estimates and all intervals:",
+            "These fits failed; the measures are over the estimates, intervals and p-values given:",
             study.failures(),
             "failures",
         ),
@@ -67,6 +108,8 @@ def as_json(study: Study) -> dict[str, Any]:
         "level": study.level,
         "seed": study.seed,
         "complete": study.complete,
+        "scenario_names": [scenario.name for scenario in study.design],
+        "targets": study.targets().to_dict("records"),
         "performance": study.performance().to_dict("records"),
         "failures": study.failures().to_dict("records"),
         "remarks": study.remarks().to_dict("records"),

@@ -155,7 +155,7 @@ def test_tables_keep_names_as_text():
     assert r"a\|b_1 &amp; 5% &lt;i&gt;\\x" in table.to_markdown()
     latex = table.drop(columns="scenario").to_latex()
     assert r"a\textbar{}b\_1 \& 5\% \textless{}i\textgreater{}\textbackslash{}x" in latex
-    assert r"n & estimator & parameter & bias & model\_se \\" in latex
+    assert r"$n$ & Estimator & Parameter & Bias & Model SE \\" in latex
     assert list(study.table("bias", columns="n").columns[-2:]) == ["n = 9", "n = 18"]
 
 

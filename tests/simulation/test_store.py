@@ -202,7 +202,7 @@ def test_a_version_1_store_always_opens():
     assert len(mle) == 2 * 12
     np.testing.assert_allclose(mle.se, mle.estimate / np.sqrt(5))
     np.testing.assert_allclose(mle.loglik, 5 * (np.log(mle.estimate) - 1))
-    np.testing.assert_allclose(study.theory().cox_snell_bias, [0.2, 0.2, 0.4, 0.4])
+    np.testing.assert_allclose(study.theory().cox_snell_bias, [0.2, np.nan, 0.4, np.nan])
     first = mle.estimate[:12]  # The score's part of the error is 1 - mean(x), at a rate of 1.
     controlled = study.performance("bias_controlled").value[0]
     assert controlled == pytest.approx((first - 1 - (1 - 1 / first)).mean())

@@ -38,10 +38,14 @@ class StudyView:
         chosen = [o for o in self.study.cell_results if self.scenario in (None, o.scenario)]
         return sorted((o for o in chosen if self.n in (None, o.n)), key=lambda o: (o.scenario, o.n))
 
+    def _by_position(self, rows: pd.DataFrame) -> pd.DataFrame:
+        positions = {label: k for k, label in enumerate(self.study.scenario_labels)}
+        return rows.assign(scenario=rows["scenario"].map(positions))
+
     def performance(self, measure: str, name: str | None) -> pd.DataFrame:
         """The measure where it has a value, for one name, or at each estimator's highest."""
         if measure not in self._measured:
-            self._measured[measure] = self.study.performance([measure])
+            self._measured[measure] = self._by_position(self.study.performance([measure]))
         rows = self._measured[measure]
         if name is None:
             cells = rows.groupby(["scenario", "n", "estimator"], sort=False)
@@ -56,10 +60,10 @@ class StudyView:
     def theory(self, scenario: int, name: str) -> pd.DataFrame:
         """The Cox-Snell bias and the Cramér-Rao bound at each n of one scenario."""
         if "theory" not in self._measured:
-            self._measured["theory"] = self.study.theory()
+            self._measured["theory"] = self._by_position(self.study.theory())
         rows = self._measured["theory"]
         own = rows[(rows["scenario"] == scenario) & (rows["parameter"] == name)]
-        return own.drop_duplicates("n").sort_values("n")
+        return own.groupby("n", as_index=False)[["cox_snell_bias", "cramer_rao_se"]].first()
 
     def replicates(self, cell_result: CellResult, name: str) -> dict[str, Replicates]:
         """By estimator, the results for one name in one cell, as the measures read them."""

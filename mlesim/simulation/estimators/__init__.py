@@ -4,9 +4,10 @@ from mlesim.distributions import FAMILIES
 from mlesim.distributions.base import Distribution
 from mlesim.errors import InputError, suggest
 from mlesim.simulation.estimators.base import Estimator
-from mlesim.simulation.estimators.estimator_output import Estimate
+from mlesim.simulation.estimators.estimate import Estimate
 from mlesim.simulation.estimators.maximum_likelihood import MaximumLikelihood, mle
 from mlesim.simulation.estimators.user_functions import UserFunction, batched, require_one_argument
+from mlesim.simulation.sources import Origin
 
 __all__ = [
     "Estimate",
@@ -39,6 +40,6 @@ def read_estimator(spec: object) -> Estimator:
     return UserFunction(spec)
 
 
-def as_estimator(spec: object, model: Distribution) -> Estimator:
+def as_estimator(spec: object, model: Origin) -> Estimator:
     """The estimator that a user means by `spec`, ready to fit `model`."""
     return read_estimator(spec).at(model)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
 from mlesim.simulation.estimates import Estimates
+from mlesim.simulation.sources import Origin
 
 
 class BatchPosition(NamedTuple):
@@ -29,8 +30,8 @@ class Estimator(ABC):
 
     is_user_function = False
     takes_batches = False
-    #: The model whose parameters it estimates. It is set by `at`.
-    fitted_model: Distribution
+    #: The model whose parameters it estimates, set by `at`. None for a function of generated data.
+    fitted_model: Distribution | None
 
     @property
     @abstractmethod
@@ -43,7 +44,7 @@ class Estimator(ABC):
         """Python source for it, as far as that can be known."""
 
     @abstractmethod
-    def at(self, model: Distribution) -> Estimator:
+    def at(self, model: Origin) -> Estimator:
         """A copy that is ready to `apply`. It fits `model`, unless it has a model of its own."""
 
     @abstractmethod
@@ -51,14 +52,20 @@ class Estimator(ABC):
         self, samples: Samples, level: float, position: BatchPosition = NO_POSITION
     ) -> Estimates: ...
 
-    def fitted(self, model: Distribution) -> Distribution:
+    def fitted(self, model: Origin) -> Origin:
         """The model that `at(model)` would fit, without a scenario's constants."""
         return model
 
     @property
     def compiled(self) -> bool:
         """Whether it works mostly outside Python, so that threads can share the work."""
-        return not self.is_user_function and self.fitted_model.path.compiled
+        model = self.fitted_model
+        return not self.is_user_function and model is not None and model.path.compiled
+
+    @property
+    def is_plain_mle(self) -> bool:
+        """Whether it is known to maximise the likelihood, so that theory predicts its bias."""
+        return False
 
     def __repr__(self) -> str:
         return self.expression

@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Bools, Floats
 from mlesim.distributions.base import Distribution
+from mlesim.distributions.entries import Index, array_name, entries_of, split
 from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError, suggest
 from mlesim.inference import Fit, Status
 from mlesim.inference.intervals import wald_multiplier
 from mlesim.simulation.estimates import Estimates
+from mlesim.simulation.estimators.conversion import allows
+from mlesim.simulation.estimators.estimate import Estimate
+from mlesim.simulation.estimators.fitted_objects import estimate_from, has_converged, library_of
 from mlesim.simulation.estimators.isolation import brief
+from mlesim.simulation.sources import Origin
 
 _STATUS_BY_LABEL = {status.label: status for status in Status}
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """What an estimator returns when it has more to report than the estimates.
-
-    `params` and `se` are dicts by name or sequences in the model's order, and `interval` holds
-    (lower, upper) pairs in the same way. Without `interval`, Wald's is made from `se`.
-    """
-
-    params: Any
-    se: Any = None
-    interval: Any = None
+#: The rows that are kept for each name.
+_ESTIMATE, _SE, _LOWER, _UPPER, _DF, _GIVEN = range(6)
+#: A p-value that is a sum of probabilities may pass 1 by this much.
+_PVALUE_ROUNDING = 1e-9
 
 
 class AmbiguousAxesError(Exception):
@@ -40,17 +38,35 @@ class AmbiguousAxesError(Exception):
 class OutputReader:
     """Collects what one estimator returns for `count` samples."""
 
-    def __init__(self, model: Distribution, label: str, count: int, level: float) -> None:
-        self._model, self._label, self._level = model, label, level
-        self._row_of = {name: row for row, name in enumerate(model.names)}
-        self._known = {*model.declared, *model.constants}
-        self._values = np.full((4, len(model.names), count), np.nan)
-        self._estimate, self._se, self._lower, self._upper = self._values
-        self._given = np.zeros(self._estimate.shape, dtype=bool)
-        self._status = np.zeros(count, dtype=np.int8)
+    def __init__(self, origin: Origin, label: str, samples: Samples, level: float) -> None:
+        self._origin, self._label, self._samples, self._level = origin, label, samples, level
+        #: None for generated data, of which an estimator may report any name.
+        self._model = model = origin if isinstance(origin, Distribution) else None
+        self._values = {name: self._blank() for name in origin.names}
+        #: What a sequence of estimates may stand for.
+        self._orders = [origin.names] if model is None else [(*model.params,), (*model.declared,)]
+        self._known = {*origin.names, *self._orders[-1], *(model.constants if model else ())}
+        self._known |= set(map(array_name, self._known))
+        self._pvalues: dict[str, Floats] = {}
+        self._extras: dict[str, Floats] = {}
+        self._status = np.zeros(samples.count, dtype=np.int8)
         self._messages: dict[int, str] = {}
+        self._tracebacks: dict[int, str] = {}
+        self._first_with: dict[str, int] = {}
         self._batched = False
         self.remarks: dict[int, str] = {}
+
+    def _blank(self) -> Floats:
+        return np.full((_GIVEN + 1, self._samples.count), np.nan)
+
+    def raised(self, row: int, error: BaseException) -> None:
+        """The traceback starts in the user's function. Errors with one message share theirs."""
+        self.fail(row, Status.ERROR, f"{type(error).__name__}: {error}")
+        first = self._first_with.setdefault(self._messages[row], row)
+        frames = error.__traceback__ and error.__traceback__.tb_next
+        self._tracebacks[row] = self._tracebacks.get(first) or "".join(
+            traceback.format_exception(type(error), error, frames)
+        )
 
     def fail(self, rows: int | slice, status: Status, message: str) -> None:
         self._status[rows] = status
@@ -65,40 +81,118 @@ class OutputReader:
         if isinstance(output, Fit):
             self._status[rows] = _STATUS_BY_LABEL[output.status]
             output = Estimate(output.params, output.se, output.confint(self._level, "wald"))
-        detailed = isinstance(output, Estimate)
+        elif type(output) is not dict and (library := library_of(output)):
+            if not isinstance(rows, int):
+                raise InputError("A batched estimator must return arrays, not one fitted object.")
+            if not has_converged(output):
+                self.fail(rows, Status.NOT_CONVERGED, f"{library} says that it did not converge")
+            data = partial(self._samples.one, rows)
+            output = estimate_from(output, self._origin, data, self._level)
         self._batched = not isinstance(rows, int)
         shape = () if isinstance(rows, int) else (rows.stop - rows.start,)
-        for row, value in self._by_row(output.params if detailed else output, shape, "estimate"):
-            self._estimate[row, rows] = value
-            self._given[row, rows] = True
-        if detailed and output.se is not None:
-            for row, value in self._by_row(output.se, shape, "standard error"):
-                self._se[row, rows] = value
-        if detailed and output.interval is not None:
-            for row, pair in self._by_row(output.interval, (2, *shape), "interval"):
-                self._lower[row, rows], self._upper[row, rows] = pair
+        detailed = isinstance(output, Estimate)
+        params = output.params if detailed else output
+        found = [] if params is None else self._by_row(params, shape, "estimate")
+        for values, value in found:
+            values[_ESTIMATE, rows], values[_GIVEN, rows] = value, 1
+        if detailed:
+            self._add_details(rows, shape, output)
+        if not found and (not detailed or output.pvalue is None):
+            wanted = f"none of {', '.join(self._origin.names)}" if self._values else "no estimate"
+            raise InputError(f"The estimator {self._label} returned {wanted}, and no p-value.")
 
-    def _by_row(self, values: Any, shape: tuple[int, ...], what: str) -> list[tuple[int, Any]]:
-        """Each value, of the given shape, with its row among the model's names."""
+    def _add_details(self, rows: int | slice, shape: tuple[int, ...], output: Estimate) -> None:
+        if output.se is not None:
+            for values, value in self._by_row(output.se, shape, "standard error"):
+                values[_SE, rows] = value
+        if output.interval is not None:
+            for values, pair in self._by_row(output.interval, (2, *shape), "interval"):
+                values[_LOWER, rows], values[_UPPER, rows] = pair
+        if (df := output.df) is not None:
+            if not hasattr(df, "keys") and np.shape(df) in ((), shape):
+                df = dict.fromkeys(self._values, df)
+            for values, value in self._by_row(df, shape, "degrees of freedom"):
+                values[_DF, rows] = value
+        for kept, given, what in (
+            (self._pvalues, output.pvalue, "pvalue"),
+            (self._extras, output.extra, "extra"),
+        ):
+            if given is not None:
+                self._keep(kept, rows, shape, given, what)
+
+    def _keep(
+        self,
+        kept: dict[str, Floats],
+        rows: int | slice,
+        shape: tuple[int, ...],
+        given: Any,
+        what: str,
+    ) -> None:
+        if not (hasattr(given, "items") and all(isinstance(key, str) for key, _ in given.items())):
+            raise InputError(
+                f"The estimator {self._label} must give {what} as a dict by name, such as {what}="
+                f'{{"name": 0.03}}, not {brief(repr(given))}.'
+            )
+        for name, value in given.items():
+            if name not in kept:
+                kept[name] = np.full(self._samples.count, np.nan)
+            kept[name][rows] = number = self._read(value, shape, f"{what} {name!r}")
+            if kept is self._pvalues and (np.abs(number - 0.5) > 0.5 + _PVALUE_ROUNDING).any():
+                raise InputError(
+                    f"The estimator {self._label} returned {brief(str(number))} as the p-value of "
+                    f"{name!r}; it must be from 0 to 1."
+                )
+
+    def _by_row(self, values: Any, shape: tuple[int, ...], what: str) -> list[tuple[Floats, Any]]:
+        """Each value, of the given shape, after the rows that are kept for its name."""
         by_name = values if type(values) is dict else self._by_name(values, shape, what)
         found = []
         for name, value in by_name.items():
-            if name in self._row_of:
-                plain = not shape and isinstance(value, float)
-                found.append(
-                    (self._row_of[name], value if plain else self._read(value, shape, what))
-                )
-            elif name not in self._known:
-                raise InputError(
-                    f"The estimator {self._label} returned {name!r}, which {self._model.name} "
-                    f"does not have; its names are {', '.join(self._row_of)}."
-                    + suggest(name, self._row_of)
-                )
-        if not found and what == "estimate":
-            raise InputError(
-                f"The estimator {self._label} returned none of {', '.join(self._row_of)}."
-            )
+            if name not in self._values:
+                if isinstance(name, str) and (entries := entries_of(name, self._values)):
+                    found += self._by_row(
+                        self._split(name, entries, value, shape, what), shape, what
+                    )
+                    continue
+                if name in self._known:
+                    continue
+                self._add_name(name, by_name)
+            plain = not shape and isinstance(value, float)
+            found.append((self._values[name], value if plain else self._read(value, shape, what)))
         return found
+
+    def _split(
+        self, name: str, entries: dict[str, Index], value: Any, shape: tuple[int, ...], what: str
+    ) -> dict[str, Any]:
+        """The entries of a whole array. A batch has its replicates on the first axis."""
+        if what != "interval":
+            if np.ndim(value) == 0 and (what != "estimate" or np.isnan(self._numbers(value, what))):
+                return dict.fromkeys(entries, value)
+            return split(name, entries, value, shape)
+        # A tuple of two arrays is (lower, upper). Anything else has the pairs on its last axis.
+        is_pair = type(value) is tuple and len(value) == 2 and isinstance(value[0], np.ndarray)
+        ends = value if is_pair else np.moveaxis(np.atleast_1d(self._numbers(value, what)), -1, 0)
+        if len(ends) != 2:
+            raise InputError(
+                f"The estimator {self._label} must give the interval for {name} as a pair of "
+                "arrays (lower, upper), or with a (lower, upper) pair in place of each entry."
+            )
+        lower, upper = (split(name, entries, end, shape[1:]) for end in ends)
+        return {entry: (lower[entry], upper[entry]) for entry in entries}
+
+    def _add_name(self, name: Any, among: Mapping[Any, Any]) -> None:
+        """With generated data, a name that has no truth is kept, beside one that has."""
+        names = self._origin.names
+        if (
+            self._model
+            or not isinstance(name, str)
+            or (names and among.keys().isdisjoint(self._known))
+        ):
+            raise InputError(
+                f"The estimator {self._label} returned {name!r}, which {self._origin.name} "
+                f"does not have; its names are {', '.join(names)}." + suggest(name, names)
+            )
+        self._values[name] = self._blank()
 
     def _by_name(self, values: Any, shape: tuple[int, ...], what: str) -> Mapping[Any, Any]:
         if hasattr(values, "_fields") and self._known.issuperset(values._fields):
@@ -109,20 +203,22 @@ class OutputReader:
             keys = list(values.keys())
             if isinstance(values, Mapping) or any(isinstance(key, str) for key in keys):
                 return {key: values[key] for key in keys}
-        model = self._model
+        order, name = self._orders[0], self._origin.name
         array = self._numbers(values, what)
         array = _replicates_last(array, shape[-1]) if self._batched else array
         if array.ndim == 0 and np.isnan(array):  # A bare NaN says that the whole fit failed.
-            return dict.fromkeys(model.params, array)
-        if array.shape == shape and len(model.params) == 1:
+            return dict.fromkeys(order, array)
+        if array.shape == shape and len(order) == 1:
             array = array[None]
-        for names in (model.params, model.declared):
+        if array.shape == (0,):
+            return {}
+        for names in self._orders:
             if array.ndim and len(array) == len(names):
                 return dict(zip(names, array, strict=True))
-        example = ", ".join(f'"{name}": ...' for name in model.params)
+        example = ", ".join(f'"{key}": ...' for key in order or ["name"])
         raise InputError(
             f"The estimator {self._label} returned its {what} in the shape {array.shape}, but "
-            f"{model.name} has {len(model.params)} to estimate: {', '.join(model.params)}. Return "
+            f"{name} has {len(order)} to estimate: {', '.join(order)}. Return "
             f"one for each in that order, or a dict such as {{{example}}}. (SciPy's fit returns "
             "its shapes, then loc and scale, even those that were fixed.)"
         )
@@ -139,7 +235,7 @@ class OutputReader:
             return np.full(shape, array)
         wanted = "a (lower, upper) pair" if what == "interval" else "one number"
         raise InputError(
-            f"The estimator {self._label} returned a parameter's {what} in the shape "
+            f"The estimator {self._label} returned one {what} in the shape "
             f"{array.shape}, not {shape}; it must be {wanted} for each sample."
         )
 
@@ -155,53 +251,70 @@ class OutputReader:
             "real numbers: a dict by name, a sequence in the model's order, or mlesim.Estimate."
         )
 
-    def finished(self, samples: Samples) -> Estimates:
+    def finished(self) -> Estimates:
         """The estimates, with their derived quantities, Wald intervals and log-likelihoods."""
-        model, size = self._model, len(self._model.params)
-        self._fail_non_numbers()
-        success = self._status <= Status.BOUNDARY
-        success &= (np.isfinite(self._estimate) | ~self._given).all(axis=0)
-        complete = np.flatnonzero(success & self._given[:size].all(axis=0))
-        theta = self._estimate[:size].take(complete, axis=1)
-        if model.derived and complete.size:
-            given = self._given[:, complete]
-            derived = model.quantities(theta)
-            self._estimate[:, complete] = np.where(given, self._estimate[:, complete], derived)
-            self._given[:, complete] = True
-        z = wald_multiplier(self._level)
-        no_interval = np.isnan(self._lower) & np.isnan(self._upper)
+        names, count = list(self._values), self._samples.count
+        values = np.array(list(self._values.values())).reshape(len(names), _GIVEN + 1, count)
+        estimate, se, lower, upper, df, flags = values.transpose(1, 0, 2)
+        given = flags == 1
+        if both := self._extras.keys() & {*names, *self._pvalues}:
+            raise InputError(
+                f"The estimator {self._label} uses {min(both)!r} for an extra output, and for a "
+                "parameter or a test; rename the extra one."
+            )
+        self._fail_non_numbers(names, estimate, given)
+        success = (self._status <= Status.BOUNDARY) & (np.isfinite(estimate) | ~given).all(axis=0)
+        loglik = np.full(count, np.nan)
+        if (model := self._model) is not None:
+            size = len(model.params)
+            complete = np.flatnonzero(success & given[:size].all(axis=0))
+            theta = estimate[:size].take(complete, axis=1)
+            if model.derived and complete.size:
+                derived = model.quantities(theta)
+                estimate[:, complete] = np.where(given[:, complete], estimate[:, complete], derived)
+                given[:, complete] = True
+            loglik[complete] = self._loglik(model, theta, complete)
+        no_interval = np.isnan(lower) & np.isnan(upper)
+        multiplier = np.full(df.shape, wald_multiplier(self._level))
         with np.errstate(all="ignore"):
-            self._lower[no_interval] = (self._estimate - z * self._se)[no_interval]
-            self._upper[no_interval] = (self._estimate + z * self._se)[no_interval]
-        self._se[self._se < 0] = np.nan  # Its interval has lower > upper, and covers nothing.
-        loglik = np.full(len(success), np.nan)
-        loglik[complete] = self._loglik(samples, theta, complete)
-        reported = self._given.any(axis=1)
-        names = tuple(model.names[row] for row in np.flatnonzero(reported))
-        estimate, se, lower, upper = self._values[:, reported] if names else self._values
-        found = Estimates(
-            names or model.names, estimate, se, lower, upper, loglik, self._status, success
+            multiplier[df < np.inf] = special.stdtrit(df[df < np.inf], (1 + self._level) / 2)
+            lower[no_interval] = (estimate - multiplier * se)[no_interval]
+            upper[no_interval] = (estimate + multiplier * se)[no_interval]
+        se[se < 0] = np.nan  # Its interval has lower > upper, and covers nothing.
+        named = bool(given.any() or self._pvalues)
+        rows = np.flatnonzero(given.any(axis=1) | (not named))
+        return Estimates(
+            tuple(names[row] for row in rows),
+            *(field[rows] for field in (estimate, se, lower, upper)),
+            loglik=loglik,
+            status=self._status,
+            success=success,
+            messages=self._messages,
+            remarks=self.remarks,
+            named=named,
+            pvalues=self._pvalues,
+            extras=self._extras,
+            tracebacks=self._tracebacks,
         )
-        return replace(found, messages=self._messages, remarks=self.remarks, named=bool(names))
 
-    def _fail_non_numbers(self) -> None:
-        wrong = self._given & ~np.isfinite(self._estimate)
+    def _fail_non_numbers(self, names: list[str], estimate: Floats, given: Bools) -> None:
+        wrong = given & ~np.isfinite(estimate)
         for column in np.flatnonzero(wrong.any(axis=0) & (self._status == Status.OK)).tolist():
             row = int(wrong[:, column].argmax())
-            shown = str(self._estimate[row, column]).replace("nan", "NaN")
-            self.fail(
-                column, Status.NOT_CONVERGED, f"returned {shown} for {self._model.names[row]}"
-            )
+            shown = str(estimate[row, column]).replace("nan", "NaN")
+            self.fail(column, Status.NOT_CONVERGED, f"returned {shown} for {names[row]}")
+        # A missing p-value fails that test alone, unless the estimator reported nothing else.
+        reported = given.any(axis=0) | ~np.isnan([*self._pvalues.values()]).all(axis=0)
+        for column in np.flatnonzero(~reported & (self._status == Status.OK)).tolist():
+            self.fail(column, Status.NOT_CONVERGED, "returned NaN as its p-value")
 
-    def _loglik(self, samples: Samples, theta: Floats, rows: Any) -> Floats:
+    def _loglik(self, model: Distribution, theta: Floats, rows: Any) -> Floats:
         """The log-likelihood at each estimate; -inf at one that the model does not allow."""
-        inside = np.ones(len(rows), dtype=bool)
-        for domain, values in zip(self._model.params.values(), theta, strict=True):
-            inside &= domain.circular | domain.contains(values)
+        inside = allows(model, theta)
         loglik = np.full(len(rows), -np.inf)
         if inside.any():
             allowed = np.ascontiguousarray(theta[:, inside])
-            loglik[inside] = self._model.likelihood(samples).value(allowed, rows[inside])
+            loglik[inside] = model.likelihood(self._samples).value(allowed, rows[inside])
         return loglik
 
 

@@ -13,19 +13,22 @@ import numpy as np
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError
-from mlesim.inference import Status
 from mlesim.simulation.cell import within_blocks
+from mlesim.simulation.component_order import with_components_in_order
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.base import NO_POSITION, BatchPosition, Estimator
 from mlesim.simulation.estimators.estimator_output import AmbiguousAxesError, OutputReader
 from mlesim.simulation.estimators.isolation import Isolation, isolated
 from mlesim.simulation.object_graph import ObjectGraph
+from mlesim.simulation.sources import Origin
 
 
 class UserFunction(Estimator):
     """A function of one sample."""
 
     is_user_function = True
+    #: What its names belong to. It is set by `at`.
+    _origin: Origin
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -43,11 +46,14 @@ class UserFunction(Estimator):
         for name, module in (("np", np), ("statistics", statistics)):
             if getattr(module, self.label, None) is self.function:
                 return f"{name}.{self.label}"
-        return self.label if self.label.isidentifier() else "estimator"
+        # A partial function, a method or a callable object is not what its label would give.
+        is_named = inspect.isfunction(self.function) and self.label.isidentifier()
+        return self.label if is_named else "estimator"
 
-    def at(self, model: Distribution) -> Estimator:
-        ready = type(self)(model.adapt(self.function))
-        ready.fitted_model = model
+    def at(self, model: Origin) -> Estimator:
+        fitted = model if isinstance(model, Distribution) else None
+        ready = type(self)(self.function if fitted is None else fitted.adapt(self.function))
+        ready._origin, ready.fitted_model = model, fitted
         return ready
 
     @cached_property
@@ -55,7 +61,7 @@ class UserFunction(Estimator):
         return ObjectGraph(self.function).generators
 
     @cached_property
-    def _takes_rng(self) -> bool:
+    def takes_rng(self) -> bool:
         try:
             parameter = inspect.signature(self.function).parameters.get("rng")
         except (TypeError, ValueError):
@@ -71,10 +77,10 @@ class UserFunction(Estimator):
     def apply(
         self, samples: Samples, level: float, position: BatchPosition = NO_POSITION
     ) -> Estimates:
-        reader = OutputReader(self.fitted_model, self.label, samples.count, level)
+        reader = OutputReader(self._origin, self.label, samples, level)
         with isolated(self._generators) as isolation:
             self._call_on_all(samples, position, isolation, reader)
-        return reader.finished(samples)
+        return with_components_in_order(self.fitted_model, reader.finished())
 
     def _call_on_all(
         self, samples: Samples, position: BatchPosition, isolation: Isolation, reader: OutputReader
@@ -94,7 +100,7 @@ class UserFunction(Estimator):
         first = rows if isinstance(rows, int) else rows.start
         isolation.seed(position.key, position.start + first)
         try:
-            if self._takes_rng:
+            if self.takes_rng:
                 rng = np.random.default_rng([position.start + first, position.key])
                 output = self.function(data, rng=rng)
             else:
@@ -102,7 +108,7 @@ class UserFunction(Estimator):
         except (Exception, SystemExit) as error:
             returned = False
             if isinstance(rows, int) or rows.stop == first + 1:
-                reader.fail(rows, Status.ERROR, f"{type(error).__name__}: {error}")
+                reader.raised(first, error)
         else:
             returned = True
             reader.add(rows, output)

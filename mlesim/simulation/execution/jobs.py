@@ -13,6 +13,7 @@ import numpy as np
 from mlesim.arrays import Floats
 from mlesim.simulation import rounding
 from mlesim.simulation.cell import Cell, checksums
+from mlesim.simulation.component_order import with_components_in_order
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators.base import BatchPosition, Estimator
 from mlesim.simulation.execution.thread_limits import one_thread
@@ -54,10 +55,13 @@ class Job:
     def compute(self, start: int, stop: int) -> Chunk:
         source, score, true_loglik = self.cell.source, None, None
         samples = self.cell.samples(start, stop)
-        if self.at_truth and (true := source.with_likelihood()):
-            true_loglik, score = true.loglik_and_score(samples, self.score_units)
+        if self.at_truth:
+            true_loglik, score = source.loglik_and_score(samples, self.score_units)
         position = BatchPosition(self.cell.key, start, self.batch)
         estimates = {k: e.apply(samples, self.level, position) for k, e in self.estimators.items()}
+        for name, estimator in self.estimators.items():
+            if (model := estimator.fitted_model) is not None and model.like_components:
+                estimates[name] = with_components_in_order(model, estimates[name], source.truth)
         for row in rounding.rounded_rows(source, samples).tolist():
             for found in estimates.values():
                 found.remarks[row] = rounding.REMARK
@@ -77,7 +81,7 @@ class Task(NamedTuple):
 
     @property
     def observations(self) -> int:
-        return self.replicates * self.job.cell.n
+        return self.replicates * self.job.cell.observations
 
     def run(self) -> tuple[Chunk, float]:
         """The results, and the seconds that they took."""

@@ -219,7 +219,7 @@ class Scheduler:
 
     def _next_size(self, queue: _Queue, workers: int) -> int:
         job = queue.ranges[0].job
-        size, n = self._size(job), job.cell.n
+        size, n = self._size(job), job.cell.observations
         most = min(size.replicates, _MAX_TASK_OBSERVATIONS // max(n, _MIN_EFFECTIVE_N))
         if workers > 1:  # Tasks shorten towards the end, so that all workers end together.
             share = queue.observations / n / workers
@@ -234,7 +234,7 @@ def _first_size(job: Job) -> int:
     """The replicates in a task before any has been timed. Python code may be very slow."""
     if not job.compiled:
         return 2
-    return max(_MIN_COMPILED_OBSERVATIONS // max(job.cell.n, _MIN_EFFECTIVE_N), 1)
+    return max(_MIN_COMPILED_OBSERVATIONS // max(job.cell.observations, _MIN_EFFECTIVE_N), 1)
 
 
 def _worker_death_message(tasks: Sequence[Task]) -> str:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
-from mlesim.errors import one_of
+from mlesim.errors import InputError, one_of
 from mlesim.simulation.measures.group_means import Groups, Mean, share_mcse
+from mlesim.simulation.measures.own_measures import bootstrapped
 
 #: Each is a method of `Replicates`. These are reported by default, in this order.
 MEASURES = (
@@ -33,9 +34,16 @@ MEASURES = (
     "failure_rate",
     "bias_controlled",
 )
-ON_REQUEST = ("mean",)
+ON_REQUEST = ("mean", "median_bias", "rejection_rate")
 #: Those that need the model behind the results.
 FROM_THEORY = ("efficiency", "bias_controlled")
+#: A median's error is read from the order statistics this many standard errors to each side.
+_MEDIAN_Z = 2.0
+
+#: Names, or a dict of one's own functions, or a list of both.
+Measures = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]] | None
+#: By name, a user's function, or None for a measure of ours.
+ChosenMeasures = dict[str, Callable[..., Any] | None]
 
 
 class Measured(NamedTuple):
@@ -54,14 +62,24 @@ class Pairing(NamedTuple):
     row: Ints
 
 
-def read_measures(measures: str | Iterable[str] | None) -> list[str]:
+def read_measures(measures: Measures) -> ChosenMeasures:
     if measures is None:
-        return list(MEASURES)
-    listed = isinstance(measures, Iterable) and not isinstance(measures, str)
-    names = list(measures) if listed else [str(measures)]
-    for name in names or ["an empty list"]:
-        one_of("measure", name, (*MEASURES, *ON_REQUEST))
-    return list(dict.fromkeys(names))
+        return dict.fromkeys(MEASURES)
+    listed = isinstance(measures, Iterable) and not isinstance(measures, str | Mapping)
+    chosen: ChosenMeasures = {}
+    for item in measures if listed else [measures]:
+        if not isinstance(item, Mapping):
+            chosen[one_of("measure", item, (*MEASURES, *ON_REQUEST))] = None
+        elif all(isinstance(name, str) and callable(f) for name, f in item.items()):
+            chosen |= item
+        else:
+            raise InputError(
+                'Your own measures must be a dict of functions, as in {"median": lambda estimate: '
+                f'np.median(estimate)}}, not {item!r}. Add ours in a list: ["bias", {{...}}].'
+            )
+    if not chosen:
+        raise InputError(f"No measure is named; choose from {', '.join((*MEASURES, *ON_REQUEST))}.")
+    return chosen
 
 
 @dataclass(eq=False)
@@ -85,11 +103,38 @@ class Replicates:
     bound: Floats | None = None
     #: For each row, a control variate for the error with a mean of exactly 0.
     control: Floats | None = None
+    #: For each group, the Monte Carlo error of a true value that was itself simulated.
+    true_error: Floats | float = 0.0
+    #: For each group, whether it is a test; for each row, its p-value; and the test's size.
+    is_test: Bools | bool = False
+    pvalue: Floats | float = np.nan
+    alpha: float = np.nan
+    #: Other numbers of each row, for a user's measure.
+    extras: Mapping[str, Floats] = field(default_factory=dict)
 
-    def measure(self, names: Sequence[str]) -> Floats:
+    def measure(self, measures: ChosenMeasures) -> Floats:
         """An array of shape (3, groups, measures), with the fields of `Measured` first."""
         with np.errstate(all="ignore"):
-            return np.stack([getattr(self, name)() for name in names], axis=-1)
+            measured = [
+                getattr(self, name)() if function is None else self._own(name, function)
+                for name, function in measures.items()
+            ]
+        return np.stack(measured, axis=-1)
+
+    def _rows(self, used: Bools) -> list[Ints]:
+        """The `used` rows of each group."""
+        rows = np.flatnonzero(used)
+        return np.split(rows, np.searchsorted(rows, self.groups.starts[1:]))
+
+    def _own(self, name: str, function: Callable[..., Any]) -> Measured:
+        columns = {key: getattr(self, key) for key in ("estimate", "true", "se", "lower", "upper")}
+        columns |= {"pvalue": np.broadcast_to(self.pvalue, len(self.estimate)), **self.extras}
+        found = [
+            bootstrapped(name, function, {key: column[rows] for key, column in columns.items()})
+            for rows in self._rows(self._succeeded)
+        ]
+        value, mcse = np.transpose(found)
+        return Measured(value, mcse, self._error.count)
 
     # Shared parts. Errors are held in units of the group's largest, so that their fourth powers
     # stay in range.
@@ -177,6 +222,9 @@ class Replicates:
         share = self.groups.sum(events & self.has_interval) / self._intervals * factor
         return Measured(share, share_mcse(share, self._intervals), self._intervals)
 
+    def _with_true_error(self, measured: Measured, slope: Floats | float = 1.0) -> Measured:
+        return measured._replace(mcse=np.hypot(measured.mcse, slope * self.true_error))
+
     def _undefined(self) -> Measured:
         return _scaled_mean(self._error, np.full(len(self.null), np.nan))
 
@@ -187,11 +235,26 @@ class Replicates:
         return Measured(value, self._error.mcse * self._unit, self._error.count)
 
     def bias(self) -> Measured:
-        return _scaled_mean(self._error, self._unit * self._has_truth)
+        return self._with_true_error(_scaled_mean(self._error, self._unit * self._has_truth))
+
+    def median_bias(self) -> Measured:
+        """An infinite estimate has its place in the order, and so counts."""
+        errors, found = self.estimate - self.true, []
+        for rows in self._rows(~np.isnan(errors)):
+            reach = min(_MEDIAN_Z / 2 / np.sqrt(max(len(rows), 1)), 0.5)
+            ordered = np.sort(errors[rows]) if len(rows) else np.array([np.nan])
+            low, high = ordered[
+                np.rint((0.5 + np.array([-reach, reach])) * (len(ordered) - 1)).astype(int)
+            ]
+            mcse = (high - low) / (4 * reach * np.sqrt(len(rows))) if len(rows) > 1 else np.nan
+            found.append((np.median(ordered), mcse, len(rows)))
+        return self._with_true_error(Measured(*np.transpose(found)))
 
     def relative_bias(self) -> Measured:
         defined = np.where(self.groups.sum(self.true == 0) > 0, np.nan, self._has_truth)
-        return _scaled_mean(self._over_successes((self.estimate - self.true) / self.true), defined)
+        errors = self._over_successes((self.estimate - self.true) / self.true)
+        slope = _reciprocal(np.abs(self.true[self.groups.starts]))
+        return self._with_true_error(_scaled_mean(errors, defined), slope)
 
     def empirical_se(self) -> Measured:
         return Measured(
@@ -251,6 +314,15 @@ class Replicates:
         tested = np.where(np.isnan(self.null), np.nan, 1)
         return self._share(~self._covers(self.groups.spread(self.null)), tested)
 
+    def rejection_rate(self) -> Measured:
+        """Over the p-values that were given. A group without a test has its intervals' power."""
+        pvalue = np.broadcast_to(self.pvalue, len(self.estimate))
+        count = self.groups.count(~np.isnan(pvalue))
+        share = self.groups.sum(pvalue <= self.alpha) / count
+        return Measured(
+            *np.where(self.is_test, (share, share_mcse(share, count), count), self.power())
+        )
+
     def relative_precision(self) -> Measured:
         if self.pairing is None:
             return self._undefined()
@@ -270,7 +342,10 @@ class Replicates:
 
     def failure_rate(self) -> Measured:
         count = self.groups.sizes.astype(float)
-        share = (count - self._error.count) / count
+        untested = self.groups.spread(np.broadcast_to(self.is_test, len(count))) & np.isnan(
+            self.pvalue
+        )
+        share = self.groups.sum(~self._succeeded | untested) / count
         return Measured(share, share_mcse(share, count), count)
 
     def bias_controlled(self) -> Measured:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,13 @@ from mlesim.arrays import Floats, Ints
 from mlesim.distributions.reading import find_column, is_table
 from mlesim.errors import InputError, probability, suggest
 from mlesim.inference.intervals import wald_multiplier
-from mlesim.simulation.measures.definitions import FROM_THEORY, Pairing, Replicates, read_measures
+from mlesim.simulation.measures.definitions import (
+    FROM_THEORY,
+    Measures,
+    Pairing,
+    Replicates,
+    read_measures,
+)
 from mlesim.simulation.measures.group_means import Groups
 
 if TYPE_CHECKING:
@@ -37,7 +43,7 @@ def performance(
     method: str | None = None,
     reference: Any = None,
     replicate: str | None = None,
-    measures: str | Iterable[str] | None = None,
+    measures: Measures = None,
 ) -> pd.DataFrame:
     """The measures of a table with a row for each replicate, in each group of the `by` columns.
 
@@ -68,14 +74,16 @@ def performance(
     uncertainty = _uncertainty(frame, order, estimates, (se, lower, upper), level)
     nulls = np.full(len(firsts), float(null))
     results = Replicates(groups, estimates, _truth(frame, true, order), *uncertainty, nulls)
-    names = [name for name in read_measures(measures) if measures or name not in FROM_THEORY]
+    names = {k: f for k, f in read_measures(measures).items() if measures or k not in FROM_THEORY}
     compared = _name(frame, method) if method else _method_column(firsts, reference)
     if compared is not None and "relative_precision" in names:
         group = _reference_groups(firsts, compared, reference)
         samples = _samples(frame, replicate, order)
         results.pairing = Pairing(group, _partners(groups, group, samples, replicate))
     left = firsts.iloc[np.repeat(np.arange(len(firsts)), len(names))].reset_index(drop=True)
-    return pd.concat([left, pd.DataFrame(measure_columns(names, results.measure(names)))], axis=1)
+    return pd.concat(
+        [left, pd.DataFrame(measure_columns(list(names), results.measure(names)))], axis=1
+    )
 
 
 def _name(frame: pd.DataFrame, wanted: Any) -> Any:

@@ -10,22 +10,8 @@ from typing import Any
 import pandas as pd
 
 from mlesim.errors import InputError, suggest
+from mlesim.simulation.measures import latex
 
-_LATEX = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # At the start of a row these would be read as arguments of the line break before it.
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-    }
-)
 # An underscore between letters or digits is no emphasis, so names such as model_se stay readable.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -48,11 +34,26 @@ class WideTable(pd.DataFrame):
         options = {"index": self._has_named_rows(), "disable_numparse": True} | options
         return self._escaped(_as_markdown).to_markdown(*arguments, **options)
 
-    def to_latex(self, *arguments: Any, **options: Any) -> Any:
-        """A booktabs table. `escape=False` lets through LaTeX that you wrote into it."""
-        escape = options.get("escape") is not False
+    def to_latex(self, *arguments: Any, mcse: bool = True, **options: Any) -> Any:
+        """A booktabs table with aligned decimals; `mcse=False` leaves out the errors.
+
+        `escape=False` lets through LaTeX that you wrote into it. The other arguments, such as
+        `caption`, are those of pandas.
+        """
+        escape = str if options.get("escape") is False else latex.escaped
         options = {"index": self._has_named_rows()} | options | {"escape": False}
-        return self._escaped(_as_latex if escape else str).to_latex(*arguments, **options)
+        table = self if options.get("columns") else self._without_scenario_numbers()
+        return latex.as_latex(table._escaped(str), escape, *arguments, mcse=mcse, **options)
+
+    def _without_scenario_numbers(self) -> WideTable:
+        """They stay only if the rows could not be told apart without them."""
+        names = list(self.columns)
+        if "scenario" not in names or not pd.api.types.is_integer_dtype(self["scenario"]):
+            return self
+        factors = names[: names.index("n")] if "n" in names else names[:2]
+        levels = self[[name for name in factors if name != "scenario"]].assign(scenario=0)
+        told_apart = len(levels.drop_duplicates()) >= self["scenario"].nunique()
+        return WideTable(self.drop(columns="scenario")) if told_apart else self
 
     def _has_named_rows(self) -> bool:
         return any(self.index.names) or not pd.api.types.is_integer_dtype(self.index)
@@ -70,23 +71,19 @@ class WideTable(pd.DataFrame):
         return frame.rename_axis(index=name, columns=name)
 
 
-def _as_latex(text: str) -> str:
-    return text.translate(_LATEX)
-
-
 def _as_markdown(text: str) -> str:
     return _MARKDOWN.sub(lambda match: "\\" + match[0], text).translate(_ENTITIES)
 
 
-def with_mcse(value: float, mcse: float) -> str:
-    """The MCSE to two significant digits, and the value to the same decimal place."""
+def with_mcse(value: float, mcse: float, decimals: int | None = None) -> str:
+    """Both to the same decimal place: by default, that of the MCSE's second significant digit."""
     if math.isnan(value):
         return _MISSING
     if not (math.isfinite(value) and math.isfinite(mcse)):
         return f"{value:.4g}"
-    if mcse <= 1e-13 * abs(value):  # What is left is rounding.
+    if (own := _decimals(value, mcse)) is None:
         return f"{value:.4g} (0)"
-    decimals = 1 - int(f"{mcse:.1e}".partition("e")[2])
+    decimals = own if decimals is None else decimals
     power = math.floor(math.log10(max(abs(value), mcse)))
     if -5 <= power <= 6:
         places = max(decimals, 0)
@@ -95,7 +92,35 @@ def with_mcse(value: float, mcse: float) -> str:
     return f"{value / 10.0**power:z.{places}f}e{power} ({mcse / 10.0**power:.{places}f}e{power})"
 
 
-def wide(performance: pd.DataFrame, columns: str | Sequence[str] = "measure") -> WideTable:
+def _decimals(value: float, mcse: float) -> int | None:
+    """None if there is no error but rounding."""
+    if not (math.isfinite(mcse) and mcse > 1e-13 * abs(value)):
+        return None
+    return 1 - int(f"{mcse:.1e}".partition("e")[2])
+
+
+def _cell_texts(performance: pd.DataFrame, mcse: bool) -> list[str]:
+    """Like cells have the same decimals, wherever that leaves an error one significant digit."""
+    values, errors = performance["value"].tolist(), performance["mcse"].tolist()
+    own = list(map(_decimals, values, errors))
+    keys = [key for key in ("parameter", "measure") if key in performance]
+    kinds = list(performance[keys].itertuples(index=False, name=None))
+    fewest: dict[tuple[Any, ...], int] = {}
+    for kind, decimals in zip(kinds, own, strict=True):
+        if decimals is not None:
+            fewest[kind] = min(fewest.get(kind, decimals), decimals)
+    texts = [
+        with_mcse(
+            value, error, fewest[kind] if decimals == fewest.get(kind, math.nan) + 1 else None
+        )
+        for value, error, decimals, kind in zip(values, errors, own, kinds, strict=True)
+    ]
+    return texts if mcse else [text.partition(" ")[0] for text in texts]
+
+
+def wide(
+    performance: pd.DataFrame, columns: str | Sequence[str] = "measure", *, mcse: bool = True
+) -> WideTable:
     """A long table of measures with the values of `columns` across the top, in their order."""
     keys = [key for key in performance.columns if key not in ("value", "mcse", "used")]
     across = [columns] if isinstance(columns, str) else list(columns)
@@ -110,7 +135,7 @@ def wide(performance: pd.DataFrame, columns: str | Sequence[str] = "measure") ->
         down.remove("scenario")  # It would keep a factor's levels on separate rows.
     cells: dict[tuple[Any, ...], dict[str, str]] = {}
     plain = performance.astype(object).where(performance.notna(), None)
-    texts = map(with_mcse, performance["value"].tolist(), performance["mcse"].tolist())
+    texts = _cell_texts(performance, mcse)
     for row, text in zip(plain.to_dict("records"), texts, strict=True):
         heading = ", ".join(_heading(name, row[name]) for name in across)
         cells.setdefault(tuple(row[key] for key in down), {})[heading] = text

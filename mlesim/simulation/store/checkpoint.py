@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from mlesim.distributions import FAMILIES
-from mlesim.distributions.base import Distribution
+from mlesim.distributions import FAMILIES, Distribution
 from mlesim.errors import InputError
-from mlesim.simulation.cell import Cell, ModelCell, same_checksum
+from mlesim.simulation.cell import Cell, same_checksum
 from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import UserFunction
@@ -24,6 +23,7 @@ from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.plan import PreparedScenario, StudyPlan
 from mlesim.simulation.predictions import Prediction, prediction_if_any
 from mlesim.simulation.relabelling import Relabeller
+from mlesim.simulation.sources import Origin, source_at
 from mlesim.simulation.store.fingerprint import fingerprint
 from mlesim.simulation.store.folder import CellKey, Store
 from mlesim.simulation.store.manifest import Manifest, StoredCell
@@ -121,6 +121,15 @@ class Checkpoint:
     def _add_design(self) -> None:
         manifest, replicates = self._manifest, self._plan.replicates
         manifest.record_call(self._asked)
+        # The latest call says what a scenario is called, and what its targets are.
+        asked = {self._keys[s.scenario.key]: s.scenario for s in self._plan.settings}
+        names = {scenario.name for scenario in asked.values()}
+        manifest.scenarios = [
+            replace(asked[s.key], key=s.key, name=asked[s.key].name or s.name)
+            if s.key in asked
+            else replace(s, name=None if s.name in names else s.name)
+            for s in manifest.scenarios
+        ]
         for _, setting, cell in self._plan.cells():
             key = self._keys[setting.scenario.key]
             if key not in manifest.sampler_checksums:
@@ -204,7 +213,7 @@ def _manifest_of(plan: StudyPlan) -> Manifest:
         model.name,
         repr(model),
         model.name if FAMILIES.get(model.name) is model else None,
-        list(model.names),
+        list(plan.settings[0].cell.source.model.names),
         plan.seed,
         plan.level,
         plan.call,
@@ -222,12 +231,12 @@ def _joined(parts: list[Part], estimators: list[str]) -> Chunk:
     return replace(chunk, estimates={name: chunk.estimates[name] for name in estimators})
 
 
-def stored_study(store: Store, model: Distribution | None) -> Study:
+def stored_study(store: Store, model: Origin | None) -> Study:
     manifest = store.manifest()
     if manifest is None:
         raise InputError(f"{store.folder} is not a store: it has no manifest.json.")
     model = model or FAMILIES.get(manifest.family or "")
-    if model is not None and list(model.names) != manifest.names:
+    if isinstance(model, Distribution) and list(model.names) != manifest.names:
         raise InputError(f"The store's model is {manifest.model_description}, not {model!r}.")
     (parts, damaged), cell_results = store.parts(manifest, relabelled=True), []
     for path in damaged:
@@ -243,11 +252,11 @@ def stored_study(store: Store, model: Distribution | None) -> Study:
             chunk = _joined(parts.pop((stored.scenario, stored.n)), list(manifest.methods))
             if model is not None:
                 scenario = manifest.scenarios[index]
-                own, theta = model.at(scenario.values)
-                cell = ModelCell(own.prepared(), theta, stored.n, manifest.seed)
+                cell = Cell(source_at(model, scenario.values), stored.n, manifest.seed)
                 # An unfinished study, or one from 0.1.0, is not yet relabelled.
-                fitted = dict.fromkeys(of_model, cell.model)
-                chunk = relabeller.relabelled(cell, scenario.truth, chunk, fitted)
+                if true := cell.source.with_likelihood():
+                    fitted = dict.fromkeys(of_model, true.model)
+                    chunk = relabeller.relabelled(cell, scenario.truth, chunk, fitted)
             cell_results.append(CellResult(index, stored.n, chunk, cell, stored.theory))
     return Study(
         model,

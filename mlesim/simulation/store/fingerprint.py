@@ -41,6 +41,12 @@ def fingerprint(root: object) -> Fingerprint:
     return found | {k: _code_digest(undocumented.get(c, c)) for k, c in graph.code.items()}
 
 
+def contents(root: object) -> list[dict[str, object]]:
+    """The code, names and values that an object holds, alike in every process."""
+    graph = ObjectGraph(root)
+    return [{**graph.values}, {**graph.names}, {k: _code_digest(c) for k, c in graph.code.items()}]
+
+
 def difference(stored: Fingerprint, now: Fingerprint) -> str:
     """How two fingerprints differ, in words; empty if they agree."""
     texts = []

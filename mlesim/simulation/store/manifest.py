@@ -14,6 +14,7 @@ import numpy as np
 import mlesim
 from mlesim.results import plain
 from mlesim.simulation.design import EstimatorInfo, Scenario
+from mlesim.simulation.estimators.maximum_likelihood import BUILT_IN_LABELS
 from mlesim.simulation.predictions import Prediction
 from mlesim.simulation.store.fingerprint import Fingerprint, difference
 
@@ -69,7 +70,9 @@ class Manifest:
     def from_json(stored: Mapping[str, Any]) -> Manifest:
         values = {f.name: stored[f.name] for f in fields(Manifest) if f.name != "sampler_checksums"}
         values["methods"] = {
-            name: EstimatorInfo(**item) for name, item in stored["methods"].items()
+            # Before estimators had methods, the built-in one was always the plain MLE.
+            name: EstimatorInfo(**{"plain_mle": item["label"].startswith(BUILT_IN_LABELS)} | item)
+            for name, item in stored["methods"].items()
         }
         values["model_fingerprint"] = stored["model_fingerprint"]["parts"]
         values["fingerprints"] = {k: v["parts"] for k, v in stored["fingerprints"].items()}
@@ -146,8 +149,14 @@ def _floats(values: Any) -> list[float]:
 
 def _scenario(stored: Mapping[str, Any]) -> Scenario:
     truth = dict(zip(stored["truth"], _floats(stored["truth"].values()), strict=True))
-    values = {k: truth.get(k, v) if isinstance(v, str) else v for k, v in stored["values"].items()}
-    return Scenario(values, truth, stored["key"])
+    values = {
+        k: truth.get(k, v) if v in ("inf", "-inf") else v for k, v in stored["values"].items()
+    }
+    pseudo_true = {
+        estimator: {name: (_floats(pair)[0], _floats(pair)[1]) for name, pair in targets.items()}
+        for estimator, targets in stored.get("pseudo_true", {}).items()
+    }
+    return Scenario(values, truth, stored["key"], stored.get("name"), pseudo_true)
 
 
 def _theory(stored: Mapping[str, Sequence[Any]]) -> Prediction:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 import mlesim
 from mlesim.inference import Status
-from mlesim.simulation.estimates import PER_NAME, TEXTS, Chunk, Estimates
+from mlesim.simulation.estimates import OUTPUTS, PER_NAME, TEXTS, Chunk, Estimates
 
 _HEADER = b"mlesim"
 _LABELS = [Status(code).label for code in range(len(Status))]
@@ -46,6 +46,8 @@ def encoded(part: Part) -> bytes:
         for key in PER_NAME:
             for name, values in zip(estimates.names, getattr(estimates, key), strict=True):
                 columns[_column(estimator, key, name)] = values
+        for key in OUTPUTS:
+            columns |= {_column(estimator, key, k): v for k, v in getattr(estimates, key).items()}
         columns[_column(estimator, "loglik")] = estimates.loglik
         columns[_column(estimator, "success")] = estimates.success
         columns[_column(estimator, "status")] = pa.array(_LABELS).take(estimates.status)
@@ -60,7 +62,11 @@ def encoded(part: Part) -> bytes:
         "n": part.n,
         "version": part.version,
         "scores": len(score),
-        "estimators": {k: {"names": e.names, "named": e.named} for k, e in chunk.estimates.items()},
+        "estimators": {
+            name: {"names": e.names, "named": e.named}
+            | {key: list(getattr(e, key)) for key in OUTPUTS if getattr(e, key)}
+            for name, e in chunk.estimates.items()
+        },
     }
     sink = pa.BufferOutputStream()
     # Random floats do not compress, and the checksums turn silent damage into an error.
@@ -109,11 +115,17 @@ def _footer_is_intact(file: Any, table: Any) -> bool:
     )
 
 
-def _estimates(table: Any, estimator: str, names: list[str], named: bool) -> Estimates:
+def _estimates(
+    table: Any, estimator: str, names: list[str], named: bool, **outputs: list[str]
+) -> Estimates:
     values: dict[str, Any] = {
-        key: np.array([table[_column(estimator, key, name)].to_numpy() for name in names])
+        key: np.array([table[_column(estimator, key, name)].to_numpy() for name in names]).reshape(
+            len(names), table.num_rows
+        )
         for key in PER_NAME
     }
+    for key, own in outputs.items():
+        values[key] = {name: table[_column(estimator, key, name)].to_numpy() for name in own}
     values |= {key: table[_column(estimator, key)].to_numpy() for key in ("loglik", "success")}
     status = table[_column(estimator, "status")].combine_chunks().dictionary_encode()
     codes = np.array([_LABELS.index(label) for label in status.dictionary.to_pylist()], np.int8)

@@ -16,6 +16,7 @@ from mlesim.inference import Status
 from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.estimates import PER_NAME, Chunk, Estimates
 from mlesim.simulation.estimators import Estimator, UserFunction
+from mlesim.simulation.estimators.conversion import batches_for
 from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.scheduler import Scheduler
 from mlesim.simulation.execution.thread_limits import one_thread
@@ -159,13 +160,18 @@ class Replay:
     def _agree(self, name: str, one: Estimates, other: Estimates, tolerance: float) -> Bools:
         whole = self._stored.estimates[name]
         names = list(dict.fromkeys([*whole.names, *(other.names if other.named else ())]))
-        spread = np.array([[_spread_of(values)] for values in whole.rows_for("estimate", names)])
+        spread = np.array([_spread_of(row) for row in whole.rows_for("estimate", names)])[:, None]
         # Far out, as on a flat ridge, a result is only as certain as its own standard error.
         spread = np.fmax(spread, np.nan_to_num(one.rows_for("se", names), posinf=0))
         agree: Bools = one.status == other.status
         for key in PER_NAME:
             pair = one.rows_for(key, names), other.rows_for(key, names)
             agree &= np.isclose(*pair, _ROUNDING, tolerance * spread, equal_nan=True).all(axis=0)
+        # Extra outputs are not compared, since one may be a timing.
+        absent = np.full(one.count, np.nan)
+        for test in one.pvalues | other.pvalues:
+            pair = one.pvalues.get(test, absent), other.pvalues.get(test, absent)
+            agree &= np.isclose(*pair, _ROUNDING, tolerance, equal_nan=True)
         return agree
 
     def _differs_by_fitter(
@@ -196,13 +202,16 @@ class Replay:
 
     def _same_likelihood(self, name: str, then: Estimates, replicates: Ints) -> Bools:
         model, first = self.estimators[name].fitted_model, int(replicates[0])
+        assert model is not None
         samples = self.cell.samples(first, int(replicates[-1]) + 1)
         rows = np.flatnonzero(then.status == Status.OK)
         estimate, same = then.estimate[:, rows], np.ones(then.count, dtype=bool)
         if len(rows):
             theta = np.ascontiguousarray(estimate[: len(model.params)])
             with one_thread(), np.errstate(all="ignore"):
-                loglik = model.likelihood(samples).value(theta, replicates[rows] - first)
+                loglik = np.full(len(rows), np.nan)
+                for own, batch in batches_for(model, samples.take(replicates[rows] - first))[0]:
+                    loglik[own] = model.likelihood(batch).value(theta.take(own, axis=1))
             same[rows] = _same_loglik(loglik, then.loglik[rows], self.cell.n)
             same[rows] &= np.isclose(model.quantities(theta), estimate, 1e-9, 0, True).all(axis=0)
         return same

@@ -1,0 +1,128 @@
+"""Fitted objects of statsmodels and lifelines, held against mlesim's own fits of one model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+import mlesim
+
+RNG = np.random.default_rng(0)
+ROWS = pd.DataFrame({"x1": RNG.normal(size=200), "x2": RNG.normal(size=200)})
+BETA = {"Intercept": 0.5, "x1": 0.3, "x2": -0.4}
+TIGHT = {"disp": 0, "gtol": 1e-8, "maxiter": 500}
+
+
+def results(model, theta, estimators, **options):
+    options = {"n": 200, "replicates": 2, "workers": 1, "level": 0.9} | options
+    study = mlesim.simulate(model, theta, estimators=estimators, **options)
+    return study.estimates.set_index(["estimator", "replicate", "parameter"]).sort_index()
+
+
+def assert_same_as_ours(model, theta, function, columns=("estimate", "se")):
+    rows = results(model, theta, {"ours": "mle", "theirs": function})[list(columns)]
+    pd.testing.assert_frame_equal(rows.loc["theirs"], rows.loc["ours"], rtol=2e-3, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda d: smf.logit("y ~ x1 + x2", d).fit(disp=0),
+        lambda d: sm.GLM(d["y"], sm.add_constant(d[["x1", "x2"]]), sm.families.Binomial()).fit(),
+        # statsmodels calls these columns x1 and x2, in the other order.
+        lambda d: sm.Logit(d["y"].to_numpy(), np.c_[d["x2"], d["x1"], np.ones(200)]).fit(disp=0),
+    ],
+)
+def test_coefficients_are_matched_by_name_or_by_their_columns(function):
+    model = mlesim.regression("bernoulli", "y ~ x1 + x2", ROWS)
+    assert_same_as_ours(model, BETA, function, ("estimate", "se", "lower", "upper"))
+
+
+def test_alpha_is_the_reciprocal_of_size_and_a_lone_intercept_is_the_mean():
+    def fit(x):
+        return sm.NegativeBinomial(x, np.ones(len(x))).fit(**TIGHT)
+
+    assert_same_as_ours("negative_binomial", {"mean": 4, "size": 2}, fit)
+
+
+def test_zero_inflation():
+    def fit(x):
+        return sm.ZeroInflatedPoisson(x, np.ones(len(x))).fit(**TIGHT)
+
+    assert_same_as_ours(
+        mlesim.zero_inflated("poisson"), {"rate": 3, "zero": 0.3}, fit, ["estimate"]
+    )
+
+
+def test_cut_points_are_not_their_logged_gaps():
+    def draw(rng, n):
+        return ROWS.assign(y=np.digitize(ROWS["x1"] + rng.logistic(size=n), [-1, 0.5]))
+
+    def fit(d):
+        return OrderedModel(d["y"], d[["x1"]], distr="logit").fit(method="bfgs", **TIGHT)
+
+    generator = mlesim.DataGenerator(draw, {"x1": 1, "cut": [-1, 0.5]})
+    study = mlesim.simulate(generator, {}, n=200, replicates=1, estimators={"e": fit})
+    direct = fit(study.sample())
+    cuts = direct.model.transform_threshold_params(direct.params)[1:-1]
+    np.testing.assert_allclose(study.estimates["estimate"], [direct.params["x1"], *cuts])
+
+
+def test_a_group_variance_is_on_the_scale_of_the_data():
+    def draw(rng, n):
+        group = np.repeat(np.arange(n), 4)
+        return pd.DataFrame({"g": group, "y": rng.normal(0, 6, n)[group] + rng.normal(0, 3, 4 * n)})
+
+    def fit(d):
+        return smf.mixedlm("y ~ 1", d, groups=d["g"]).fit()
+
+    def anova(d):
+        within = d.groupby("g")["y"].var().mean()
+        return [np.sqrt(d.groupby("g")["y"].mean().var() - within / 4), np.sqrt(within)]
+
+    generator = mlesim.DataGenerator(draw, {"sd[Intercept]": 6, "sigma": 3})
+    rows = results(generator, {}, {"theirs": fit, "anova": anova}, n=20, replicates=1)["estimate"]
+    np.testing.assert_allclose(rows["theirs"][rows["anova"].index], rows["anova"], rtol=1e-3)
+
+
+def test_a_fit_that_did_not_converge_is_a_failure():
+    model = mlesim.regression("bernoulli", "y ~ x1 + x2", ROWS)
+    rows = results(model, BETA, {"e": lambda d: smf.logit("y ~ x1", d).fit(disp=0, maxiter=1)})
+    assert set(rows["status"]) == {"not_converged"}
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda d: sm.OLS(d["y"].to_numpy(), 2 * d[["x1", "x2"]].to_numpy()).fit(), "not certain"),
+        (lambda d: smf.ols("y ~ x1", d), "Return what .fit"),
+    ],
+)
+def test_what_is_not_certain_is_refused(function, message):
+    model = mlesim.regression("normal", "y ~ x1 + x2", ROWS)
+    with pytest.raises(mlesim.InputError, match=message):
+        results(model, BETA | {"sigma": 1}, {"e": function})
+
+
+def test_lifelines():
+    lifelines = pytest.importorskip("lifelines")
+    theta = {"shape": 1.5, "scale": 2}
+    assert_same_as_ours(
+        mlesim.censored("weibull", at=3),
+        theta,
+        lambda d: lifelines.WeibullFitter().fit(d["time"], d["event"]),
+    )
+    assert_same_as_ours(
+        mlesim.censored("exponential", at=3),
+        {"rate": 0.5},
+        lambda d: lifelines.ExponentialFitter().fit(d["time"], d["event"]),
+    )
+    model = mlesim.regression(mlesim.censored("weibull", at=3), "time ~ x1 + x2", ROWS)
+    theta = BETA | {"shape": 1.5}
+    assert_same_as_ours(
+        model, theta, lambda d: lifelines.WeibullAFTFitter().fit(d, "time", "event")
+    )
+    with pytest.raises(mlesim.InputError, match="log hazard ratios"):
+        results(model, theta, {"e": lambda d: lifelines.CoxPHFitter().fit(d, "time", "event")})
