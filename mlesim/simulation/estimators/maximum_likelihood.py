@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from mlesim.arrays import Floats, Ints
 from mlesim.distributions import resolve
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
-from mlesim.errors import one_of, whole_number
-from mlesim.inference import INTERVALS, Estimation, Fits, Status
+from mlesim.errors import InputError, one_of, whole_number
+from mlesim.inference import INTERVALS, Estimation, Fits
 from mlesim.inference.bootstrap import FEWEST_RESAMPLES, bootstrap_intervals
 from mlesim.inference.intervals import interval as fitted_interval
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.base import NO_POSITION, BatchPosition, Estimator
+from mlesim.simulation.estimators.conversion import fitted_in_batches
+from mlesim.simulation.sources import Origin
 
 #: How the label of a built-in estimator begins.
 BUILT_IN_LABELS = ("the built-in MLE", "the MLE of ")
@@ -33,6 +36,8 @@ class MaximumLikelihood(Estimator):
     method: str = "ml"
     se: str = "observed"
     resamples: int = _RESAMPLES
+    if TYPE_CHECKING:  # `at` always sets a model. As a field, it would be copied and compared.
+        fitted_model: Distribution = field(init=False)
 
     @property
     def estimation(self) -> Estimation:
@@ -66,10 +71,15 @@ class MaximumLikelihood(Estimator):
             options.append(f"model={self.model.expression}")
         return f"mlesim.mle({', '.join(options)})"
 
-    def at(self, model: Distribution) -> Estimator:
+    def at(self, model: Origin) -> Estimator:
         ready = replace(self)
-        ready.fitted_model = model
         if self.model is None:
+            if not isinstance(model, Distribution):
+                raise InputError(
+                    "A DataGenerator has no likelihood, so say what estimates from its data: a "
+                    'function, a model such as "normal", or mlesim.mle(model=...).'
+                )
+            ready.fitted_model = model
             return ready
         # A constant that the user fixed in the estimator stays: it may be wrong on purpose.
         unset = self.model.constants.keys() - self.model.fixed.keys() | self.model.defaults
@@ -79,7 +89,7 @@ class MaximumLikelihood(Estimator):
         ready.model = ready.fitted_model = other.prepared()
         return ready
 
-    def fitted(self, model: Distribution) -> Distribution:
+    def fitted(self, model: Origin) -> Origin:
         return self.model or model
 
     def apply(
@@ -88,15 +98,11 @@ class MaximumLikelihood(Estimator):
         replicates = position.start + np.arange(samples.count)
         if self.model is None:
             return self._fit(samples, level, position.key, replicates)
-        admitted = self.model.admits(samples)
-        if admitted.all():
-            return self._fit(samples, level, position.key, replicates)
-        inside, outside = np.flatnonzero(admitted), np.flatnonzero(~admitted)
-        message = f"the sample has values that {self.model.name} does not allow"
-        parts = [Estimates.failed(self.model.names, len(outside), Status.NO_MLE, message)]
-        if inside.size:
-            parts.append(self._fit(samples.take(inside), level, position.key, replicates[inside]))
-        return Estimates.join(parts).take(np.argsort(np.concatenate([outside, inside])))
+        return fitted_in_batches(
+            self.model,
+            samples,
+            lambda rows, batch: self._fit(batch, level, position.key, replicates[rows]),
+        )
 
     def near(self, samples: Samples, level: float, start: Floats) -> Estimates:
         """Its results at the local maxima that a search from the estimates `start` finds."""
