@@ -15,7 +15,7 @@ from mlesim.compiler.codegen.loop import Block, Loop
 from mlesim.compiler.codegen.lowering import lowered, lowered_groups
 from mlesim.compiler.derivatives import expansion
 from mlesim.compiler.graph import Node, dependents, make, reachable
-from mlesim.compiler.interface import BoundFormula, Derivatives, Point
+from mlesim.compiler.interface import BoundFormula, Derivatives, Point, TermGraph
 from mlesim.compiler.rounding import UNIT_ROUNDOFF, rounding_error
 from mlesim.compiler.summing import summed
 from mlesim.compiler.tracing import is_nonsmooth
@@ -82,6 +82,10 @@ class Program:
         if self._store is None:
             return np.empty((0, 1, n))
         return self._store(np.arange(count), n, constants, *columns)
+
+    def term_graph(self, constants: Floats, data: list[Floats]) -> TermGraph:
+        inputs = self._parameters, self._constants, [*self._columns, *self._stored]
+        return TermGraph(self._value, *inputs, constants, data)
 
     def loops(self, variant: _Variant) -> tuple[Loop, Loop]:
         with self._lock:
@@ -204,6 +208,10 @@ class CompiledFormula(BoundFormula):
         # The n additions round in either direction, so their errors grow as a random walk.
         bound: Floats = np.fmin(errors + UNIT_ROUNDOFF * np.sqrt(self.n) * sizes, np.inf)
         return bound
+
+    def term_graph(self) -> TermGraph:
+        data = [*(column[0] for column in self._columns), *self._stored]
+        return self._program.term_graph(self._constants[:, 0], data)
 
     def sums(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
         return self._expand(theta, units, rows, order, summed=True)

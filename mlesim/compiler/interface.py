@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlesim.arrays import Floats, Ints
+from mlesim.compiler.graph import Node
 
 #: One entry for each parameter, of shape (B,), or (B, n) for a value per observation.
 Point = Floats | Sequence[Floats]
@@ -14,6 +15,19 @@ class Derivatives(NamedTuple):
     value: Floats
     score: Floats
     hessian: Floats
+
+
+class TermGraph(NamedTuple):
+    """One observation's term, for a loop of another shape to compute."""
+
+    value: Node
+    parameters: list[Node]
+    constants: list[Node]
+    #: The columns, and the terms of the data alone that are stored.
+    data: list[Node]
+    constant_values: Floats
+    #: Each has the shape (count, n), or (1, n) if it serves all the samples.
+    data_values: list[Floats]
 
 
 class BoundFormula(ABC):
@@ -38,6 +52,10 @@ class BoundFormula(ABC):
         It is inf where the value is not finite, or rests on an overflow, a step within 1e8 of one,
         an underflow or a difference that has lost all its digits.
         """
+        return None
+
+    def term_graph(self) -> TermGraph | None:
+        """None unless it is compiled."""
         return None
 
     @abstractmethod

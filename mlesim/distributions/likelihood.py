@@ -15,6 +15,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.compiler import BoundFormula, Derivatives, differentiate
+from mlesim.compiler.interface import TermGraph
 from mlesim.distributions.domains import Domain
 
 if TYPE_CHECKING:
@@ -72,6 +73,10 @@ class Likelihood(ABC):
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives | None:
         """The derivatives of each observation's term, on a last axis; None if there are none."""
+        return None
+
+    def term_graph(self) -> TermGraph | None:
+        """The graph of one term, if the likelihood is a plain sum of a compiled formula."""
         return None
 
     def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
@@ -134,6 +139,9 @@ class SumLikelihood(Likelihood):
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
         return self._formula.terms(theta, units, self.rows(rows))
+
+    def term_graph(self) -> TermGraph | None:
+        return self._formula.term_graph()
 
     def is_past_support(self, theta: Floats, rows: Ints) -> Bools:
         terms = self._formula.terms(theta, np.ones_like(theta), rows, order=0).value
