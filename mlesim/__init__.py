@@ -32,6 +32,7 @@ _NAMES_BY_MODULE = {
     "mlesim.distributions.truncation": ["truncated"],
     "mlesim.distributions.zero_inflation": ["zero_inflated"],
     "mlesim.simulation": [
+        "DataGenerator",
         "Estimate",
         "Study",
         "TimeSeriesModel",
@@ -40,6 +41,7 @@ _NAMES_BY_MODULE = {
         "load",
         "mle",
         "performance",
+        "pseudo_true",
         "simulate",
     ],
 }
@@ -47,6 +49,7 @@ _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for nam
 _SUBPACKAGES = ["models", "strategies", "testing"]
 
 __all__ = [
+    "DataGenerator",
     "Estimate",
     "Fit",
     "InputError",
@@ -74,6 +77,7 @@ __all__ = [
     "ordered",
     "performance",
     "positive",
+    "pseudo_true",
     "real",
     "regression",
     "simplex",
@@ -101,7 +105,18 @@ if TYPE_CHECKING:
     from mlesim.distributions.truncation import truncated
     from mlesim.distributions.zero_inflation import zero_inflated
     from mlesim.inference import Fit, fit
-    from mlesim.simulation import Estimate, Study, batched, grid, load, mle, performance, simulate
+    from mlesim.simulation import (
+        DataGenerator,
+        Estimate,
+        Study,
+        batched,
+        grid,
+        load,
+        mle,
+        performance,
+        pseudo_true,
+        simulate,
+    )
 
 
 def __getattr__(name: str) -> Any:
