@@ -1,0 +1,74 @@
+"""Expectations from simulated data, for vectors and for rows that depend on each other."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlesim.arrays import Bools, Floats, Ints
+from mlesim.distributions.expectations.base import Expected, inverse_root
+from mlesim.distributions.expectations.one_at_a_time import OneAtATime
+from mlesim.distributions.samples import Samples
+
+if TYPE_CHECKING:
+    from mlesim.distributions.base import Distribution
+
+#: Single rows to draw, or rows in all of some whole samples. Either leaves an error of about 2% in
+#: the bias, or less.
+_ROWS, _ROWS_OF_SAMPLES, _FEWEST_SAMPLES, _MOST_SAMPLES = 8192, 200_000, 256, 2048
+#: Standard errors that Monte Carlo noise exceeds with a probability of 6e-7.
+_NOISE = 5
+#: In standard errors, the step of the second differences of the score, which may itself come from
+#: differences.
+_STEP, _STEP_OVER_DIFFERENCES = 1e-3, 0.05
+
+
+class Simulated(OneAtATime):
+    """The score, whose mean is 0, is a control variate. In an exponential family, of any
+    parameters, that removes all the noise.
+    """
+
+    def __init__(self, model: Distribution, samples: Samples, *, rows_alike: bool) -> None:
+        """If the rows are independent and alike, single ones are drawn instead of whole samples."""
+        super().__init__(model, samples)
+        self._size = 1 if rows_alike else samples.total
+        whole = np.clip(_ROWS_OF_SAMPLES // self._size, _FEWEST_SAMPLES, _MOST_SAMPLES)
+        self._count = _ROWS if rows_alike else int(whole)
+
+    def _one(self, theta: Floats, units: Floats, row: Ints) -> Expected:
+        model, across = self._given(row), np.ones(self._count)
+        drawn = model.draw(np.random.default_rng(0), theta, self._count, self._size)
+        likelihood, steps = self._model.likelihood(drawn), np.outer(units, across)
+        _, score, hessian = likelihood.derivatives(np.outer(theta, across), steps)
+        mean, centred = score.mean(axis=1), score - score.mean(axis=1, keepdims=True)
+        whitening = inverse_root((centred @ centred.T)[..., None])[..., 0]
+        slopes = whitening @ (whitening.T @ centred)  # Times values, their regression on the score.
+        weights = 1 / self._count - mean @ slopes
+        repeats = self._samples.total / self._size
+        root = inverse_root(-repeats * (hessian @ weights)[..., None])[..., 0]
+        if not np.isfinite(root).all():
+            return Expected.unknown(len(theta), 1)
+        # By Bartlett's third identity, from the third derivatives and the covariance of H and U.
+        step = _STEP if likelihood.analytic else _STEP_OVER_DIFFERENCES
+        bends = sum(
+            likelihood.score(np.outer(theta + side * step * axis * units, across), steps) - score
+            for axis in root.T
+            for side in (1, -1)
+        )
+        adjustment = -repeats * (bends @ weights) / (2 * step**2)
+        adjustment -= (hessian * slopes[:, None]).sum(axis=(0, 2))
+        has_mean_zero = _is_about_zero(score)
+        return Expected(
+            root[..., None],
+            adjustment[:, None],
+            -2 * np.log(np.diag(root) * units).sum(keepdims=True),
+            has_mean_zero,
+            has_mean_zero & _is_about_zero(score**2 + np.diagonal(hessian).T),
+        )
+
+
+def _is_about_zero(values: Floats) -> Bools:
+    """Whether every row's mean may be 0, as an array of one."""
+    error = values.std(axis=1) / np.sqrt(values.shape[1])
+    return np.asarray((np.abs(values.mean(axis=1)) <= _NOISE * error).all(keepdims=True))
