@@ -12,6 +12,7 @@ from mlesim.arrays import Bools, Floats
 from mlesim.compiler import Path
 from mlesim.distributions.constraints import ConstrainedLikelihood
 from mlesim.distributions.domains import Domain
+from mlesim.distributions.expectations.base import Expectations
 from mlesim.distributions.hints import FitHints
 from mlesim.distributions.information import HasScores, information_matrix
 from mlesim.distributions.information.scores import (
@@ -77,6 +78,13 @@ class Distribution(FitHints, HasScores):
         return reparameterized(self, params, functions)
 
     # What it may supply.
+
+    def restricted_likelihood(self, samples: Samples) -> Likelihood:
+        """A function of all the parameters whose maximum is the REML estimate."""
+        raise InputError(
+            f'method="reml" is for a normal response with normal random effects, as in '
+            f'regression("normal", "y ~ x", data, groups="school"), but {self.name} has none.'
+        )
 
     #: Where a row's true value lies; None if the data are not independent rows.
     support: Domain | None = None
@@ -157,6 +165,10 @@ class Distribution(FitHints, HasScores):
         """The Fisher information of one observation, in `params` order."""
         model, values = self.at(theta)
         return information_matrix(model.prepared(), values)
+
+    def expectations(self, samples: Samples) -> Expectations | None:
+        """The information and the bias at each sample's own theta, if it knows a batched way."""
+        return None
 
     def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
         def integrate() -> ScoreDistribution | None:

@@ -247,6 +247,11 @@ class ConstrainedLikelihood(Likelihood):
     def term_scores(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats | None:
         return self.whole.term_scores(theta, units, rows)
 
+    def expected_information(
+        self, theta: Floats, units: Floats, rows: Ints | None = None
+    ) -> Floats | None:
+        return self.whole.expected_information(theta, units, rows)
+
     def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
         return self.whole.limits(theta, units, rows)
 

@@ -85,6 +85,12 @@ class Likelihood(ABC):
         """
         return None
 
+    def expected_information(
+        self, theta: Floats, units: Floats, rows: Ints | None = None
+    ) -> Floats | None:
+        """Of each sample, (p, p, B), if there is a formula for it."""
+        return None
+
     def is_past_support(self, theta: Floats, rows: Ints) -> Bools:
         """Where a sample is impossible: whether the support has left some observations outside.
 

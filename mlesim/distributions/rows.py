@@ -10,6 +10,9 @@ import numpy as np
 from mlesim.arrays import Bools, Floats
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain, example_values
+from mlesim.distributions.expectations.base import Expectations
+from mlesim.distributions.expectations.simulated import Simulated
+from mlesim.distributions.expectations.sums import Predictor, RowSums
 from mlesim.distributions.reading import (
     Column,
     column_names,
@@ -113,6 +116,16 @@ class RowDistribution(Distribution):
         """Constants that a simulation needs and the model lacks, as the data suggest them."""
         return {}
 
+    def expectations(
+        self, samples: Samples, predictors: Sequence[Predictor] = ()
+    ) -> Expectations | None:
+        """In a regression, `predictors` take the place of its first parameters."""
+        independent = self.family is self
+        if independent and not self.support.shape:
+            return RowSums(self, None, self.column_samples(samples), predictors)
+        alike = independent and not self.row_constants
+        return None if predictors else Simulated(self, samples, rows_alike=alike)
+
     def column_samples(self, samples: Samples) -> ColumnSamples:
         """Samples that may have come from another model, if they are columns of numbers."""
         if not isinstance(samples, ColumnSamples):
@@ -153,5 +166,5 @@ class RowDistribution(Distribution):
         known = self.estimated_constants(samples)
         if self.row_constants:
             columns = self.column_samples(samples).expanded().columns
-            known |= {name: columns[name][0] for name in self.row_constants}
+            known |= {name: columns[name][0] for name in self.row_constants if name in columns}
         return self.fix(**known) if known else self
