@@ -15,6 +15,7 @@ from mlesim.arrays import Bools, Floats, Ints
 from mlesim.compiler import Path
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import real
+from mlesim.distributions.expectations.base import Expectations
 from mlesim.distributions.information.moments import score_distribution
 from mlesim.distributions.information.scores import IntegratedScores, ScoreDistribution
 from mlesim.distributions.links import Link
@@ -313,6 +314,9 @@ class RegressionModel(Distribution):
         return lengths
 
     # The score's distribution.
+
+    def expectations(self, samples: Samples) -> Expectations | None:
+        return self.row.expectations(self.responses(samples), self.linear(samples))
 
     def integrated_scores(self, theta: Floats, n: int | None) -> ScoreDistribution | None:
         if not (self._free.any() and self.independent_rows):
