@@ -35,7 +35,6 @@ _NAMES_BY_MODULE = {
         "DataGenerator",
         "Estimate",
         "Study",
-        "TimeSeriesModel",
         "batched",
         "grid",
         "load",

@@ -232,8 +232,19 @@ class ConstrainedLikelihood(Likelihood):
         return values
 
     def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
-        value, score, hessian = self.whole.derivatives(theta, units, rows)
-        return Derivatives(np.where(self.region.contains(theta), value, -np.inf), score, hessian)
+        inside = self.region.contains(theta)
+        if inside.all():
+            return self.whole.derivatives(theta, units, rows)
+        size, count = theta.shape
+        found = Derivatives(
+            np.full(count, -np.inf), np.full(theta.shape, np.nan), np.full((size, size, count), np.nan)
+        )
+        if len(kept := np.flatnonzero(inside)):
+            steps = np.broadcast_to(units, (*units.shape[:-1], count)).take(kept, axis=-1)
+            parts = self.whole.derivatives(theta.take(kept, axis=1), steps, self.rows(rows)[kept])
+            for array, part in zip(found, parts, strict=True):
+                array[..., kept] = part
+        return found
 
     def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
         return self.whole.rounding(theta, units, rows)
