@@ -63,18 +63,19 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-class _Distribution:
-    """Its methods take x and the parameters. Calling it with the parameters freezes them."""
+class Substitute:
+    """A distribution whose methods take x and the parameters, which a call freezes."""
 
     def __init__(self, **methods: Callable[..., Any]) -> None:
         vars(self).update(methods)
-        vars(self).setdefault("pdf", lambda *a, **k: np.exp(methods["logpdf"](*a, **k)))
+        if "logpdf" in methods:
+            vars(self).setdefault("pdf", lambda *a, **k: np.exp(methods["logpdf"](*a, **k)))
 
-    def __call__(self, *args: Any, **keywords: Any) -> "_Distribution":
+    def __call__(self, *args: Any, **keywords: Any) -> "Substitute":
         def frozen(method: Callable[..., Any], x: Any) -> Any:
             return method(x, *args, **keywords)
 
-        return _Distribution(**{name: partial(frozen, f) for name, f in vars(self).items()})
+        return Substitute(**{name: partial(frozen, f) for name, f in vars(self).items()})
 
 
 def mahalanobis(x: Any, centre: Any, matrix: Any) -> tuple[Any, Any]:
@@ -108,10 +109,10 @@ def _standardised(function: Callable[[Any], Any], sign: float = 1) -> Callable[.
 
 
 #: By the name of their class in scipy.stats, which takes half a second to import.
-DISTRIBUTIONS = {
-    "multivariate_normal_gen": _Distribution(logpdf=_multivariate_normal),
-    "multivariate_t_gen": _Distribution(logpdf=_multivariate_t),
-    "norm_gen": _Distribution(
+_DISTRIBUTIONS = {
+    "multivariate_normal_gen": Substitute(logpdf=_multivariate_normal),
+    "multivariate_t_gen": Substitute(logpdf=_multivariate_t),
+    "norm_gen": Substitute(
         logpdf=lambda x, loc=0, scale=1: (
             -(((x - loc) / scale) ** 2) / 2 - np.log(scale) - HALF_LOG_TWO_PI
         ),
@@ -122,3 +123,15 @@ DISTRIBUTIONS = {
         ppf=lambda q, loc=0, scale=1: loc + scale * special.ndtri(q),
     ),
 }
+
+#: For a base class in scipy.stats, what makes a substitute for any of its distributions.
+FACTORIES: dict[str, Callable[[Any], Substitute]] = {}
+
+
+def distribution_substitute(thing: Any) -> Substitute | None:
+    for kind in type(thing).__mro__:
+        if kind.__name__ in _DISTRIBUTIONS:
+            return _DISTRIBUTIONS[kind.__name__]
+        if kind.__name__ in FACTORIES:
+            return FACTORIES[kind.__name__](thing)
+    return None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mlesim.compiler.node_arrays import has_nodes, plain, wrapped
-from mlesim.compiler.scipy_substitutes import DISTRIBUTIONS, FUNCTIONS
+from mlesim.compiler.scipy_substitutes import FUNCTIONS, distribution_substitute
 
 _CONVERTERS = frozenset({"array", "asarray", "asanyarray", "asarray_chkfinite"})
 #: What these make may be filled with nodes afterward.
@@ -26,7 +26,7 @@ def substituted(thing: Any) -> Any:
     if isinstance(thing, partial):
         return partial(substituted(thing.func), *thing.args, **thing.keywords)
     if isinstance(thing, MethodType):
-        owner = DISTRIBUTIONS.get(type(thing.__self__).__name__)
+        owner = distribution_substitute(thing.__self__)
         return getattr(owner, thing.__name__, None) or partial(
             substituted(thing.__func__), substituted(thing.__self__)
         )
@@ -46,7 +46,7 @@ def _substitute_function(function: Any) -> Any:
     if module.startswith("numpy") and hasattr(function, "__name__"):
         return partial(_call_numpy, function)
     if module.startswith("scipy"):
-        found = DISTRIBUTIONS.get(type(function).__name__)
+        found = distribution_substitute(function)
         if found := found or FUNCTIONS.get(getattr(function, "__name__", "")):
             return found
     return partial(_call_copy, function) if isinstance(function, FunctionType) else function

@@ -237,7 +237,9 @@ class ConstrainedLikelihood(Likelihood):
             return self.whole.derivatives(theta, units, rows)
         size, count = theta.shape
         found = Derivatives(
-            np.full(count, -np.inf), np.full(theta.shape, np.nan), np.full((size, size, count), np.nan)
+            np.full(count, -np.inf),
+            np.full(theta.shape, np.nan),
+            np.full((size, size, count), np.nan),
         )
         if len(kept := np.flatnonzero(inside)):
             steps = np.broadcast_to(units, (*units.shape[:-1], count)).take(kept, axis=-1)

@@ -116,3 +116,23 @@ def test_a_reduction_over_the_observations_is_refused():
     )
     with pytest.raises(mlesim.InputError, match="depends on that observation alone"):
         mlesim.fit(model, np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("logpdf", "support"),
+    [
+        (lambda x, a, b: stats.gamma.logpdf(x, a, scale=b), mlesim.positive),
+        (lambda x, a, b: stats.weibull_min(a, scale=b).logpdf(x), mlesim.positive),
+        (lambda x, a, b: stats.nbinom.logpmf(x, a, a / (a + b)), mlesim.counts),
+        (lambda x, a, b: np.log(2 * stats.t.pdf(x, a) * stats.norm.cdf(b * x)), mlesim.real),
+        (
+            lambda x, a, b: stats.lognorm.logpdf(x, a, 0, b) - stats.lognorm.logsf(1, a, 0, b),
+            mlesim.positive,
+        ),
+    ],
+)
+def test_a_density_may_call_scipys_distributions(logpdf, support):
+    model = mlesim.Model(logpdf, params=dict.fromkeys("ab", mlesim.positive), support=support)
+    x = np.array([1.0, 2, 9])
+    assert model.path.compiled
+    assert model.log_density(x, np.array([1.7, 3])) == pytest.approx(logpdf(x, 1.7, 3), rel=1e-10)

@@ -214,7 +214,7 @@ def misleading(x, a):
         (branching, "`if`"),
         (lambda x, a: math.log(a) - a * x, "float"),
         (lambda x, a: math.log(a) + math.log(math.exp(-a * x)), "float"),
-        (lambda x, a: stats.expon.logpdf(x, scale=1 / a), ""),
+        (lambda x, a: stats.expon.logpdf(np.float64(x), scale=1 / a), ""),
         (misleading, "other values"),
     ],
 )

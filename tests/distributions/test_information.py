@@ -64,7 +64,7 @@ def test_information_with_constants_and_censoring():
 @pytest.mark.parametrize(
     ("logpdf", "support", "theta", "cdf"),
     [
-        (lambda x, t: stats.norm.logpdf(x, t), real, 1000, stats.norm(1000).cdf),
+        (lambda x, t: stats.norm.logpdf(np.float64(x), t), real, 1000, stats.norm(1000).cdf),
         (
             lambda x, t: -np.log(np.pi * t * (1 + (x / t) ** 2)),
             real,

@@ -19,7 +19,7 @@ TABLE = pd.DataFrame(
 )
 TABLE = TABLE.assign(time=TABLE["y"], left=TABLE["y"] - 0.3, right=TABLE["y"] + 1)
 UNTRACED = mlesim.Model(
-    lambda x, scale: stats.rayleigh.logpdf(x, scale=scale),
+    lambda x, scale: stats.rayleigh.logpdf(np.float64(x), scale=scale),
     params={"scale": mlesim.positive},
     support=mlesim.positive,
 )

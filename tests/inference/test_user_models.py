@@ -148,7 +148,10 @@ def test_both_ends_of_a_uniform_are_found_and_get_no_standard_error():
 
 @pytest.mark.parametrize(
     "logpdf",
-    [FAMILIES["laplace"].logpdf, lambda x, loc, scale: stats.laplace.logpdf(x, loc, scale)],
+    [
+        FAMILIES["laplace"].logpdf,
+        lambda x, loc, scale: stats.laplace.logpdf(np.float64(x), loc, scale),
+    ],
 )
 def test_a_kink_gets_the_standard_errors_of_theory(logpdf):
     x = np.random.default_rng(0).laplace(3, 2, 51)
@@ -170,7 +173,7 @@ def test_a_flat_top_between_kinks_is_no_run_to_infinity():
 
 def test_finite_differences_reach_the_compiled_answer():
     model = Model(
-        lambda x, shape, scale: stats.weibull_min.logpdf(x, shape, scale=scale),
+        lambda x, shape, scale: stats.weibull_min.logpdf(np.float64(x), shape, scale=scale),
         params={"shape": positive, "scale": positive},
         support=positive,
     )
