@@ -1,0 +1,39 @@
+"""A start value for the covariance of the random effects."""
+
+import numpy as np
+
+from mlesim.arrays import Floats
+
+#: Added to a matrix with a unit diagonal, since a small sample may say nothing of some effect.
+_RIDGE = 1e-9
+
+
+def moment_estimate(score: Floats, information: Floats) -> Floats:
+    """The covariance C, (B, q, q), from each group's score S and information H in its effects.
+
+    To first order E[S S'] = H + H C H, which is summed over the groups. Each variance is then kept
+    a standard error above 0, where the search in its logarithm would be slow.
+    """
+    size, count, n = score.shape
+    scale = np.sqrt(
+        np.abs(np.diagonal(information).transpose(2, 0, 1)).mean(axis=-1, keepdims=True)
+    )
+    usable = np.isfinite(scale + score.sum(axis=-1, keepdims=True)).all(axis=0) & (scale > 0)
+    scale = np.where(usable, scale, 1)
+    s = np.where(usable, score / scale, 0)
+    h = np.where(usable & usable[:, None], information / scale / scale[:, None], 0)
+
+    def mean(values: Floats) -> Floats:
+        return np.ascontiguousarray(np.moveaxis(np.ascontiguousarray(values).mean(axis=-1), -1, 0))
+
+    squares = mean(h[:, None, :, None] * h[None, :, None, :]).reshape(count, size**2, size**2)
+    excess = mean(s * s[:, None] - h).reshape(count, size**2, 1)
+    found = np.linalg.solve(squares + _RIDGE * np.eye(size**2), excess).reshape(count, size, size)
+    # Where the mean information is the identity, an estimate of 0 has an error of root(2 / n).
+    sizes, axes = np.linalg.eigh(mean(h))
+    roots = np.sqrt(np.abs(sizes) + _RIDGE)[:, None]
+    whitened = (axes * roots).swapaxes(1, 2) @ found @ (axes * roots)
+    variances, turns = np.linalg.eigh(whitened)
+    back = (axes / roots) @ turns * scale.swapaxes(0, 1) ** -1.0
+    covariance: Floats = back * np.maximum(variances, (2 / n) ** 0.5)[:, None] @ back.swapaxes(1, 2)
+    return covariance
