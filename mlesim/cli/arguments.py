@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
-    from mlesim.cli.console import Console
     from mlesim.distributions import Distribution
-    from mlesim.inference import Fit
-    from mlesim.io import Selection
+    from mlesim.simulation.sources import Origin
+
+#: The constants that only a censored model has.
+_CENSORING = {"at", "below", "stop_after", "stop_share"}
 
 
 def pairs(words: Sequence[str] | None, example: str) -> dict[str, str]:
     """Words of the form NAME=VALUE, also as typed with spaces round the sign."""
-    joined = re.sub(r"\0?=\0?(?=[^\0=]+(\0|$))", "=", "\0".join(words or ()))
+    joined = re.sub(r"\0?=\0?(?=[^\0=]+(\0|$))", "=", "\0".join(_with_lists_whole(words or ())))
     found: dict[str, str] = {}
     for word in filter(None, joined.split("\0")):
         name, sign, value = (part.strip() for part in word.partition("="))
@@ -31,6 +30,16 @@ def pairs(words: Sequence[str] | None, example: str) -> dict[str, str]:
     return found
 
 
+def _with_lists_whole(words: Sequence[str]) -> list[str]:
+    """A shell cuts `mean=[0, 1]` at its space."""
+    whole: list[str] = []
+    for word in words:
+        if whole and whole[-1].count("[") > whole[-1].count("]"):
+            word = f"{whole.pop()} {word}"
+        whole.append(word)
+    return whole
+
+
 def listed(words: Sequence[str] | None) -> list[str] | None:
     """Names from an option that may be repeated, or hold several with commas between."""
     return " ".join(words).replace(",", " ").split() if words else None
@@ -40,51 +49,86 @@ def filters(words: Sequence[str] | None) -> list[tuple[str, str]]:
     return list(pairs(words, "--where voltage=34").items())
 
 
-def number_or_name(text: str) -> float | str:
-    """The number that `text` spells, such as 2.5, 1e-3 or 1/3; or else the text, as a name."""
+def number_or_name(text: str) -> Any:
+    """What `text` spells: a number such as 2.5, 1e-3 or 1/3, a list in brackets, or else a name."""
+    if text.startswith("["):
+        from mlesim.distributions.parsing import parse
+
+        return parse(text.rstrip(","), str)
     top, slash, bottom = text.rstrip(",").replace("\u2212", "-").partition("/")
     try:
-        return float(top) / float(bottom) if slash else float(top)
+        if slash:
+            return float(top) / float(bottom)
+        return int(top) if re.fullmatch(r"[+-]?[0-9]{1,15}", top) else float(top)
     except (ValueError, ZeroDivisionError):
-        if re.fullmatch(r"[+-]?[\d.]*,[\d.,]+", text):
-            raise InputError(f"Write {text} with a decimal point, and without commas.") from None
+        if re.fullmatch(r"[+-]?[\d.]*,[\d.,+-]+", text):
+            raise InputError(
+                f"Write {text} with a decimal point, and without commas. An array goes in "
+                "brackets, as in mean=[0,1]."
+            ) from None
         return text
 
 
-def model_named(spec: str, fix: Sequence[str] | None) -> Distribution:
-    from mlesim.distributions import FAMILIES, resolve
-    from mlesim.simulation.user_imports import load_object
+def scenario(words: Sequence[str] | None) -> dict[str, Any]:
+    return {name: number_or_name(text) for name, text in pairs(words, "shape=2").items()}
+
+
+def origin_named(spec: str, fix: Sequence[str] | None) -> Origin:
+    """A model, or a DataGenerator from the user's file."""
+    from mlesim.distributions import FAMILIES, Distribution
+    from mlesim.simulation.sources import resolve_origin
+    from mlesim.simulation.study_file import object_named
 
     family = spec.casefold().replace("-", "_")
-    if ":" in spec or spec.endswith(".py"):
-        model = resolve(load_object(spec))
-    else:
-        model = resolve(family if family in FAMILIES else spec)
+    model = resolve_origin(family if family in FAMILIES else object_named(spec))
     known = {name: number_or_name(text) for name, text in pairs(fix, "--fix sigma=1").items()}
-    if known.keys() & {"at", "below"} - {*model.declared, *model.constants}:
+    if not known:
+        return model
+    if not isinstance(model, Distribution):
+        raise InputError("A DataGenerator has nothing to fix. Give its values as NAME=VALUE.")
+    if known.keys() & _CENSORING - {*model.declared, *model.constants}:
         model = censored_model(model)
-    return model.fix(**known) if known else model
+    return model.fix(**known)
+
+
+def with_likelihood(origin: Origin) -> Distribution:
+    from mlesim.distributions import Distribution
+
+    if not isinstance(origin, Distribution):
+        raise InputError("A DataGenerator has no likelihood, so it takes no data and no formula.")
+    return origin
+
+
+def is_censored(model: Distribution) -> bool:
+    return model.domains.keys() >= _CENSORING
 
 
 def censored_model(model: Distribution) -> Distribution:
     from mlesim.distributions.censoring import censored
 
-    return censored(model) if model.family is model else model
+    return model if is_censored(model) else censored(model)
 
 
-def fitted(
-    model: Distribution, file: Path, form: Mapping[str, Any], selection: Selection, console: Console
-) -> Fit:
-    """The model's fit to the observations in the file. `form` holds options for `read_table`."""
-    import mlesim
-    from mlesim.io import read_observations, read_table
-    from mlesim.io.table import about
+def estimator_named(spec: str | None, **options: str | None) -> Any:
+    """The user's function, or the MLE of this or another model with the `options` of `mle`."""
+    from mlesim.distributions import Distribution
+    from mlesim.simulation.estimators import mle
+    from mlesim.simulation.study_file import object_named
 
-    selection = replace(selection, known=model.named_columns)
-    table = read_table(file, **form, numeric_names=selection.numeric_names)
-    observations = read_observations(table, selection, console.command)
-    console.say(*observations.notes)
-    if observations.censored:
-        model = censored_model(model)
-    with about(table.source):
-        return mlesim.fit(model, observations.frame, weights=observations.counts)
+    named = None if spec in (None, "mle") else object_named(spec or "")
+    chosen: dict[str, Any] = {name: value for name, value in options.items() if value}
+    if not chosen:
+        return named
+    if not isinstance(named, Distribution | str | None):
+        raise InputError(f"--{min(chosen)} is for the built-in estimator, not for {spec}.")
+    return mle(model=named, **chosen)
+
+
+def model_named(spec: str, fix: Sequence[str] | None) -> Any:
+    return origin_named(spec, fix)
+
+
+def fitted(model: Distribution, *arguments: Any) -> Any:
+    from mlesim.cli import data
+
+    return data.fitted(model, None, *arguments)

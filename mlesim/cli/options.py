@@ -11,8 +11,13 @@ def text(help: str, metavar: str = "COLUMN") -> object:
 
 
 ModelName = Annotated[
-    str, Argument(help="A family (see `mlesim models`), or your own as FILE.py:NAME.")
+    str,
+    Argument(
+        help='A family (see `mlesim models`), a call such as "mixture(normal, normal)", or your '
+        "own as FILE.py:NAME."
+    ),
 ]
+Theta = Annotated[list[str] | None, Argument(help="The true parameters.", metavar="NAME=VALUE")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Out = Annotated[Path | None, Option(help="Write the report into this folder.", metavar="DIR")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.", metavar="N")]
@@ -21,7 +26,26 @@ Fix = Annotated[
     list[str] | None,
     text("A known parameter or constant: a number, or a column. May be repeated.", "NAME=VALUE"),
 ]
-Column = Annotated[str | None, text("The column of observations, by name or number.")]
+Formula = Annotated[
+    list[str] | None,
+    text('Covariates, as "y ~ x". Repeat it for a further parameter, as "zero ~ z".', "FORMULA"),
+]
+Groups = Annotated[str | None, text("The column of groups that have random effects.")]
+Random = Annotated[str | None, text('The random effects, as "1 + x"; by default "1".', "TERMS")]
+Regression = Annotated[
+    list[str] | None,
+    text("A regression's exposure, offset, link or on. May be repeated.", "NAME=VALUE"),
+]
+Covariates = Annotated[
+    str | None, text("To simulate a regression: a data file, or a function to draw rows.", "FILE")
+]
+Estimator = Annotated[str | None, text("Your function, or another model to fit.", "FILE.py:NAME")]
+Method = Annotated[str | None, text("ml (the default), cox_snell, firth or reml.", "NAME")]
+Se = Annotated[str | None, text("Standard errors: observed, expected or sandwich.", "NAME")]
+Interval = Annotated[str | None, text("Intervals: wald, profile or bootstrap.", "NAME")]
+Column = Annotated[
+    str | None, text("The column of observations, by name or number; or A,B for vectors.")
+]
 Event = Annotated[
     str | None,
     text("1 for an event, 0 for a censored time; or say which VALUE is an event.", "COL[=VALUE]"),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from mlesim.io.cells import BOUND, SIGN, folded, matches
+from mlesim.io.covariates import covariate, missing_in
 from mlesim.io.selection import Columns, Selection, choose_columns, needed_columns
 from mlesim.io.summaries import refuse_summaries
 from mlesim.io.table import Table, listed_rows
@@ -34,11 +36,15 @@ def read_observations(table: Table, selection: Selection, command: str = "...") 
     filters = [table.find(name) for name, _ in selection.where]
     if selection.is_explicit and (unused := needed_columns(table, {*columns.read, *filters})):
         notes.append(f"Not used: {table.listed(unused)}.")
+    if selection.in_sequence and (selection.skip_missing or len(table.empty_rows)):
+        gaps = f" Fill in {listed_rows(table.empty_rows)}." * bool(len(table.empty_rows))
+        raise table.error(f"Each value of a series follows the last, so none can be skipped.{gaps}")
     for name, value in selection.where:
         table = table.where(name, value)
     if selection.skip_missing:
-        may_be_empty = {columns.qualifier, *(columns.values if len(columns.values) == 2 else ())}
-        table = _complete_rows(table, [j for j in columns.read if j not in may_be_empty], notes)
+        may_be_empty = {columns.qualifier, *(columns.values if columns.are_intervals else ())}
+        needed = [j for j in columns.read if j not in may_be_empty]
+        table = _complete_rows(table, needed, columns.known.values(), notes)
     counts = None if columns.count is None else _counts(table, columns.count)
     if counts is not None:
         table, counts = table.keep(counts.to_numpy() > 0), counts[counts > 0]
@@ -46,22 +52,28 @@ def read_observations(table: Table, selection: Selection, command: str = "...") 
     for column in columns.values:
         refuse_summaries(table, column)
     response = _response(table, columns, signed=selection.censored)
-    frame = pd.DataFrame(response | {name: table.numbers(j) for name, j in columns.known.items()})
+    known = {
+        name: covariate(table, j, is_factor=name in selection.factors)
+        for name, j in columns.known.items()
+    }
+    frame, censored = pd.DataFrame(response | known), len(response) == 2 and not selection.size
     weights = pd.Series(1.0, table.rows) if counts is None else counts
     read = f"Read {len(frame):,} rows of {table.listed(columns.read)} from {table.source}"
     if counts is not None:
         read += f", which count {counts.sum():,.0f} observations"
     if columns.event is not None:
         read += f", {weights @ response['event']:,.0f} of them events"
-    elif len(response) == 2:
+    elif censored:
         read += f", {weights @ (response['left'] != response['right']):,.0f} of them censored"
-    return Observations(frame, len(response) == 2, counts, [f"{read}.", *notes])
+    return Observations(frame, censored, counts, [f"{read}.", *notes])
 
 
 def _response(table: Table, columns: Columns, *, signed: bool) -> dict[str, pd.Series[float]]:
-    if len(columns.values) == 2:
+    if columns.are_intervals:
         left, right = (table.numbers(j, gaps=True) for j in columns.values)
         return {"left": left, "right": right}
+    if len(columns.values) > 1:
+        return {table.names[j]: table.numbers(j) for j in columns.values}
     column = columns.values[0]
     if signed or columns.qualifier is not None:
         return _bounds(table, column, columns.qualifier)
@@ -73,10 +85,12 @@ def _response(table: Table, columns: Columns, *, signed: bool) -> dict[str, pd.S
     return {"time": values, "event": _events(table, columns.event, columns.mark)}
 
 
-def _complete_rows(table: Table, columns: list[int], notes: list[str]) -> Table:
+def _complete_rows(
+    table: Table, columns: list[int], covariates: Collection[int], notes: list[str]
+) -> Table:
     missing = np.zeros(len(table.rows), dtype=bool)
     for column in columns:
-        missing |= table.missing(column)
+        missing |= missing_in(table, column) if column in covariates else table.missing(column)
     if missing.all():
         raise table.error("Every row has a missing value, so nothing is left to fit.")
     if missing.any():

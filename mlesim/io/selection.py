@@ -33,16 +33,23 @@ class Selection:
     skip_missing: bool = False
     #: Other columns that the model reads, such as an exposure.
     known: Sequence[str] = ()
+    #: Those of them that are labels, even where they look like numbers.
+    factors: Collection[str] = ()
+    #: The columns in an observation that is a vector, and their names if the user gave them.
+    size: int = 0
+    entries: Sequence[str] = ()
+    #: Whether the rows are a series, from which none can be left out.
+    in_sequence: bool = False
 
     @property
     def is_explicit(self) -> bool:
         """Whether the user has said where the observations are."""
-        return bool(self.column or self.left or self.right)
+        return bool(self.column or self.left or self.right or self.entries)
 
     @property
     def numeric_names(self) -> list[str]:
         """The names to look for above the numbers."""
-        given = [self.column, self.left, self.right, self.count, *self.known]
+        given = [self.column, self.left, self.right, self.count, *self.entries, *self.known]
         return [name for name in given if name] or [*_TIMES, *_BOUNDS]
 
 
@@ -50,8 +57,9 @@ class Selection:
 class Columns:
     """The position of each column that is read."""
 
-    #: The observations, or the two ends of their intervals.
+    #: The observations, the entries of vectors, or the two ends of intervals.
     values: list[int]
+    are_intervals: bool
     event: int | None
     #: The value that marks an event, if the user gave one.
     mark: str | None
@@ -73,7 +81,10 @@ def choose_columns(table: Table, selection: Selection, command: str) -> Columns:
         raise table.error("Give either --left and --right, or --column and --event, but not both.")
     if signs and (ends or selection.event):
         raise table.error("--censored and --qualifier go with neither --event nor --left, --right.")
-    implied = () if selection.is_explicit or signs else _implied_pair(table, selection)
+    if selection.size and (signs or ends or selection.event):
+        raise table.error("An observation with several columns cannot be censored.")
+    is_plain = selection.is_explicit or signs or selection.size
+    implied = () if is_plain else _implied_pair(table, selection)
     event, mark = _event_column(table, selection.event or ("event" if implied == _TIMES else None))
     count, qualifier = (
         table.find(name) if name else None for name in (selection.count, selection.qualifier)
@@ -81,7 +92,9 @@ def choose_columns(table: Table, selection: Selection, command: str) -> Columns:
     known = {name: table.find(name) for name in selection.known}
     filters = [table.find(name) for name, _ in selection.where]
     taken = {event, count, qualifier, *known.values(), *filters}
-    if ends or implied == _BOUNDS:
+    if selection.size:
+        values = _entries(table, selection, taken)
+    elif ends or implied == _BOUNDS:
         values = [table.find(selection.left or "left"), table.find(selection.right or "right")]
     elif selection.column or implied:
         values = [table.find(selection.column or "time")]
@@ -91,7 +104,7 @@ def choose_columns(table: Table, selection: Selection, command: str) -> Columns:
             raise table.error("No column is left for the observations. Name one with --column.")
         # Of several, this one is only proposed: the rest would go unused, which is refused below.
         values = [min(free, key=lambda j: _unlike_observations(table, j))] if free[1:] else free
-    columns = Columns(values, event, mark, count, qualifier, known)
+    columns = Columns(values, ends or implied == _BOUNDS, event, mark, count, qualifier, known)
     if len(set(columns.read)) < len(columns.read) - len(known):
         raise table.error("One column is named for two purposes. Give each option its own.")
     unused = [] if selection.is_explicit else needed_columns(table, {*taken, *values})
@@ -99,6 +112,16 @@ def choose_columns(table: Table, selection: Selection, command: str) -> Columns:
         proposal = shlex.join(_proposed_options(table, selection, columns, unused))
         raise table.error(f"{would_go_unused(table, unused)}\n\n    {command} {proposal}")
     return columns
+
+
+def _entries(table: Table, selection: Selection, taken: Collection[int | None]) -> list[int]:
+    found = list(map(table.find, selection.entries)) or needed_columns(table, taken)
+    if len(found) != selection.size:
+        raise table.error(
+            f"An observation has {selection.size} columns, but there are {len(found)} to read: "
+            f"{table.listed(found)}. Name them in order, with commas between, as in --column a,b."
+        )
+    return found
 
 
 def would_go_unused(table: Table, unused: list[int]) -> str:

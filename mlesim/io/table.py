@@ -76,10 +76,14 @@ class Table:
         return self.layout.rows
 
     @property
+    def empty_rows(self) -> pd.Index[int]:
+        """Those between the first row of data and the last."""
+        return pd.Index(np.arange(self.rows[0], self.rows[-1] + 1)).difference(self.rows)
+
+    @property
     def notes(self) -> list[str]:
         """What the user should know was left out: titles, footers and empty rows."""
-        empty = pd.Index(np.arange(self.rows[0], self.rows[-1] + 1)).difference(self.rows)
-        names = list(self.names.values())
+        empty, names = self.empty_rows, list(self.names.values())
         column = f" in column {names[0]!r}" if len(names) == 1 else ""
         note = (
             f"Left out as empty{column}: {listed_rows(empty)}. If a value is missing, fill it in."

@@ -267,7 +267,7 @@ def test_bad_input_exits_with_2_and_a_message(run, folder, line, message):
 
 
 def test_a_crash_is_not_taken_for_a_verdict(monkeypatch, capsys):
-    monkeypatch.setattr("mlesim.cli.arguments.model_named", divmod)
+    monkeypatch.setattr("mlesim.cli.arguments.origin_named", divmod)
     with pytest.raises(SystemExit) as stop:
         main(["fit", "gamma", "life.csv"])
     assert stop.value.code == 70

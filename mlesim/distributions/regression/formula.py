@@ -138,8 +138,19 @@ class Covariates:
         return column.array
 
     def _is_factor(self, name: str) -> bool:
-        quoted = rf"`?{re.escape(name)}`?|Q\(\s*.{re.escape(name)}.\s*\)"
-        return re.search(rf"\bC\(\s*(?:{quoted})\s*[,)]", self.text) is not None
+        return is_factor(name, self.text)
+
+
+def is_factor(name: str, text: str) -> bool:
+    """Whether a formula takes the column's values as labels, by writing C(name)."""
+    quoted = rf"`?{re.escape(name)}`?|Q\(\s*.{re.escape(name)}.\s*\)"
+    return re.search(rf"\bC\(\s*(?:{quoted})\s*[,)]", text) is not None
+
+
+def variables_in(text: str, columns: Collection[str]) -> list[str]:
+    """The columns that a formula's right side reads. A dot stands for all of `columns`."""
+    with _explained(text):
+        return required_columns(_parsed(text, free=columns), columns)
 
 
 class Response:

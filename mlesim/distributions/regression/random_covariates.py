@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlesim.distributions.reading import is_table
+from mlesim.arrays import Floats
+from mlesim.distributions.array_domains import SUM_TOLERANCE
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.domains import unit
+from mlesim.distributions.reading import is_table, numeric_column
 from mlesim.distributions.regression.design import Design
 from mlesim.distributions.regression.formula import Covariates, as_frame
 from mlesim.errors import InputError
@@ -88,3 +93,30 @@ class RandomCovariates:
                     "coefficients would change their meaning from one replicate to the next. Use "
                     "center(x) or scale(x), which keep one mean and spread, or write the number."
                 )
+
+
+class IndependentColumns:
+    """Draws each column from a family at its values, or with no family, labels by their shares."""
+
+    def __init__(
+        self, columns: Mapping[str, tuple[Distribution | None, Mapping[str, Any]]]
+    ) -> None:
+        self._draws = {
+            name: _labels(name, values) if family is None else partial(_values, *family.at(values))
+            for name, (family, values) in columns.items()
+        }
+
+    def __call__(self, rng: np.random.Generator, size: int) -> dict[str, Any]:
+        return {name: draw(rng, size) for name, draw in self._draws.items()}
+
+
+def _values(family: Distribution, theta: Floats, rng: np.random.Generator, size: int) -> Any:
+    return family.draw(rng, theta, 1, size).one(0)
+
+
+def _labels(name: str, shares: Mapping[str, Any]) -> Callable[..., Any]:
+    p = numeric_column(list(shares.values()), f"The shares of {name}, which has no family,", unit)
+    if abs(p.sum() - 1) > SUM_TOLERANCE:
+        raise InputError(f"The shares of {name}, which has no family, sum to {p.sum():g}, not 1.")
+    labels = list(shares)
+    return lambda rng, size: rng.choice(labels, size, p=p / p.sum())
