@@ -25,6 +25,8 @@ def regression(
     formula: str,
     data: pd.DataFrame | Mapping[str, Any] | Callable[..., Any],
     *,
+    groups: str | None = None,
+    random: str | None = None,
     formulas: Mapping[str, str] | None = None,
     exposure: Any = None,
     offset: Any = None,
@@ -32,7 +34,7 @@ def regression(
     link: str | None = None,
     links: Mapping[str, str] | None = None,
     **known: Any,
-) -> RegressionModel:
+) -> Distribution:
     """Covariates on the family's mean, location or scale, or on the parameter named by `on`.
 
     `data` is a table of covariates, or a function `f(rng, size)` that draws `size` independent
@@ -43,11 +45,38 @@ def regression(
     `zero.z`. The link is the log for a positive parameter and the logit for a probability, unless
     `link`, or for a further parameter `links`, names another.
 
+    `groups="school"` adds normal random effects to the main predictor: an intercept, or the terms
+    of `random="1 + x"`. Their parameters are `sd[Intercept]`, `sd[x]` and `corr[Intercept,x]`. Then
+    n counts groups, and a function for `data` returns the rows of `size` groups, with that column.
+
     `offset`, and the logarithm of `exposure`, are added to the main predictor; each is a column's
     name or its values. Other keywords fix the family's constants, as in `trials="tested"`.
     """
     base = resolve(model)
     base = base.fix(**known) if known else base
+    options = {"formula": formula, "formulas": formulas, "on": on, "link": link, "links": links}
+    build = partial(_fixed_effects, base, exposure=exposure, offset=offset, **options)
+    if groups is not None:
+        from mlesim.distributions.random_effects import with_random_effects
+
+        return with_random_effects(build, data, groups, "1" if random is None else random)
+    if random is not None:
+        raise InputError('random= needs the column of the groups, as in groups="school".')
+    return build(data)
+
+
+def _fixed_effects(
+    base: Distribution,
+    data: Any,
+    *,
+    formula: Any,
+    formulas: Any,
+    exposure: Any,
+    offset: Any,
+    on: Any,
+    link: Any,
+    links: Any,
+) -> RegressionModel:
     family = base.family
     if family is None:
         raise InputError(f"A regression needs a family or a censored one, not {base.name}.")
@@ -75,7 +104,9 @@ def regression(
     )
     if source:
         source.require_valid(design, tables.covariates)
-    again = partial(regression, formula=formula, formulas=formulas, on=on, link=link, links=links)
+    again = partial(
+        _fixed_effects, formula=formula, formulas=formulas, on=on, link=link, links=links
+    )
     result = RegressionModel(base, row, chosen, tables, design, source, again)
     result.prepared().require_solvable()
     return result

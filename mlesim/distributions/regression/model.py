@@ -118,7 +118,7 @@ class RegressionModel(Distribution):
 
     # One row, and the linear predictors.
 
-    def _while_alive(self, owner: Design | Samples, role: str, compute: Callable[[], T]) -> T:
+    def while_alive(self, owner: Design | Samples, role: str, compute: Callable[[], T]) -> T:
         """`compute()`, kept as long as `owner` is. A study draws too many to keep them all."""
         kept: WeakKeyDictionary[Any, T] = self.remembered(role, WeakKeyDictionary)
         if (found := kept.get(owner)) is None:
@@ -134,7 +134,7 @@ class RegressionModel(Distribution):
                 for k in self.row_constants
             }
 
-        return self._while_alive(design, "known", read)
+        return self.while_alive(design, "known", read)
 
     @property
     def row(self) -> RowDistribution:
@@ -185,7 +185,7 @@ class RegressionModel(Distribution):
             predictors = [predictor.at(positions) for predictor in design.predictors]
             return _Rows(design, positions, responses, self._in_free_coefficients(predictors))
 
-        return self._while_alive(samples, "rows", find)
+        return self.while_alive(samples, "rows", find)
 
     def _in_own_design(self, samples: ColumnSamples) -> RegressionSamples:
         tables, own = self._tables, self.design
@@ -198,9 +198,9 @@ class RegressionModel(Distribution):
         if theirs.key == own.key:
             return samples
         if samples.shares_rows:
-            design = self._while_alive(theirs, "design", lambda: tables.redesign(theirs, own))
+            design = self.while_alive(theirs, "design", lambda: tables.redesign(theirs, own))
         else:
-            design = self._while_alive(theirs, "design", lambda: self.design_for(theirs.frame))
+            design = self.while_alive(theirs, "design", lambda: self.design_for(theirs.frame))
         return replace(samples, design=design)
 
     def linear(self, samples: Samples) -> list[LinearPredictor]:
