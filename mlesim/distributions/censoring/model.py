@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -13,10 +13,13 @@ from numpy.typing import ArrayLike
 from mlesim.arrays import Floats
 from mlesim.compiler import Formula, Path
 from mlesim.distributions.base import Distribution
+from mlesim.distributions.censoring.coarsening import Censoring
 from mlesim.distributions.censoring.data import TIMES, CensoredFormat
 from mlesim.distributions.censoring.likelihood import of_bounds, of_times
 from mlesim.distributions.censoring.scheme import ObservedCensoring, Scheme
 from mlesim.distributions.domains import Domain, example_values, positive_counts
+from mlesim.distributions.expectations.base import Expectations
+from mlesim.distributions.expectations.sums import Predictor, RowSums
 from mlesim.distributions.information.scores import IntegratedScores, ScoreDistribution
 from mlesim.distributions.likelihood import SumLikelihood
 from mlesim.distributions.model import Model
@@ -217,6 +220,22 @@ class CensoredModel(RowDistribution):
         # The rows' scores are uncorrelated, but their third moments do not give the Cox-Snell bias.
         scores.has_third_moment[:] = False
         return scores
+
+    def expectations(
+        self, samples: Samples, predictors: Sequence[Predictor] = ()
+    ) -> Expectations | None:
+        samples, model, own_times = self.column_samples(samples), self, None
+        if not self.independent_rows:
+            return super().expectations(samples, predictors)
+        if self.estimated_constants(samples):
+            return None
+        if "at" in self.row_constants:
+            model, own_times = self.fix(at=np.inf), samples.columns.get("at")
+            if own_times is None:
+                own_times = self.scheme.times(np.random.default_rng(0), 1, samples.n)
+        times = self.remembered("shared times", model.scheme.typical_times)
+        censoring = Censoring(model.scheme, times, own_times, self.likelihood)
+        return RowSums(self, censoring, samples, predictors)
 
     def _censoring_times(self, theta: Floats, n: int | None) -> tuple[Floats, Floats] | None:
         """A few times and their probabilities, if those are the same for all rows."""

@@ -97,6 +97,13 @@ class Scheme:
         limit = [self.below] if self.below > -np.inf else []
         return cast(Floats, np.r_[-np.inf, limit, self.visits[self.visits > self.below], np.inf])
 
+    @property
+    def censorable(self) -> Floats:
+        """Rising true values that give every censored record that a censoring time can."""
+        if len(self.visits):
+            return self._ends[1:]
+        return np.array([-np.finfo(float).max, np.inf] if self.gives_bounds else [np.inf])
+
     def typical_times(self) -> tuple[Floats, Floats]:
         """A few censoring times, and their probabilities."""
         n = _PILOT if callable(self.at) else np.size(self.at)
@@ -112,7 +119,7 @@ class Scheme:
         """Exact observations from the density, and censored ones from the survival function."""
         at, shares = times
         if len(self.visits):
-            return self._censored(self._ends[1:], at, shares, log_probability)
+            return self._censored(self.censorable, at, shares, log_probability)
         values = with_breaks(np.r_[at, self.below])
         whole = Quadrature.of(values, "x")
         followed = np.r_[np.cumsum(shares[::-1])[::-1], 0][np.searchsorted(at, values.points)]
@@ -131,9 +138,8 @@ class Scheme:
         exact = Quadrature(
             ColumnSamples(columns), weights, whole.resolved, values.error, whole.discrete, tails
         )
-        extremes = np.array([-np.finfo(float).max, np.inf] if self.gives_bounds else [np.inf])
         return Quadrature.mixture(
-            [exact, self._censored(extremes, at, shares, log_probability)], [1, 1]
+            [exact, self._censored(self.censorable, at, shares, log_probability)], [1, 1]
         )
 
     def _censored(
