@@ -145,7 +145,7 @@ def test_coverage_leaves_nothing_out_in_silence():
 
 def test_a_sampler_with_a_seed_of_its_own_is_refused():
     model = mlesim.Model(
-        lambda x, mu: stats.norm.logpdf(x, mu),
+        lambda x, mu: stats.norm.logpdf(np.float64(x), mu),
         lambda rng, size, mu: np.random.default_rng(0).normal(mu, 1, size),
         {"mu": mlesim.real},
     )
