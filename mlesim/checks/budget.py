@@ -13,8 +13,9 @@ from mlesim.checks.wording import rounded_up
 
 MAX_FITS = 40_000
 MAX_OBSERVATIONS = 200_000_000
-#: The calls in which a correct estimator of a regular model gets every verdict.
-ENOUGH_FITS = 1500
+#: A budget in which a correct estimator of a regular model gets every verdict. A forecast covers
+#: only the next step, so no smaller budget is suggested.
+_ENOUGH = {"max_fits": 1500, "max_observations": 20_000_000}
 #: Forecasts are optimistic, so a suggested budget is this many times what they need.
 _MARGIN = 2
 
@@ -77,11 +78,11 @@ class Budget:
         for option, value in (item for one in needs for item in one.items()):
             largest[option] = max(value, largest.get(option, 0))
         suggested = {
-            option: int(value) if option == "max_n" else rounded_up(_MARGIN * value)
+            option: max(rounded_up(_MARGIN * value), _ENOUGH[option])
+            if option in _ENOUGH
+            else int(value)
             for option, value in largest.items()
         }
-        if "max_fits" in suggested:
-            suggested["max_fits"] = max(suggested["max_fits"], ENOUGH_FITS)
         met = " and ".join(f"{option}={getattr(self, option):_}" for option in suggested)
         wanted = ", ".join(f"{option}={value:_}" for option, value in suggested.items())
         return f"The run was stopped by {met}; try {wanted}." if suggested else ""

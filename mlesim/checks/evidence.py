@@ -66,6 +66,10 @@ class Errors:
     bound_sd: float
 
 
+#: The curves by property, and the errors at each n.
+Evidence = tuple[dict[str, tuple[Curve, ...]], tuple[Errors, ...]]
+
+
 @dataclass(frozen=True, eq=False)
 class Refits:
     """One new coordinate g, sample by sample: g(estimate) and the maximum found afresh in g."""

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def sections(check: Verification, verbose: bool) -> Iterator[str]:
     """With `verbose`, every property has its full reason, and otherwise only those that failed."""
-    yield "\n".join(_filled(line) for line in (check.title, check.summary))
+    head = check.title, check.about_targets, check.summary
+    yield "\n".join(_filled(line) for line in head if line)
     yield _table(check)
     shown = [finding for finding in check.ranked if verbose or _needs_reason(check, finding)]
     for _, alike in groupby(shown, key=lambda finding: (finding.reason, finding.word)):

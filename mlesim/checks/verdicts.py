@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import math
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import mlesim.checks.printing as printing
 from mlesim.checks.budget import Needs
-from mlesim.checks.evidence import Curve, Errors, MatchedCurves, Refits, Witness
+from mlesim.checks.evidence import Curve, Errors, Evidence, MatchedCurves, Refits, Witness
 from mlesim.errors import suggest
 from mlesim.results import Result, plain
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlesim.distributions.base import Distribution
     from mlesim.simulation import Study
+    from mlesim.simulation.sources import Origin
+
+#: The characters of a scenario's value that a title shows.
+_LONGEST_VALUE = 40
 
 
 class Verdict(StrEnum):
@@ -91,13 +96,25 @@ class Finding(Result):
         }
 
 
+class Target(NamedTuple):
+    #: "true" or "pseudo_true".
+    kind: str
+    #: NaN if the fitted model's MLE has no limit.
+    value: float
+    #: Its Monte Carlo standard error, which is 0 unless it was found by simulation.
+    mcse: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification(Result, Mapping[str, Finding]):
     """The findings by property, causes before their consequences."""
 
     properties: dict[str, Finding]
-    model: Distribution
-    theta: dict[str, float]
+    model: Origin
+    #: The true parameters, or a generator's scenario.
+    theta: dict[str, Any]
+    #: By name, what each estimate is judged against.
+    targets: dict[str, Target]
     #: The estimator's label.
     estimator: str
     seed: int
@@ -110,8 +127,12 @@ class Verification(Result, Mapping[str, Finding]):
     errors: tuple[Errors, ...]
     #: The one budget that might settle what is inconclusive, as a sentence; or empty.
     advice: str
+    #: Which target each estimate has, as a sentence, if the fitted model is not the true one.
+    about_targets: str
     #: The study is built when first asked for, since most callers want only the verdicts.
     build_study: Callable[[], Study] = field(kw_only=True)
+    #: Gives the curves by property, and the errors, from more sizes and replicates.
+    fill_ladder: Callable[[], Evidence] = field(kw_only=True)
 
     def __getitem__(self, name: str) -> Finding:
         if name not in self.properties:
@@ -135,9 +156,29 @@ class Verification(Result, Mapping[str, Finding]):
     def study(self) -> Study:
         return self.build_study()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The quantities that have a target."""
+        return tuple(name for name, target in self.targets.items() if not math.isnan(target.value))
+
+    def for_figures(self) -> Verification:
+        """The same verdicts, with curves from evenly spaced sizes and from more replicates.
+
+        The first call simulates those, for about as long again as the verification took.
+        """
+        return self._filled
+
+    @cached_property
+    def _filled(self) -> Verification:
+        curves, errors = self.fill_ladder()
+        findings = {k: replace(f, curves=curves.get(k, f.curves)) for k, f in self.items()}
+        return replace(
+            self, properties=findings, errors=errors, fill_ladder=lambda: (curves, errors)
+        )
+
     def gating(self, verdict: Verdict) -> list[Finding]:
         """The gating findings with this verdict."""
-        return [f for f in self.values() if f.gating and f.verdict is verdict]
+        return [f for f in self.values() if f.gating and f.verdict == verdict]
 
     @property
     def ok(self) -> bool:
@@ -150,8 +191,8 @@ class Verification(Result, Mapping[str, Finding]):
 
     @property
     def title(self) -> str:
-        theta = ", ".join(f"{name} = {value:.10g}" for name, value in self.theta.items())
-        return f"{self.model.name} at {theta}, estimated by {self.estimator}"
+        theta = ", ".join(f"{name} = {_shown(value)}" for name, value in self.theta.items())
+        return f"{self.model.name}{f' at {theta}' * bool(theta)}, estimated by {self.estimator}"
 
     @property
     def summary(self) -> str:
@@ -193,6 +234,7 @@ class Verification(Result, Mapping[str, Finding]):
             "summary": self.summary,
             "model": self.model.name,
             "theta": plain(self.theta),
+            "targets": plain({name: target._asdict() for name, target in self.targets.items()}),
             "estimator": self.estimator,
             "seed": self.seed,
             "alpha": self.alpha,
@@ -202,6 +244,14 @@ class Verification(Result, Mapping[str, Finding]):
             "observations": self.observations,
             "properties": {name: finding.to_dict() for name, finding in self.items()},
         }
+
+
+def _shown(value: Any) -> str:
+    return (
+        f"{value:.10g}"
+        if isinstance(value, float)
+        else textwrap.shorten(str(value), _LONGEST_VALUE)
+    )
 
 
 def _listed(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -12,33 +12,35 @@ from typing import Any
 import numpy as np
 
 from mlesim.checks.budget import MAX_FITS, MAX_OBSERVATIONS, Budget, count_observations
+from mlesim.checks.call import Call
 from mlesim.checks.case import Case, Check, ExactCheck
 from mlesim.checks.catalogue import CHECKS
-from mlesim.checks.evidence import Errors
+from mlesim.checks.causes import with_causes
 from mlesim.checks.exact.criterion import Objective, read_objective
 from mlesim.checks.reference import LEVEL, SMALL_N
-from mlesim.checks.sequential.ladder import Ladder
+from mlesim.checks.sequential.even_ladder import errors_of, even_evidence
 from mlesim.checks.sequential.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
-from mlesim.checks.verdicts import Finding, Verdict, Verification
-from mlesim.checks.wording import Call, function_source, runnable, source
-from mlesim.distributions import Distribution, resolve
+from mlesim.checks.verdicts import Finding, Target, Verdict, Verification
+from mlesim.checks.wording import runnable
 from mlesim.errors import InputError, one_of, probability, whole_number
 from mlesim.simulation import Study
+from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import as_estimator
 from mlesim.simulation.execution.progress import Progress, reporting
 from mlesim.simulation.execution.scheduler import Scheduler
 from mlesim.simulation.execution.thread_limits import one_thread
+from mlesim.simulation.sources import DataSource, Origin, resolve_origin, shown_value, source_at
+from mlesim.simulation.targets import TRUE, Targets, read_target, require_fitted_model, targets_for
 
 ALPHA = 0.001
-#: The MLE has these properties, so an estimator that lacks one has missed the maximum.
-AFTER_MAXIMUM = ("consistency", "efficiency")
 
 
 def verify(
-    model: Distribution | str,
+    model: Origin | str,
     theta: Mapping[str, Any],
     *,
     estimator: object = None,
+    target: str = TRUE,
     properties: Iterable[str] | None = None,
     seed: int = 0,
     max_fits: int | None = None,
@@ -58,20 +60,27 @@ def verify(
     `max_fits` and `max_observations` cap the data sets given to the estimator and the observations
     in them. No data set is smaller than `min_n`, or larger than `max_n`.
 
+    `model` may be a `DataGenerator`, and `theta` its scenario. `estimator` may be another model,
+    whose estimates are judged against the true value of the same name, or else against their
+    pseudo-true values; with `target="pseudo_true"`, always against those.
+
     `objective(sample, **theta)` is what the estimator maximises, if that is not the likelihood: a
     partial, conditional or penalised log-likelihood. docs/verify.md is the reference.
     """
-    given = resolve(model)
-    model, values = given.at(theta)
-    model.require_constants()
-    prepared, checks = model.prepared(), read_properties(properties)
-    _require_truth(prepared, values)
+    source, checks, target = (
+        source_at(model, theta),
+        read_properties(properties),
+        read_target(target),
+    )
     limits, objective = _read_tolerances(tolerances), read_objective(objective)
     budget = read_budget(max_fits, max_observations, min_n, max_n)
     seed, alpha = whole_number("seed", seed, 0), probability("alpha", alpha)
-    method = as_estimator(estimator, prepared)
-    _require_shared_names(prepared, method.fitted(prepared))
+    method = as_estimator(estimator, source.model)
+    require_fitted_model(target, {method.label: method})
+    targets = targets_for(source, method, target, seed)
+    _require_targets(source, targets)
     options = {
+        "target": None if target == TRUE else f'"{target}"',
         "seed": seed or None,
         "max_fits": max_fits and budget.max_fits,
         "alpha": None if alpha == ALPHA else alpha,
@@ -83,12 +92,11 @@ def verify(
         "max_n": budget.max_n,
         "properties": None if properties is None else [check.name for check in checks],
     }
-    named_objective = objective and function_source(objective, "objective")
-    call = Call(given.expression, source(theta), method.expression, named_objective, options)
-    has_limits = any(isinstance(check, LimitCheck) for check in checks)
-    scheduler = Scheduler(workers)
+    call = Call.of(resolve_origin(model), theta, method, targets.misspecified, objective, options)
+    limit_tolerances, scheduler = _limit_tolerances(checks, limits), Scheduler(workers)
+    has_limits = bool(limit_tolerances)
     case = Case(
-        prepared, values, method, seed, alpha, budget, objective, call, has_limits, scheduler
+        source, targets, method, seed, alpha, budget, objective, call, has_limits, scheduler
     )
     gating = {
         c.name
@@ -97,13 +105,18 @@ def verify(
     }
     with scheduler, reporting(progress) as report, np.errstate(all="ignore"):
         budget.unit_size = _unit_size(case)
-        findings = _run(case, checks, limits, report)
-        errors = tuple(_errors(case.ladder))
+        findings = with_causes(_run(case, checks, limits, report), [c.name for c in checks])
+        errors = tuple(errors_of(case.ladder))
     advice = budget.advice(f.needs for f in findings.values() if f.name in gating)
+    true = source.with_likelihood()
     return Verification(
-        {c.name: _finished(findings[c.name], c.name in gating, call, advice) for c in checks},
-        model,
-        model.named(values),
+        {name: _finished(f, name in gating, case, advice) for name, f in findings.items()},
+        source.model,
+        true.model.named(true.theta) if true else {k: shown_value(v) for k, v in theta.items()},
+        {
+            k: Target(kind, targets.values[k], targets.errors[k])
+            for k, kind in targets.kinds.items()
+        },
         method.label,
         seed,
         alpha,
@@ -112,7 +125,9 @@ def verify(
         budget.observations,
         errors,
         advice,
-        build_study=partial(_study, case.ladder),
+        targets.sentence,
+        build_study=partial(_study, case),
+        fill_ladder=partial(even_evidence, case.ladder, limit_tolerances, scheduler),
     )
 
 
@@ -162,21 +177,19 @@ def _read_tolerances(tolerances: Mapping[str, float] | None) -> dict[str, float]
     return limits
 
 
-def _require_truth(model: Distribution, theta: np.typing.NDArray[np.float64]) -> None:
-    for name, value in zip(model.names, model.quantities(theta[:, None])[:, 0], strict=True):
-        if not np.isfinite(value):
+def _require_targets(source: DataSource, targets: Targets) -> None:
+    if not targets.kinds:
+        raise InputError(f"{source.name} has no `truth`, so there is nothing to judge against.")
+    for name, value in targets.values.items():
+        if targets.kinds[name] == TRUE and not math.isfinite(value):
             raise InputError(
                 f"The derived quantity {name} is {value} at this theta, so there is nothing to "
                 "estimate. Choose another theta, or leave it out of the model."
             )
-
-
-def _require_shared_names(model: Distribution, fitted: Distribution) -> None:
-    if not set(model.names) & set(fitted.names):
+    if all(map(math.isnan, targets.values.values())):
         raise InputError(
-            f"The estimator fits {fitted.name}, whose names ({', '.join(fitted.names)}) include "
-            f"none of {model.name}'s ({', '.join(model.names)}), so no estimate has a true value. "
-            "Give both models a derived quantity of the same name, with model.derive."
+            f"The fitted model's MLE has no limit on data from {source.name} at {source.label}, so "
+            "no estimate has a target. mlesim.pseudo_true says why."
         )
 
 
@@ -203,73 +216,48 @@ def _run(
         if progress is not None:
             progress(furthest, len(checks), text)
 
-    exact = [check for check in checks if isinstance(check, ExactCheck)]
+    excuses = {check: check.excuse(case) for check in checks if isinstance(check, ExactCheck)}
+    exact = list(excuses)
     for check in exact:
         report(0, check.name)
         with one_thread():
-            findings.append(check.judge(case, tolerances.get(check.name, 0.0)))
+            findings.append(excuses[check] or check.judge(case, tolerances.get(check.name, 0.0)))
     if limits := _limit_tolerances(checks, tolerances):
         failed = any(f.verdict is Verdict.violated and CHECKS[f.name].gates for f in findings)
         findings += judge_limits(case, limits, failed, report)
-        for k, check in enumerate(exact):
-            if findings[k].verdict is not Verdict.violated:
-                findings[k] = (
-                    check.second_look(case, tolerances.get(check.name, 0.0)) or findings[k]
-                )
+    for k, check in enumerate(exact):
+        with one_thread():
+            findings[k] = check.second_look(case, tolerances.get(check.name, 0.0)) or findings[k]
     report(0, "done")
-    return _with_causes({finding.name: finding for finding in findings}, checks)
+    return {finding.name: finding for finding in findings}
 
 
-def _with_causes(findings: dict[str, Finding], checks: list[Check]) -> dict[str, Finding]:
-    """A cause that was judged but not asked for is quoted, once, by its first consequence."""
-    findings |= _after_missed_maximum(findings)
-    asked = {check.name: findings.pop(check.name) for check in checks}
-    for name, finding in asked.items():
-        if cause := findings.pop(finding.follows_from or "", None):
-            reason = f"{finding.reason} On {cause.name}: {cause.reason}"
-            asked[name] = replace(finding, reason=reason)
-    return asked
-
-
-def _after_missed_maximum(findings: dict[str, Finding]) -> dict[str, Finding]:
-    """The violations that a missed maximum explains.
-
-    An efficient estimator is also unbiased and normal. Standard errors are a matter of their own.
-    """
-    violated = {name for name, finding in findings.items() if finding.verdict is Verdict.violated}
-    explained = set(AFTER_MAXIMUM) if "maximum" in violated else set()
-    if explained and "efficiency" in violated:
-        explained |= {"unbiasedness", "normality"}
-    return {
-        name: replace(findings[name], follows_from=findings[name].follows_from or "maximum")
-        for name in explained & violated
-    }
-
-
-def _finished(finding: Finding, gating: bool, call: Call, advice: str) -> Finding:
+def _finished(finding: Finding, gating: bool, case: Case, advice: str) -> Finding:
     """A violation without a witness of its own is shown again by the call itself."""
     violated = finding.verdict is Verdict.violated
-    again = runnable(f'print({call}["{finding.name}"])') if violated else None
-    reason = f"{finding.reason} {advice}".rstrip() if finding.needs else finding.reason
-    return replace(finding, gating=gating, reason=reason, reproduce=finding.reproduce or again)
+    again = runnable(f'print({case.call}["{finding.name}"])') if violated else None
+    return replace(
+        finding,
+        gating=gating,
+        reason=f"{finding.reason} {advice}".rstrip() if finding.needs else finding.reason,
+        reproduce=finding.reproduce or again,
+        traceback=None if finding.verdict.passes else case.ladder.traceback_behind(finding.reason),
+    )
 
 
-def _errors(ladder: Ladder) -> Iterator[Errors]:
-    reference = ladder.reference
-    for name in ladder.names:
-        for at_n in (at_n for at_n in ladder.simulated if at_n.measures(name)):
-            errors = reference.errors(name, at_n.column("estimate", name))
-            sd = at_n.sd(name) * reference.unit(name)
-            yield Errors(
-                name, at_n.n, reference.truth[name], errors, sd, reference.bound(name, at_n.n)
-            )
-
-
-def _study(ladder: Ladder) -> Study:
-    reference = ladder.reference
+def _study(case: Case) -> Study:
+    ladder = case.ladder
     if not ladder.simulated:
         raise InputError("No fits were simulated for these properties, so there is no study.")
+    # A study's scores are those of the true model.
+    own = not case.targets.misspecified
     results = [
-        (reference.cell(at_n.n), at_n.chunk, reference.score_units) for at_n in ladder.simulated
+        (
+            Cell(case.source, at_n.n, case.seed),
+            at_n.chunk if own else replace(at_n.chunk, score=None, true_loglik=None),
+            ladder.reference.score_units if own else None,
+        )
+        for at_n in ladder.simulated
     ]
-    return Study.from_chunks(results, {ladder.key: ladder.estimator}, LEVEL)
+    key = ladder.key
+    return Study.from_chunks(results, {key: ladder.estimator}, LEVEL, targets={key: case.targets})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,24 +14,6 @@ import numpy as np
 _MOST_SHOWN, _MOST_PASTED = 12, 30
 #: The names that stand in a line of code for objects that only the user has.
 _PLACEHOLDERS = ("model", "estimator", "fitted", "objective")
-
-
-@dataclass(frozen=True)
-class Call:
-    """A call of `verify`, as Python source."""
-
-    model: str
-    theta: str
-    estimator: str
-    objective: str | None
-    #: The other options that differ from their defaults.
-    options: Mapping[str, Any]
-
-    def __str__(self) -> str:
-        estimator = None if self.estimator == '"mle"' else self.estimator
-        options = {"estimator": estimator, "objective": self.objective, **self.options}
-        written = "".join(f", {key}={value}" for key, value in options.items() if value is not None)
-        return f"mlesim.verify({self.model}, {self.theta}{written})"
 
 
 def function_source(function: object, placeholder: str) -> str:

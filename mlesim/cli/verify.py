@@ -10,7 +10,9 @@ import typer
 import mlesim
 from mlesim.cli import arguments, options
 from mlesim.cli.console import FAILED, Console, running
+from mlesim.cli.data import fitted
 from mlesim.cli.fit import described
+from mlesim.cli.formulas import Formulas, with_covariates
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,12 +24,14 @@ _SECTIONS = "THE FIT\n\n{}\n\n\nAT YOUR n\n\n{}\n\n\nAS n GROWS WITHOUT END\n\n{
 
 def verify(
     model: options.ModelName,
-    theta: Annotated[
-        list[str] | None, typer.Argument(help="The true parameters.", metavar="NAME=VALUE")
-    ] = None,
-    estimator: Annotated[
-        str | None, typer.Option(help="Check this function, not the MLE.", metavar="FILE.py:NAME")
-    ] = None,
+    theta: options.Theta = None,
+    estimator: options.Estimator = None,
+    method: options.Method = None,
+    se: options.Se = None,
+    interval: options.Interval = None,
+    target: Annotated[
+        str, typer.Option(help="Judge another model against: true or pseudo_true.", metavar="KIND")
+    ] = "true",
     properties: Annotated[
         list[str] | None, typer.Option(help="Check only these properties.", metavar="NAME,...")
     ] = None,
@@ -53,6 +57,11 @@ def verify(
         bool, typer.Option("--verbose", "-v", help="Give the full reason for every verdict.")
     ] = False,
     fix: options.Fix = None,
+    formula: options.Formula = None,
+    covariates: options.Covariates = None,
+    groups: options.Groups = None,
+    random: options.Random = None,
+    regression: options.Regression = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
     out: options.Out = None,
@@ -79,16 +88,19 @@ def verify(
     \b
     mlesim verify gamma shape=2 scale=3 --estimator my.py:fit
     mlesim verify weibull --data lifetimes.csv --column hours --out report
+    mlesim verify poisson --data visits.csv --formula "visits ~ age + arm"
     """
     with running(json, out) as console:
         from mlesim.simulation.user_imports import load_object
 
-        resolved = arguments.model_named(model, fix)
+        resolved = arguments.origin_named(model, fix)
+        formulas = Formulas.of(formula, groups, random, regression)
         scenario = _scenario(theta)
         settings: dict[str, Any] = {
-            "estimator": None
-            if estimator is None or estimator == "mle"
-            else load_object(estimator),
+            "estimator": arguments.estimator_named(
+                estimator, method=method, se=se, interval=interval
+            ),
+            "target": target,
             "properties": arguments.listed(properties),
             "max_fits": max_fits,
             "min_n": min_n,
@@ -104,6 +116,7 @@ def verify(
         if data is None:
             if any((*columns, where, skip_missing, *form.values())):
                 raise InputError("The options that choose columns and rows need --data FILE.")
+            resolved = with_covariates(resolved, formulas, covariates)
             with console.progress() as progress:
                 check = mlesim.verify(resolved, scenario, **settings, progress=progress)
             console.show(check.details if verbose else check.__repr__, check.to_dict)
@@ -112,21 +125,22 @@ def verify(
 
         from mlesim.io import Selection
 
-        resolved = _with_constants(resolved, scenario)
+        if covariates is not None:
+            raise InputError("With --data the covariates are those of the file; omit --covariates.")
+        known = _with_constants(arguments.with_likelihood(resolved), scenario)
         selection = Selection(*columns, arguments.filters(where), skip_missing)
-        fit = arguments.fitted(resolved, data, form, selection, console)
-        raise typer.Exit(_verify_fit(fit, settings, console, verbose))
+        fit = fitted(known, formulas, data, form, selection, console, method=method or "ml", se=se)
+        raise typer.Exit(_verify_fit(fit, settings, console, verbose, interval))
 
 
-def _scenario(words: list[str] | None) -> dict[str, float | str]:
+def _scenario(words: list[str] | None) -> dict[str, Any]:
     for word in words or ():
         if "=" not in word and Path(word).is_file():
             raise InputError(f"To verify at the fit to a file, write --data {word}.")
-    given = arguments.pairs(words, "shape=2")
-    return {name: arguments.number_or_name(text) for name, text in given.items()}
+    return arguments.scenario(words)
 
 
-def _with_constants(model: Distribution, scenario: dict[str, float | str]) -> Distribution:
+def _with_constants(model: Distribution, scenario: dict[str, Any]) -> Distribution:
     for name in scenario:
         if name not in model.constants:
             raise InputError(
@@ -136,7 +150,9 @@ def _with_constants(model: Distribution, scenario: dict[str, float | str]) -> Di
     return model.fix(**scenario) if scenario else model
 
 
-def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console, verbose: bool) -> int:
+def _verify_fit(
+    fit: Fit, settings: dict[str, Any], console: Console, verbose: bool, interval: str | None
+) -> int:
     """Show the fit, how far it can be trusted at its own n, and the limits; return the status."""
     if not fit.success:
         console.show(fit.__repr__, lambda: {"ok": False, "properties": {}, "fit": fit.to_dict()})
@@ -152,7 +168,7 @@ def _verify_fit(fit: Fit, settings: dict[str, Any], console: Console, verbose: b
             console.say(f"There is no check at your n. {error}")
     console.show(
         lambda: _SECTIONS.format(
-            described(fit), at_n or "Not checked.", check.details() if verbose else check
+            described(fit, interval), at_n or "Not checked.", check.details() if verbose else check
         ),
         lambda: check.to_dict() | {"fit": fit.to_dict(), "finite_sample": at_n and at_n.to_dict()},
     )

@@ -18,6 +18,7 @@ from mlesim.checks.exact.maximum import why_lower
 from mlesim.checks.verification import ALPHA
 from mlesim.distributions import Distribution
 from mlesim.errors import InputError
+from mlesim.simulation.sources import Origin
 from mlesim.testing.failures import Inconclusive, Violated, read_seed, told_together
 from mlesim.testing.trial import Trial
 
@@ -27,7 +28,7 @@ _ORIGINS = (100.0, -1e5)
 
 
 def assert_properties(
-    model: Distribution | str, theta: Mapping[str, Any], *, seed: int | None = None, **options: Any
+    model: Origin | str, theta: Mapping[str, Any], *, seed: int | None = None, **options: Any
 ) -> Verification:
     """Fail unless every gating property holds or does not apply. The options are `verify`'s."""
     __tracebackhide__ = True

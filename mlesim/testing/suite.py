@@ -21,9 +21,11 @@ from hypothesis.strategies import SearchStrategy
 from mlesim.checks.budget import MAX_OBSERVATIONS
 from mlesim.checks.exact.criterion import Objective, read_objective
 from mlesim.checks.verification import ALPHA, read_budget, read_properties
-from mlesim.distributions import Distribution, resolve
+from mlesim.distributions import Distribution
 from mlesim.errors import InputError, probability, whole_number
 from mlesim.simulation.estimators import read_estimator
+from mlesim.simulation.sources import Origin, resolve_origin
+from mlesim.simulation.targets import TRUE
 from mlesim.strategies import as_strategy, listed_thetas
 from mlesim.testing.failures import Inconclusive, Violated, read_seed
 from mlesim.testing.sweep import Sweep, Tally
@@ -73,9 +75,10 @@ class PropertyCheck:
 
 
 def parametrize_with_checks(
-    model: Distribution | str,
+    model: Origin | str,
     *,
     estimator: object = None,
+    target: str = TRUE,
     theta: Any = None,
     max_fits: int = MAX_FITS,
     expected_failures: Mapping[str, str] | None = None,
@@ -96,7 +99,7 @@ def parametrize_with_checks(
     """
     import pytest
 
-    resolved, expected = resolve(model), _read_expected(expected_failures)
+    resolved, expected = resolve_origin(model), _read_expected(expected_failures)
     read_estimator(estimator)
     checks = read_properties(properties)
     has_objective = read_objective(objective) is not None
@@ -111,13 +114,17 @@ def parametrize_with_checks(
             f"expected_failures names {min(stray)}, which is not among the properties."
         )
     drawn = theta is None or isinstance(theta, SearchStrategy)
-    listed = [] if drawn else listed_thetas(resolved, theta)
+    if drawn and not isinstance(resolved, Distribution):
+        raise InputError(
+            "A DataGenerator has no domains to draw from; list its scenarios in theta."
+        )
+    listed = [] if drawn else listed_thetas(cast(Distribution, resolved), theta)
     budget = whole_number("max_fits", max_fits), read_seed(seed), probability("alpha", alpha)
     options = {"estimator": estimator, "tolerances": tolerances, "workers": workers}
-    options |= {"min_n": min_n, "max_n": max_n, "objective": objective}
+    options |= {"min_n": min_n, "max_n": max_n, "objective": objective, "target": target}
 
     def swept() -> Tallies:
-        sweep = Sweep(resolved, names, *budget, options)
+        sweep = Sweep(cast(Distribution, resolved), names, *budget, options)
         if drawn:
             sweep.over_strategy(as_strategy(resolved, theta))
         else:

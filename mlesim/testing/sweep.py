@@ -20,8 +20,8 @@ from hypothesis.strategies import SearchStrategy
 from mlesim.checks import CHECKS, Finding, Verdict, Verification, verify
 from mlesim.checks.budget import MAX_OBSERVATIONS
 from mlesim.checks.case import ExactCheck
+from mlesim.checks.causes import AFTER_MAXIMUM
 from mlesim.checks.reference import FIRST_N
-from mlesim.checks.verification import AFTER_MAXIMUM
 from mlesim.distributions import Distribution
 from mlesim.distributions.information import score_moments
 from mlesim.testing.failures import told

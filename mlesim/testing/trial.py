@@ -64,14 +64,12 @@ class Trial:
     @cached_property
     def criterion(self) -> Criterion:
         """Its searches start from the estimate, as far as there is one."""
-        model = self.estimator.fitted_model
-        centre = model.quantities(np.array([[domain.centre] for domain in model.params.values()]))
-        estimate = self._found.rows_for("estimate", model.names)
-        start = np.where(np.isfinite(estimate), estimate, centre)[:, 0]
+        model = self.estimator.fitted_model or self.model
+        estimate = self._found.rows_for("estimate", list(model.params))[:, 0]
+        start = np.where(np.isfinite(estimate), estimate, [d.centre for d in model.params.values()])
         if self._objective is None:
-            return Criterion.of_likelihood(self.estimator, start[: len(model.params)], self.samples)
-        values = dict(zip(model.names, start.tolist(), strict=True))
-        return Criterion.of_objective(self._objective, model, values, self.samples)
+            return Criterion.of_likelihood(self.estimator, start, self.samples)
+        return Criterion.of_objective(self._objective, model, start, self.samples)
 
     def estimates(self, samples: Samples | None = None, words: str = "these data") -> Floats | None:
         """A row for each of the criterion's names; None if there is nothing to judge.
@@ -92,7 +90,8 @@ class Trial:
         why = found.messages.get(0) or Status(found.status[0]).label
         raise self.violation(
             f"The estimator failed on {words} ({why}), though the likelihood has a maximum at "
-            f"{listed(model.named(fits.theta[:, 0]))}."
+            f"{listed(model.named(fits.theta[:, 0]))}.",
+            found.tracebacks.get(0),
         )
 
     def compare(
@@ -111,7 +110,7 @@ class Trial:
             return
         model, back = self.criterion.model, other
         if unit != 1 or origin:
-            symmetry, size = self.estimator.fitted_model.symmetry, len(model.params)
+            symmetry, size = (self.estimator.fitted_model or self.model).symmetry, len(model.params)
             theta = symmetry.transform(model.named(other[:size, 0]), shift=-origin)
             back = np.array(list(symmetry.transform(theta, 1 / unit).values()))[:, None]
         one = one[: len(back)]
@@ -145,7 +144,7 @@ class Trial:
             columns=own.columns | {name: unit * own.columns[name] + origin for name in observed},
         )
 
-    def violation(self, reason: str) -> Violated:
+    def violation(self, reason: str, traceback: str | None = None) -> Violated:
         data = literal(self.samples.one(0), _MOST_PASTED) or "data"
         options = {"estimator": self.estimator.expression, **self._options}
         call = (
@@ -156,4 +155,4 @@ class Trial:
             f"{_CLAIMS[self._assertion]} is violated for {self.model.name}, estimated by "
             f"{self.estimator.label}, on a sample of {self.samples.n:,}."
         )
-        return Violated(message(headline, reason, call))
+        return Violated(message(headline, reason, call, traceback))

@@ -233,11 +233,6 @@ def test_within_tolerance_from_is_an_n_that_is_enough():
     assert finding.within_tolerance_from > 124
 
 
-def test_another_model_with_no_name_in_common():
-    with pytest.raises(mlesim.InputError, match="none of exponential's"):
-        verify(*RATE, estimator="gamma")
-
-
 def test_the_built_in_mle_fits_no_sample_twice(monkeypatch):
     fitted, apply = [], MaximumLikelihood.apply
 

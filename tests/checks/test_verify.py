@@ -71,13 +71,6 @@ def test_a_derived_quantity_is_checked_like_a_parameter():
     assert check["efficiency"].verdict == "violated"
 
 
-def test_a_misspecified_model_is_inconsistent():
-    check = verify(
-        "weibull", {"shape": 2, "scale": 1}, estimator="gamma", properties=["consistency"]
-    )
-    assert check["consistency"].verdict == "violated"
-
-
 @given(st.integers(1, 500), st.floats(0, 1))
 def test_the_band_of_a_share_is_clopper_and_pearsons(total, share):
     hits = round(share * total)

@@ -98,7 +98,8 @@ def centred_on(d: Discrepancy, n: int) -> str:
     assert band is not None
     centre = true + band.value * d.scale
     ratio = f", {centre / true:.4g} times" if true else ", not on"
-    return f"The estimates centre on {centre:.6g}{ratio} the true {true:.6g}."
+    why = d.ladder.reference.why_off_target(d.name)
+    return f"The estimates centre on {centre:.6g}{ratio} the true {true:.6g}. {why}".rstrip()
 
 
 class ErrorQuantile(MedianError):

@@ -1,5 +1,7 @@
 """Coverage: the intervals and standard errors that the estimator reports are what they claim."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -11,12 +13,16 @@ from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.limits import LimitCheck, left_out
 from mlesim.checks.sequential.replicates_at_n import ReplicatesAtN
 from mlesim.checks.verdicts import Finding
+from mlesim.errors import InputError
+from mlesim.simulation.estimators import MaximumLikelihood
 
 #: Intervals that are this much too wide or too narrow move the coverage by over half its tolerance.
 _TELLING_WIDTH = 0.04
 #: The ends of intervals are blurred by this many standard deviations when they are compared with
 #: those around L. That removes most of the noise, and changes the effect of a shift by only 5%.
 _BLUR = 0.5
+#: In a large sample a standard error varies little, so the median of a few is enough.
+_SANDWICH_FITS = 16
 
 
 def _ends(at_n: ReplicatesAtN, name: str) -> tuple[Floats, Floats]:
@@ -28,7 +34,8 @@ def _ends(at_n: ReplicatesAtN, name: str) -> tuple[Floats, Floats]:
         upper = np.where(upper < lower, upper + 2 * np.pi, upper)
         middle = np.nan_to_num((lower + upper) / 2, posinf=0, neginf=0)
         true = middle - at_n.reference.errors(name, middle)
-    return (lower - true) / at_n.reference.unit(name), (upper - true) / at_n.reference.unit(name)
+    unit, shift = at_n.reference.unit(name), at_n.shift(name)
+    return (lower - true) / unit - shift, (upper - true) / unit - shift
 
 
 def _half_width(at_n: ReplicatesAtN, name: str) -> float:
@@ -107,11 +114,33 @@ class IntervalCoverage(Discrepancy):
             return (
                 f"The standard errors are too {'small' if width < 1 else 'large'}: the intervals "
                 f"are {width:.2f} times as wide as the spread of the estimates calls for."
+                + _on_the_sandwich(self.ladder, at_n, self.name)
             )
         return (
             "The intervals' usual width does not explain it. The estimates are "
             f"{offset:.2g} standard deviations off centre."
         )
+
+
+def _on_the_sandwich(ladder: Ladder, at_n: ReplicatesAtN, name: str) -> str:
+    """Whether sandwich standard errors would suit a wrong model's MLE, found by trying them."""
+    estimator = ladder.estimator
+    if not isinstance(estimator, MaximumLikelihood) or estimator.model is None:
+        return ""
+    advice = " The fitted model's own standard errors hold only if that model is the true one."
+    if estimator.se == "sandwich":
+        return " Sandwich standard errors need independent observations, and a correct mean."
+    robust = replace(estimator, se="sandwich", interval="wald").at(ladder.reference.source.model)
+    try:
+        found = robust.apply(ladder.reference.cell(at_n.n).samples(0, _SANDWICH_FITS), LEVEL)
+    except InputError:  # The model has no independent terms.
+        return advice
+    se = _median(found.rows_for("se", [name])[0]) / ladder.reference.unit(name)
+    sd = at_n.sd_band(name, Z_HOLDS)
+    if sd.lower * (1 - _TELLING_WIDTH) < se < sd.upper * (1 + _TELLING_WIDTH):
+        mend = 'mlesim.mle(model=..., se="sandwich")'
+        return f"{advice} Sandwich standard errors would mend the intervals: use {mend}."
+    return f"{advice} Even sandwich ones would be {se / sd.value:.2f} times the right size here."
 
 
 class StandardErrorSize(Discrepancy):
@@ -171,10 +200,7 @@ class Coverage(LimitCheck):
 def _reports_intervals(ladder: Ladder, name: str) -> bool:
     """That is assumed of an estimator that has yet to give any answer."""
     if not ladder.estimator.is_user_function:
-        reference = ladder.reference
-        return (
-            reference.has_bound(name) or bool(reference.regular.all()) or not reference.trust_score
-        )
+        return not ladder.reference.is_irregular(name)
     ends = [at_n.column("lower", name) for at_n in ladder.simulated]
     return not any(map(len, ends)) or any(not np.isnan(lower).all() for lower in ends)
 

@@ -80,18 +80,22 @@ class Efficiency(LimitCheck):
     gates_with_objective = False
 
     def discrepancies(self, ladder: Ladder, tolerance: float) -> list[Discrepancy]:
-        names = [] if ladder.reference.on_edge else filter(ladder.reference.has_bound, ladder.names)
+        reference = ladder.reference
+        unbounded = reference.on_edge or reference.lacks_bound
+        names = [] if unbounded else filter(reference.has_bound, ladder.names)
         return [ExcessVariance(ladder, name, tolerance) for name in names]
 
     def excuse(self, ladder: Ladder) -> Finding:
         reference = ladder.reference
-        if not reference.trust_score:
+        if why := reference.lacks_bound:
+            return self.inapplicable(why, f"There is no Cramér-Rao bound here, because {why}.")
+        if not reference.trusts_score:
             return self.finding(
                 Verdict.inconclusive, "The bound means nothing until the model is mended."
             )
         if reference.on_edge:
             why = f"{reference.on_edge[0]} lies on the edge of its domain"
-        elif all(ladder.model.domain(name).discrete for name in ladder.names):
+        elif all(ladder.reference.model.domain(name).discrete for name in ladder.names):
             why = "a parameter from a finite set has no score"
         else:
             why = (

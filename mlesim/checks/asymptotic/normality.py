@@ -84,7 +84,7 @@ class NormalDistance(Discrepancy):
             )
         if at_n.sd(self.name) == 0:
             return "Nearly all the estimates are one and the same value."
-        if not reference.has_bound(self.name) and reference.trust_score:
+        if reference.is_irregular(self.name):
             return (
                 f"The model is not regular in {self.name}, as when the support moves with it, so "
                 "even the MLE need not be normal. Do not use Wald intervals for it."
@@ -101,7 +101,7 @@ class JointNormalDistance(NormalDistance):
 
     @cached_property
     def names(self) -> list[str]:
-        model = self.ladder.model
+        model = self.ladder.reference.model
         return [name for name in _continuous(self.ladder) if name in model.params]
 
     def measure(self, at_n: ReplicatesAtN, z: float) -> Band | None:
@@ -119,7 +119,7 @@ class JointNormalDistance(NormalDistance):
 
 def _continuous(ladder: Ladder) -> list[str]:
     """The names without a bound count too, unless they take only separate values."""
-    model = ladder.model
+    model = ladder.reference.model
     if all(domain.discrete for domain in model.params.values()):
         return []
     return [name for name in ladder.names if not model.domain(name).discrete]

@@ -41,18 +41,20 @@ def _sample_source(case: Case, n: int, row: int, witness: Witness) -> str:
     if text := literal(witness.sample):
         return f"np.array({text})"
     options = f"n={n}, replicates={row + 1}, seed={case.seed}"
+    if case.source.with_likelihood() is None:  # A generator has no estimator of its own.
+        options += f', estimators={{"mine": {case.call.estimator}}}'
     study = f"mlesim.simulate({case.call.model}, {case.call.theta}, {options})"
     return f"{study}.sample(n={n}, replicate={row})"
 
 
 def _estimator_call(case: Case, estimator: UserFunction, n: int) -> str:
     function, arguments = case.call.estimator, "x"
-    if function.startswith("scipy.") and not case.call.model.startswith('"'):
-        function = f"{case.call.model}.adapt({function})"  # It must know the fixed parameters.
+    if function.startswith("scipy.") and not case.call.fitted.startswith('"'):
+        function = f"{case.call.fitted}.adapt({function})"  # It must know the fixed parameters.
     if estimator.takes_batches:
         batch = case.ladder.reference.cell(n).samples(0, 1).batch()
         arguments = _AS_BATCH.get(type(batch), "x[None]")
-    if "rng" in getattr(getattr(estimator.function, "__code__", None), "co_varnames", ())[1:2]:
+    if estimator.takes_rng:
         arguments += ", rng=np.random.default_rng(0)"
     return f"{function}({arguments})"
 
@@ -60,7 +62,7 @@ def _estimator_call(case: Case, estimator: UserFunction, n: int) -> str:
 def _likelihood_lines(case: Case, witness: Witness) -> Iterator[str]:
     """An estimate that is no whole theta is shown by the profile of each of its names."""
     model, estimate = case.criterion.model, witness.estimate
-    yield f"fit = mlesim.fit({case.call.model}, x)"
+    yield f"fit = mlesim.fit({case.call.fitted}, x)"
     theta = {name: estimate.get(name, np.nan) for name in model.params}
     implied = model.quantities(np.array([*theta.values()])[:, None])[:, 0]
     if all(model.domain(name).contains(value) for name, value in estimate.items()):

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Floats, Ints
 from mlesim.distributions import Distribution, Samples
 from mlesim.distributions.entries import array_name
 from mlesim.distributions.joint import JointModel
+from mlesim.distributions.parameters import Parameterized
 from mlesim.distributions.signatures import wanted_names
 from mlesim.errors import InputError, suggest
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators import Estimator, MaximumLikelihood
+from mlesim.simulation.estimators.conversion import batches_for
 
 Objective = Callable[..., Any]
 #: In free coordinates, the step that shows whether an objective depends on a parameter.
@@ -33,22 +35,30 @@ class Criterion:
     #: Whether the estimates come from mlesim's own search, or from the model's closed form.
     is_our_search: bool = False
     is_closed_form: bool = False
+    #: Whether another model draws the samples, so that this one must read them first.
+    must_read: bool = False
 
     @staticmethod
     def of_likelihood(estimator: Estimator, theta: Floats, sample: Samples) -> Criterion:
         model = estimator.fitted_model
-        built_in = isinstance(estimator, MaximumLikelihood)
-        closed = built_in and model.closed_form(sample) is not None
-        return Criterion(model, theta, None, built_in and not closed, closed)
+        assert model is not None
+        if not (isinstance(estimator, MaximumLikelihood) and estimator.is_plain_mle):
+            return Criterion(model, theta)
+        criterion = Criterion(model, theta, must_read=estimator.model is not None)
+        closed = any(model.closed_form(one) is not None for _, one in criterion.batches(sample))
+        return replace(criterion, is_our_search=not closed, is_closed_form=closed)
 
     @staticmethod
     def of_objective(
-        objective: Objective, model: Distribution, values: dict[str, float], sample: Samples
+        objective: Objective, model: Parameterized, theta: Floats, sample: Samples
     ) -> Criterion:
         """Its parameters are those of the model's names on which the objective depends.
 
-        `values` has one for each name, from which searches start. `sample` is one data set.
+        Searches start from the model's `theta`. `sample` is one data set.
         """
+        values = dict(
+            zip(model.names, model.quantities(theta[:, None])[:, 0].tolist(), strict=True)
+        )
         evaluate = BoundObjective(objective, model, values)
         try:
             with np.errstate(all="ignore"):
@@ -72,6 +82,12 @@ class Criterion:
         joint.constraints = model.constraints
         return Criterion(joint, np.array(list(start.values())), evaluate)
 
+    def batches(self, samples: Samples) -> list[tuple[Ints, Samples]]:
+        """Those of the samples that its likelihood takes, each batch with its rows among them."""
+        if self.must_read:
+            return batches_for(self.model, samples).readable
+        return [(np.arange(samples.count), samples)]
+
     def reported(self, found: Estimates) -> Floats:
         """A row for each of the model's names, with NaN for what is not reported or has failed."""
         return np.where(found.success, found.rows_for("estimate", self.model.names), np.nan)
@@ -89,7 +105,7 @@ class BoundObjective:
     It gets the names that it asks for, and through `**theta` all the parameters. Arrays are whole.
     """
 
-    def __init__(self, function: Objective, model: Distribution, values: dict[str, float]) -> None:
+    def __init__(self, function: Objective, model: Parameterized, values: dict[str, float]) -> None:
         self._function, self._model = function, model
         self._values = {k: v for k, v in (model.fixed | values).items() if k not in model.implied}
         known = model.whole(self._values)
@@ -112,7 +128,7 @@ class BoundObjective:
         return float(np.asarray(self._function(data, **self.arguments(theta))).item())
 
 
-def _neighbour(model: Distribution, name: str, value: float) -> float:
+def _neighbour(model: Parameterized, name: str, value: float) -> float:
     domain = model.domain(name)
     if domain.values is not None:
         return next((other for other in domain.values if other != value), value)

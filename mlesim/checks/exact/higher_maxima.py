@@ -87,6 +87,13 @@ def screen(
         return gain, clear | (usable & search.likelihood.nonsmooth)
 
 
+def nearest_maxima(model: Distribution, samples: Samples, start: Floats) -> Floats:
+    """Where Newton's method ends from each start; NaN unless that is a clear maximum."""
+    with np.errstate(all="ignore"):
+        peaks = _unclassified(Search(model.prepared(), samples), start, np.arange(samples.count))
+    return np.where(peaks.found, peaks.theta, np.nan)
+
+
 def _filled(model: Distribution, estimates: Floats, otherwise: Floats) -> Floats:
     """The estimates as whole thetas, with what they do not report from `otherwise`."""
     own = estimates[: len(model.params)]

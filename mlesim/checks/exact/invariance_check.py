@@ -25,7 +25,10 @@ class Invariance(MaximisationCheck):
         n = max(100 if len(model.params) <= 10 else 400, case.budget.min_n)
         if (batch := self.first(case, n, _SAMPLES)) is None:
             return self.too_few(case, n, 0, 0)
-        samples, estimates = batch[0], criterion.reported(batch[1])
+        if not (readable := criterion.batches(batch[0])):
+            return self.too_few(case, n, 0, batch[0].count)
+        rows, samples = max(readable, key=lambda part: len(part[0]))
+        estimates = criterion.reported(batch[1].take(rows))
         found = refit_afresh(model, samples, estimates, criterion.theta)
         refits = tuple(pair for one in found for pair in one.pairs)
         for one in found:
@@ -46,14 +49,14 @@ class Invariance(MaximisationCheck):
                     reason,
                     follows_from=None if is_derived_apart(model, one, found) else "maximum",
                     witness=witness,
-                    reproduce=witness_source(case, n, row, witness),
+                    reproduce=witness_source(case, n, int(rows[row]), witness),
                     refits=refits,
                 )
         # A fresh fit that ends lower has missed the maximum, and says nothing of the estimate.
         agreed = np.abs([one.gaps.gain for one in found]) <= tolerance
         judged = int(agreed.sum(axis=1).max())
         if judged < FEWEST_JUDGED:
-            return replace(self.too_few(case, n, judged, samples.count), refits=refits)
+            return replace(self.too_few(case, n, judged, batch[0].count), refits=refits)
         titles = ", ".join(one.title for one, row in zip(found, agreed, strict=True) if row.any())
         reason = (
             f"On {judged} samples of size {n}, fresh fits in other coordinates ({titles}) reach "

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from mlesim.arrays import Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.checks.case import Case, ExactCheck
 from mlesim.checks.exact.counterexamples import shortfall, witness_source
 from mlesim.checks.exact.criterion import Criterion
 from mlesim.checks.exact.higher_maxima import Comparison, find_higher, screen
 from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE
-from mlesim.checks.reference import SMALL_N
+from mlesim.checks.reference import NO_LIKELIHOOD, SMALL_N
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import sample_sentence
 from mlesim.distributions import Samples
@@ -49,6 +50,21 @@ class MaximisationCheck(ExactCheck):
     """A check that holds the estimates to the maximum of `case.criterion`."""
 
     tolerance = GAIN_TOLERANCE
+
+    def excuse(self, case: Case) -> Finding | None:
+        estimator = case.estimator
+        if case.objective is not None:
+            return None
+        if case.source.with_likelihood() is None:
+            advice = "If the estimator maximises a function, pass that as objective=."
+            return self.inapplicable(NO_LIKELIHOOD, f"The data have no likelihood. {advice}")
+        if not (estimator.is_user_function or estimator.is_plain_mle):
+            return self.inapplicable(
+                "by design, this is not the MLE",
+                f"By design, {estimator.label} is not the maximum of the likelihood. The limits "
+                "show whether it is as good in large samples.",
+            )
+        return None
 
     def first(self, case: Case, n: int, count: int) -> tuple[Samples, Estimates] | None:
         """The first samples at n, or at the least size allowed, with the estimator's results."""
@@ -110,6 +126,21 @@ class _Tally:
         return self.searched + self.screened
 
 
+class _Replicates(NamedTuple):
+    """Some of the replicates at n, out of `total`, with their data as the criterion reads them."""
+
+    n: int
+    rows: Ints
+    total: int
+    samples: Samples
+    #: None if the built-in search has yet to fit them.
+    found: Estimates | None
+
+    def take(self, places: Ints) -> _Replicates:
+        found = self.found and self.found.take(places)
+        return self._replace(rows=self.rows[places], samples=self.samples.take(places), found=found)
+
+
 class Maximum(MaximisationCheck):
     name = "maximum"
     claim = "On every sample that has an MLE, no other theta is more likely than the estimate."
@@ -118,22 +149,26 @@ class Maximum(MaximisationCheck):
         tally = case.memo[self.name] = _Tally()
         for samples, found in self._to_search(case):
             tally.seen[samples.n] = samples.count
-            rows = np.arange(samples.count)
-            if finding := self._search(case, tolerance, samples, found, rows, samples.count):
-                return finding
-        # The limits add replicates that can be screened at no further call, so wait for them.
-        return self._summary(case, tolerance) if case.has_limits else self._rest(case, tolerance)
+            for rows, batch in case.criterion.batches(samples):
+                part = _Replicates(
+                    samples.n, rows, samples.count, batch, found and found.take(rows)
+                )
+                if finding := self._search(case, tolerance, part):
+                    return finding
+        # The other checks add replicates that can be screened at no further call, so wait for them.
+        return self._summary(case, tolerance)
 
     def _to_search(self, case: Case) -> Iterator[tuple[Samples, Estimates | None]]:
-        """The smallest samples are the dearest, so the built-in search fits them only once."""
+        """The full search includes the built-in one, which therefore need not run beforehand."""
         least, share = _least_n(case), 1 if case.criterion.model.path.compiled else 4
-        counts = {n: count for n, count in _SEARCHED_LARGER.items() if n > least}
+        # Each size has a fixed cost, so one that is close to the smallest is left out.
+        counts = {n: count for n, count in _SEARCHED_LARGER.items() if n >= 2 * least}
         # Samples that min_n has made large are no richer in rival maxima, and cost more.
         first = _SEARCHED_SMALLEST if least <= SMALL_N else _SEARCHED_LARGER[SMALL_N]
         for n, most in ({least: first} | counts).items():
             count = max(most // share, FEWEST_JUDGED if n == least else 2)
-            if n == least and counts and case.criterion.is_our_search:
-                if count := min(count, case.budget.portion(n, 1 / 4)):
+            if case.criterion.is_our_search:
+                if count := min(count, case.budget.portion(n, case.exact_share)):
                     case.budget.spend(n, count)
                     yield case.ladder.reference.cell(n).samples(0, count), None
             elif batch := self.first(case, n, count):
@@ -162,32 +197,22 @@ class Maximum(MaximisationCheck):
         criterion, stop = case.criterion, int(min(at_n.count, _most_screened(case, n)))
         step = max(_SCREENED_AT_ONCE // case.budget.observations_in(n), 1)
         for start in range(tally.seen.get(n, 0), stop, step):
-            rows, tally.seen[n] = np.arange(start, min(start + step, stop)), stop
-            samples, found = cell.samples(start, start + len(rows)), at_n.estimates.take(rows)
-            gain, clear = screen(
-                criterion.model, samples, criterion.reported(found), criterion.theta
-            )
-            tally.screened += int((clear & (gain <= tolerance)).sum())
-            suspects = np.flatnonzero(gain > tolerance)
-            suspects = suspects[np.lexsort((-gain[suspects], ~clear[suspects]))][:_MOST_SUSPECTS]
-            for k in range(0, len(suspects), _SUSPECTS_AT_ONCE):
-                part = suspects[k : k + _SUSPECTS_AT_ONCE]
-                chosen = samples.take(part), found.take(part), rows[part]
-                if finding := self._search(case, tolerance, *chosen, at_n.count):
-                    return finding
+            tally.seen[n] = stop
+            for rows, batch in criterion.batches(cell.samples(start, min(start + step, stop))):
+                found = at_n.estimates.take(start + rows)
+                estimates = criterion.reported(found)
+                gain, clear = screen(criterion.model, batch, estimates, criterion.theta)
+                tally.screened += int((clear & (gain <= tolerance)).sum())
+                part = _Replicates(n, start + rows, at_n.count, batch, found)
+                for places in _suspects(gain, clear, tolerance):
+                    if finding := self._search(case, tolerance, part.take(places)):
+                        return finding
         return None
 
-    def _search(
-        self,
-        case: Case,
-        tolerance: float,
-        samples: Samples,
-        found: Estimates | None,
-        rows: Ints,
-        of: int,
-    ) -> Finding | None:
-        """Search `samples` in full. They are the replicates `rows`, out of `of` at their n."""
+    def _search(self, case: Case, tolerance: float, part: _Replicates) -> Finding | None:
+        """Search these samples in full."""
         criterion, tally = case.criterion, case.memo[self.name]
+        n, rows, of, samples, found = part
         estimates = None if found is None else criterion.reported(found)
         compared = find_higher(criterion.model, samples, estimates, criterion.theta)
         if (row := compared.worst(tolerance)) is None:
@@ -201,11 +226,11 @@ class Maximum(MaximisationCheck):
             cause = f'The estimator failed there, with "{message}".'
         reason = (
             f"On {'at least ' * (samples.count < of)}{int(np.sum(compared.gain > tolerance))} of "
-            f"{of:,} samples of size {samples.n:,}, the estimate is not the maximum (tolerance "
+            f"{of:,} samples of size {n:,}, the estimate is not the maximum (tolerance "
             f"{tolerance:g}). On the worst, {shortfall(witness)}. {cause} "
             f"{sample_sentence(witness.sample)}"
         )
-        source = witness_source(case, samples.n, int(rows[row]), witness)
+        source = witness_source(case, n, int(rows[row]), witness)
         del case.memo[self.name]
         verdict = Verdict.inconclusive if criterion.is_our_search else Verdict.violated
         return self.finding(verdict, reason, witness=witness, reproduce=source)
@@ -227,6 +252,13 @@ class Maximum(MaximisationCheck):
             * (tally.judged < tried),
             brief=f"no higher maximum in {tally.judged:,} samples",
         )
+
+
+def _suspects(gain: Floats, clear: Bools, tolerance: float) -> list[Ints]:
+    """The samples to search in full, in parts: clear maxima first, and then by their gains."""
+    found = np.flatnonzero(gain > tolerance)
+    found = found[np.lexsort((-gain[found], ~clear[found]))][:_MOST_SUSPECTS]
+    return [found[k : k + _SUSPECTS_AT_ONCE] for k in range(0, len(found), _SUSPECTS_AT_ONCE)]
 
 
 def _least_n(case: Case) -> int:

@@ -10,6 +10,9 @@ class ModelIsSound(ExactCheck):
     name = "model"
     claim = "The sampler draws from the density, and no other theta gives the same law."
 
+    def excuse(self, case: Case) -> Finding | None:
+        return None if case.source.with_likelihood() else super().excuse(case)
+
     def judge(self, case: Case, tolerance: float) -> Finding:
         found = case.validity
         if found.excusable:

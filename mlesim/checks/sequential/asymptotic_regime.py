@@ -1,6 +1,7 @@
 """From which n the limits should have set in. Below it, no estimator is blamed for missing them.
 
-This looks only at the model and its built-in MLE, never at the estimator under test.
+Where there is a likelihood, this looks only at the model and its built-in MLE, never at the
+estimator under test.
 """
 
 from __future__ import annotations
@@ -8,11 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mlesim.checks.reference import Reference
+from mlesim.arrays import Bools
+from mlesim.checks.bands import share_band
+from mlesim.checks.reference import LikelihoodReference
+from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.replicates_at_n import ReplicatesAtN
 from mlesim.checks.sequential.trend import STRIDE, is_shrinking
 from mlesim.inference import Status
@@ -22,6 +26,10 @@ _EDGE_SDS = 4
 #: The MLE may be further than this many sds from L in this share of samples. A normal remainder
 #: at that limit has a mean square of (0.5 / 2.6)^2 = 0.04, twice the tolerance for efficiency.
 _NEAR_SDS, _MOST_NONLINEAR = 0.5, 0.01
+#: A normal law on a lattice puts this share on one value when the step is a quarter of its sd.
+_MOST_DEGENERATE = 0.1
+#: The standard errors by which that share must fall. An error here only withholds a verdict.
+_Z_FALL = 2.0
 
 
 class Obstacle(NamedTuple):
@@ -33,15 +41,62 @@ class Obstacle(NamedTuple):
     forecast: bool = False
 
 
-class AsymptoticRegime:
+class AsymptoticRegime(Protocol):
+    def predicted(self, names: Sequence[str], n: int) -> Obstacle | None:
+        """The worst of the obstacles that need no fits."""
+
+    def obstacle(self, names: Sequence[str], n: int, replicates: int) -> Obstacle | None:
+        """One that is predicted, or else one that so many fits show."""
+
+
+def regime_for(ladder: Ladder) -> AsymptoticRegime:
+    if isinstance(ladder.reference, LikelihoodReference):
+        return _LikelihoodRegime(ladder.reference)
+    return _EmpiricalRegime(ladder)
+
+
+class _EmpiricalRegime:
+    """Without a likelihood, only the estimator's own replicates can show a sample to be too small.
+
+    A rare event does so by failed fits and by equal estimates, which get fewer as n grows.
+    """
+
+    def __init__(self, ladder: Ladder) -> None:
+        self._ladder = ladder
+
+    def predicted(self, names: Sequence[str], n: int) -> Obstacle | None:
+        return None
+
+    def obstacle(self, names: Sequence[str], n: int, replicates: int) -> Obstacle | None:
+        ladder = self._ladder
+        for name in names or ladder.names:
+            first, last = (_degenerate(ladder.simulated[k], name) for k in (0, -1))
+            share = _degenerate(ladder[n], name).mean()
+            falls = share_band(last, _Z_FALL).upper < share_band(first, _Z_FALL).lower
+            if share > _MOST_DEGENERATE and (falls or (first.all() and not last.all())):
+                why = f"{share:.0%} of the estimates of {name} are missing, or are the same value"
+                return Obstacle(why, 2 * n)
+        return None
+
+
+def _degenerate(at_n: ReplicatesAtN, name: str) -> Bools:
+    """Which fits give no estimate of `name`, or give the commonest one."""
+    kept, values = at_n.kept(name), at_n.column("estimate", name)
+    degenerate = ~kept
+    if values.size:
+        distinct, counts = np.unique(values, return_counts=True)
+        degenerate[kept] = values == distinct[counts.argmax()]
+    return degenerate
+
+
+class _LikelihoodRegime:
     """Its answers concern the model's parameters, together with any further `names`."""
 
-    def __init__(self, reference: Reference) -> None:
+    def __init__(self, reference: LikelihoodReference) -> None:
         self.reference = reference
         self._observed = cache(self._observe)
 
     def predicted(self, names: Sequence[str], n: int) -> Obstacle | None:
-        """The worst of the obstacles that need no fits."""
         reference = self.reference
         found = [self._shape(j, n) for j in np.flatnonzero(reference.regular).tolist()]
         found += [
@@ -50,7 +105,6 @@ class AsymptoticRegime:
         return max((o for o in found if o.needed_n > n), key=lambda o: o.needed_n, default=None)
 
     def obstacle(self, names: Sequence[str], n: int, replicates: int) -> Obstacle | None:
-        """One that is predicted, or else one that so many fits of the built-in MLE show."""
         observed = (self._observed(name, n, replicates) for name in self._with_params(names))
         return self.predicted(names, n) or next(filter(None, observed), None)
 
@@ -58,13 +112,13 @@ class AsymptoticRegime:
         return list(dict.fromkeys([*self.reference.model.params, *names]))
 
     def _shape(self, j: int, n: int) -> Obstacle:
-        moments, name = self.reference.moments(n), list(self.reference.model.params)[j]
+        shape, name = self.reference.shape(n), list(self.reference.model.params)[j]
         why = (
             f"even an efficient estimate of {name} has a skewness of "
-            f"{moments.skewness[j] / n**0.5:.2g} and an excess kurtosis of "
-            f"{moments.kurtosis[j] / n:.2g}"
+            f"{shape.skewness[j] / n**0.5:.2g} and an excess kurtosis of "
+            f"{shape.kurtosis[j] / n:.2g}"
         )
-        return Obstacle(why, self.reference.normal_from(j, n), moments.exact)
+        return Obstacle(why, self.reference.normal_from(j, n), shape.exact)
 
     def _edge(self, name: str, n: int, sd: float) -> Obstacle:
         room = (

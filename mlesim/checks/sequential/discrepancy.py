@@ -15,6 +15,8 @@ from mlesim.checks.sequential.trend import DECAY, STRIDE, persistent_part
 #: The standard errors in the band behind `holds`, which is the band that is shown.
 Z_HOLDS = 3.0
 
+Measure = Callable[[ReplicatesAtN, float], Band | None]
+
 
 class Discrepancy(ABC):
     #: The curve's `measure`, and its axis label, in which {} stands for the name.
@@ -55,16 +57,22 @@ class Discrepancy(ABC):
     def diagnosis(self, n: int) -> str:
         """What else the replicates show about a violation. It may be empty, and never guesses."""
 
-    def band(
-        self, measure: Callable[[ReplicatesAtN, float], Band | None], n: int, z: float
-    ) -> Band | None:
+    def band(self, measure: Measure, n: int, z: float) -> Band | None:
         """`measure` at n, computed once for each set of replicates; None if they are too few."""
         if not (self.ladder.count(n) and all(map(self.ladder[n].measures, self.names))):
             return None
         key = (measure.__name__, self.ladder[n], z)
         if key not in self._bands:
-            self._bands[key] = measure(self.ladder[n], z)
+            self._bands[key] = self._over_targets(measure, self.ladder[n], z)
         return self._bands[key]
+
+    def _over_targets(self, measure: Measure, at_n: ReplicatesAtN, z: float) -> Band | None:
+        """The band covers every value that a simulated target may really have."""
+        band = measure(at_n, z)
+        if band is None or not any(map(at_n.reference.target_error, self.names)):
+            return band
+        bands = [band, *filter(None, (measure(at_n.shifted(side * z), z) for side in (-1, 1)))]
+        return Band(band.value, min(b.lower for b in bands), max(b.upper for b in bands))
 
     def measured(self, n: int, z: float = Z_HOLDS) -> Band | None:
         return self.band(self.measure, n, z)

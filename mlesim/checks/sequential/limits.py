@@ -13,13 +13,20 @@ from mlesim.checks.case import Case, Check
 from mlesim.checks.evidence import Curve
 from mlesim.checks.reference import FIRST_N
 from mlesim.checks.sequential import reasons
-from mlesim.checks.sequential.asymptotic_regime import AsymptoticRegime
+from mlesim.checks.sequential.asymptotic_regime import AsymptoticRegime, regime_for
 from mlesim.checks.sequential.discrepancy import Discrepancy
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.planner import Plan, Planner
-from mlesim.checks.sequential.rule import FULL_REPLICATES, Decision, Rule, next_count, violation_z
+from mlesim.checks.sequential.rule import (
+    FEWEST_REPLICATES,
+    FULL_REPLICATES,
+    Decision,
+    Rule,
+    violation_z,
+)
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import rounded_up
+from mlesim.errors import InputError
 
 SMALLEST_MAX_N = 400
 #: Every size up to about this many observations is simulated before any verdict, with at least so
@@ -77,13 +84,23 @@ def judge_limits(
     `failed` says that an exact property is already violated. `report` hears how many of the
     properties are settled, and what is being simulated.
     """
-    ladder, regime = case.ladder, AsymptoticRegime(case.ladder.reference)
+    ladder, regime = case.ladder, regime_for(case.ladder)
     budget = case.budget
     if failed:
         budget.share = _SHARE_AFTER_VIOLATION
-    for n in (*_TINY_SIZES, *_SMALL_SIZES) if len(case.theta) <= 2 else _SMALL_SIZES:
-        if n >= 3 * len(case.theta):
-            ladder.extend(n, min(FULL_REPLICATES, budget.portion(n, 1 / 32)))
+    size, has_likelihood = len(ladder.reference.theta), case.source.with_likelihood() is not None
+    # `maximum` screens a user's replicates for rare faults. Other uses call for more as needed.
+    first_count = (
+        FULL_REPLICATES if size <= 2 or case.estimator.is_user_function else FEWEST_REPLICATES
+    )
+    for n in (*_TINY_SIZES, *_SMALL_SIZES) if size <= 2 and has_likelihood else _SMALL_SIZES:
+        if n >= 3 * size:
+            ladder.extend(n, min(first_count, budget.portion(n, 1 / 32)))
+    if not ladder.names:
+        raise InputError(
+            f"The estimator reports none of {', '.join(ladder.reference.truth)}, so no estimate "
+            "has a true value to be judged against."
+        )
     if reason := case.validity.blocker or reasons.singular(ladder.reference):
         first, *rest = tolerances
         same = {"reason": reasons.SAME_REASON, "follows_from": first.name}
@@ -259,8 +276,8 @@ def _settle(properties: list[_Property], planner: Planner, report: Report) -> No
         plans = [one.plans(inconsistent) for one in properties]
         if not any(plans):
             return
-        n = min((plan for ways in plans for plan in ways), key=planner.cost).n
-        count = next_count(ladder.count(n))
+        plan = min((plan for ways in plans for plan in ways), key=planner.cost)
+        n, count = plan.n, planner.step(plan)
         report(plans.count([]), f"n = {n:,}, {count:,} replicates")
         ladder.extend(n, count)
 

@@ -21,6 +21,8 @@ from mlesim.checks.sequential.trend import STRIDE
 
 #: No advice is given that would take more replicates than this.
 _MOST_ADVISED = 1e9
+#: A forecast is noisy, so one step makes the replicates at most this many times as many.
+_MOST_GROWTH = 6
 
 
 class Plan(NamedTuple):
@@ -89,6 +91,16 @@ class Planner:
 
     def _plan(self, n: int, replicates: float) -> Plan:
         return Plan(n, max(replicates, next_count(self.ladder.count(n))))
+
+    def step(self, plan: Plan) -> int:
+        """The replicates to have next. Each batch has a fixed cost, so some looks are skipped."""
+        had = self.ladder.count(plan.n)
+        count = next_count(had)
+        while had >= FULL_REPLICATES and next_count(count) <= min(
+            plan.replicates + FEWEST_REPLICATES, _MOST_GROWTH * had
+        ):
+            count = next_count(count)
+        return count
 
     def _work(self, plan: Plan) -> tuple[float, float]:
         """The further fits, and the observations in them."""

@@ -25,15 +25,17 @@ _OUTLIER_SDS = 8
 #: It also lies this many units away: ten times the tolerance for a bias. Nearer estimates are no
 #: outliers even if most are identical, as they are after rounding.
 _OUTLIER_UNITS = 0.05
-#: Log-likelihoods that differ by less are taken for equal.
-_LOGLIK_ROUNDING = 1e-6
 
 
 class ReplicatesAtN:
-    """Errors and influences cover the successful fits, and are in the name's unit u."""
+    """Errors and influences cover the successful fits, and are in the name's unit u.
 
-    def __init__(self, reference: Reference, n: int, chunk: Chunk) -> None:
-        self.reference, self.n, self.chunk = reference, n, chunk
+    `target_shift` moves each simulated target by so many of its standard errors.
+    """
+
+    def __init__(self, reference: Reference, n: int, chunk: Chunk, target_shift: float = 0) -> None:
+        self.reference, self.n, self.chunk, self._target_shift = reference, n, chunk, target_shift
+        self.shifted = cache(lambda z: ReplicatesAtN(reference, n, chunk, z))
         self.kept, self.errors = cache(self._kept), cache(self._errors)
         self.outliers, self.typical = cache(self._outliers), cache(self._typical)
         self.influence, self.departure = cache(self._influence), cache(self._departure)
@@ -63,9 +65,7 @@ class ReplicatesAtN:
 
     @property
     def as_likely_as_truth(self) -> Bools:
-        """A maximum of the likelihood always is, so any other estimate is the estimator's doing."""
-        assert self.chunk.true_loglik is not None
-        return self.estimates.loglik >= self.chunk.true_loglik - _LOGLIK_ROUNDING
+        return self.reference.as_likely_as_target(self.chunk)
 
     # Errors.
 
@@ -85,9 +85,15 @@ class ReplicatesAtN:
     def _errors(self, name: str) -> Floats:
         return self.error_of(name, self.column("estimate", name))
 
+    def shift(self, name: str) -> float:
+        """How far the target of `name` is moved, in units."""
+        return self._target_shift * self.reference.target_error(name) / self.reference.unit(name)
+
     def error_of(self, name: str, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            errors = self.reference.errors(name, values) / self.reference.unit(name)
+            errors = self.reference.errors(name, values) / self.reference.unit(name) - self.shift(
+                name
+            )
         return np.clip(errors, -1e60, 1e60)  # Their fourth powers must stay finite.
 
     def _outliers(self, name: str, scale_from: ReplicatesAtN | None = None) -> Bools:
@@ -144,8 +150,9 @@ class ReplicatesAtN:
             self.reference.loadings(name, self.n) / self.reference.unit(name) @ score
         )
         if self.reference.is_noisy(self.n):
-            return _refitted(influence, score, self.errors(name), self.typical(name))
-        return influence
+            influence = _refitted(influence, score, self.errors(name), self.typical(name))
+        # The score is taken at the simulated target, so it shares that target's error.
+        return influence - self.shift(name)
 
     def control(self, name: str) -> Floats | None:
         """The influence, if its mean is known: that is 0 only over all the replicates."""

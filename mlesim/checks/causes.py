@@ -1,0 +1,34 @@
+"""Which findings are only consequences of others."""
+
+from dataclasses import replace
+
+from mlesim.checks.verdicts import Finding, Verdict
+
+#: The MLE has these properties, so an estimator that lacks one has missed the maximum.
+AFTER_MAXIMUM = ("consistency", "efficiency")
+
+
+def with_causes(findings: dict[str, Finding], names: list[str]) -> dict[str, Finding]:
+    """The findings on `names`. A cause not among them is quoted by its first consequence."""
+    findings |= _after_missed_maximum(findings)
+    asked = {name: findings.pop(name) for name in names}
+    for name, finding in asked.items():
+        if cause := findings.pop(finding.follows_from or "", None):
+            reason = f"{finding.reason} On {cause.name}: {cause.reason}"
+            asked[name] = replace(finding, reason=reason)
+    return asked
+
+
+def _after_missed_maximum(findings: dict[str, Finding]) -> dict[str, Finding]:
+    """The violations that a missed maximum explains.
+
+    An efficient estimator is also unbiased and normal. Standard errors are a matter of their own.
+    """
+    violated = {name for name, finding in findings.items() if finding.verdict is Verdict.violated}
+    explained = set(AFTER_MAXIMUM) if "maximum" in violated else set()
+    if explained and "efficiency" in violated:
+        explained |= {"unbiasedness", "normality"}
+    return {
+        name: replace(findings[name], follows_from=findings[name].follows_from or "maximum")
+        for name in explained & violated
+    }

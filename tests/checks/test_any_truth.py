@@ -1,0 +1,146 @@
+"""Verdicts without a likelihood, and under a model that did not draw the data."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special
+
+import mlesim
+from mlesim import DataGenerator, Estimate, InputError, mle, models, verify
+from mlesim.checks.reference import WrongModelReference
+
+JUDGED = ["consistency", "unbiasedness", "normality", "coverage"]
+OVERDISPERSED = "negative_binomial", {"mean": 3, "size": 2}
+SMALL = {"max_n": 6400, "workers": 1}
+
+
+def verdicts(check):
+    return {name: finding.verdict.value for name, finding in check.items()}
+
+
+def with_gaps(rng, n, effect, missing):
+    y = effect + rng.uniform(-1, 1, n)
+    return y[rng.random(n) < (0.8 if missing == "MCAR" else 0.8 + 0.1 * (y - effect))]
+
+
+TRIAL = DataGenerator(with_gaps, {"effect": lambda effect: effect})
+
+
+def complete_cases(y, factor=1.0):
+    return Estimate({"effect": y.mean()}, se={"effect": factor * y.std() / len(y) ** 0.5})
+
+
+def test_a_generator_gets_four_verdicts():
+    check = verify(TRIAL, {"effect": 0.5, "missing": "MCAR"}, estimator=complete_cases, **SMALL)
+    assert verdicts(check) == {k: "holds" if k in JUDGED else "not_applicable" for k in check}
+    assert len(repr(check).split()) < 150
+    assert check.study.performance(measures=["bias"])["parameter"].eq("effect").all()
+
+
+def test_informative_gaps_are_found_and_their_line_reproduces(capsys):
+    check = verify(TRIAL, {"effect": 0.5, "missing": "MNAR"}, estimator=complete_cases, **SMALL)
+    assert check["consistency"].verdict == "violated"
+    bias = check["unbiasedness"].curves[0]
+    assert bias.lower[-1] < 0.1 / 3 / 0.8 < bias.upper[-1]  # E[u p(u)] / E[p(u)]
+    exec(check["consistency"].reproduce, {"model": TRIAL, "complete_cases": complete_cases})
+    assert capsys.readouterr().out.startswith("consistency: violated")
+
+
+def test_a_generator_with_wrong_standard_errors():
+    scenario, narrow = {"effect": 0, "missing": "MCAR"}, lambda y: complete_cases(y, 0.7)
+    check = verify(TRIAL, scenario, estimator=narrow, properties=["coverage"], **SMALL)
+    assert "too small" in check["coverage"].reason
+
+
+def test_a_rare_event_is_not_the_estimators_fault():
+    rare = DataGenerator(lambda rng, n: rng.binomial(n, 2e-5) / n, {"p": 2e-5})
+    options = {"properties": ["normality"], "max_fits": 3000, "workers": 1}
+    assert not verify(rare, {}, estimator=lambda share: share, **options).gating("violated")
+    assert verify(rare, {}, estimator=lambda share: 0.0, **options).exit_status == 1
+
+
+def test_a_budget_counts_the_rows_of_groups():
+    rows = []
+    groups = DataGenerator(lambda rng, n: rng.normal(size=(n, 50)), {"mu": 0})
+    check = verify(
+        groups, {}, estimator=lambda x: rows.append(x.size) or x.mean(), max_fits=700, workers=1
+    )
+    assert check.observations == sum(rows)
+    assert max(rows) <= 6400 * 50
+
+
+def test_an_overdispersed_poisson_fit_needs_only_the_sandwich():
+    check = verify(*OVERDISPERSED, estimator="poisson", **SMALL)
+    assert [finding.name for finding in check.gating("violated")] == ["coverage"]
+    assert (check["maximum"].verdict, check["invariance"].verdict) == ("holds", "holds")
+    assert "andwich standard errors would mend" in check["coverage"].reason
+    assert check.targets["rate"][:2] == ("pseudo_true", pytest.approx(3))
+    assert "pseudo-true value of rate = 3" in repr(check)
+    # The variance is 3 + 3^2 / 2, where the Poisson law has 3.
+    curve, expected = check["coverage"].curves[0], 2 * special.ndtr(1.96 * (3 / 7.5) ** 0.5) - 1
+    assert curve.lower[-1] < expected < curve.upper[-1]
+    assert verify(*OVERDISPERSED, estimator=mle(model="poisson", se="sandwich"), **SMALL).ok
+
+
+def test_the_sandwich_is_not_advised_where_it_would_fail():
+    def pairs(rng, n):
+        return np.repeat(rng.normal(size=n // 2), 2)
+
+    twins = DataGenerator(pairs, {"mu": 0})
+    check = verify(
+        twins, {}, estimator=models.normal.fix(sigma=1), properties=["coverage"], **SMALL
+    )
+    assert "Even sandwich ones would be 0.7" in check["coverage"].reason
+
+
+def test_two_shapes_are_not_compared():
+    check = verify(
+        "gamma", {"shape": 2, "scale": 1}, estimator="weibull", properties=JUDGED[:2], **SMALL
+    )
+    assert check.ok
+
+    def equation(k):  # E[x^k log x] / E[x^k] - E[log x] = 1 / k
+        return special.digamma(2 + k) - special.digamma(2) - 1 / k
+
+    assert check.targets["shape"].value == pytest.approx(optimize.brentq(equation, 1, 2))
+
+
+def test_a_name_with_a_true_value_is_judged_against_it_unless_asked(capsys):
+    true = models.gamma.derive(mean=lambda shape, scale: shape * scale)
+    fitted = models.lognormal.derive(mean=lambda mu, sigma: np.exp(mu + sigma**2 / 2))
+    options = {"estimator": fitted, "properties": ["consistency"], **SMALL}
+    found = verify(true, {"shape": 1, "scale": 1}, **options)["consistency"]
+    limit = np.exp(special.digamma(1) + special.polygamma(1, 1) / 2)
+    assert (found.verdict, found.parameter) == ("violated", "mean")
+    assert f"pseudo-true mean = {limit:.6g}" in found.reason
+    exec(found.reproduce, {"model": true, "estimator": fitted})
+    assert capsys.readouterr().out.startswith("consistency: violated")
+    assert verify(true, {"shape": 1, "scale": 1}, target="pseudo_true", **options).ok
+
+
+def test_the_error_of_a_simulated_target_is_in_the_bands(monkeypatch):
+    """The end of a support has no score, so nothing cancels the error of its target."""
+    options = {"estimator": "uniform", "properties": ["unbiasedness"], "max_n": 1600, "workers": 1}
+
+    def width(error):
+        monkeypatch.setattr(WrongModelReference, "target_error", lambda self, name: error)
+        curve = verify("beta", {"a": 1, "b": 1}, **options)["unbiasedness"].curves[0]
+        return curve.upper[0] - curve.lower[0]
+
+    assert width(0.01) - width(0.0) == pytest.approx(2 * 3 * 0.01, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (DataGenerator(lambda rng, n: rng.random(n)), {"estimator": np.mean}, "no `truth`"),
+        (DataGenerator(lambda rng, n: rng.random(n), {"mu": 0.5}), {}, "no likelihood"),
+        (
+            DataGenerator(lambda rng, n: rng.random(n), {"mu": 0.5}),
+            {"estimator": lambda x: {"mean": x.mean()}},
+            "mu",
+        ),
+    ],
+)
+def test_bad_input_is_named(model, options, message):
+    with pytest.raises(InputError, match=message):
+        mlesim.verify(model, {}, **options)
