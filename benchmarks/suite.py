@@ -1,10 +1,11 @@
-"""Does the pytest suite flake on a correct estimator, and how long does a slow one take?
+"""Does the pytest suite flake on a correct estimator, miss a planted bug, or take long?
 
 python benchmarks/suite.py [--runs 200]
 """
 
 import argparse
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -37,14 +38,14 @@ def test_everything(check):
 """
 
 
-def passes(source: str, seed: int = 0) -> bool:
+def passes(source: str, seed: int = 0, bug: str = "") -> bool:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "library.py").write_text((OUTSIDE / "library.py").read_text())
         Path(folder, "test_library.py").write_text(source)
         command = [sys.executable, "-m", "pytest", "-q", f"--hypothesis-seed={seed}"]
-        variables = os.environ | {"MLESIM_SEED": str(seed)}
+        variables = os.environ | {"MLESIM_SEED": str(seed), "BUG": bug}
         result = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
-    if result.returncode:
+    if result.returncode and not bug:
         print(f"Seed {seed}:\n{result.stdout}", flush=True)
     return result.returncode == 0
 
@@ -62,6 +63,9 @@ def main() -> None:
     source = (OUTSIDE / "test_library.py").read_text()
     with ThreadPoolExecutor(options.workers) as pool:
         results = list(pool.map(lambda seed: passes(source, seed), range(1, options.runs + 1)))
+        bugs = runpy.run_path(str(OUTSIDE / "library.py"))["BUGS"]
+        missed = sum(pool.map(lambda bug: passes(source, bug=bug), bugs))
+    print(f"{missed} of {len(bugs)} planted bugs passed.")
     print(f"{results.count(False)} of {len(results)} runs with different seeds failed.")
 
 

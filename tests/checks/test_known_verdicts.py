@@ -165,7 +165,9 @@ def test_theta_on_a_boundary():
     ids=str,
 )
 def test_a_slow_corner_is_not_violated(model, theta):
-    assert not verify(model, theta).gating(mlesim.Verdict.violated)
+    # The calibration's corners have the whole budget.
+    check = verify(model, theta, max_observations=30_000_000)
+    assert not check.gating(mlesim.Verdict.violated)
 
 
 @pytest.mark.parametrize("estimator", [None, lambda x: 0.0])

@@ -192,12 +192,12 @@ def test_bad_input_is_named(action, message):
 
 
 @parametrize_with_checks(
-    models.normal.derive(cv=lambda mu, sigma: sigma / mu), estimator=normal_mle
+    models.normal.derive(cv=lambda mu, sigma: sigma / mu), estimator=normal_mle, max_fits=3000
 )
 def test_thetas_with_an_infinite_derived_quantity_are_passed_over(check):
     check()
 
 
-@parametrize_with_checks(models.bernoulli.derive(variance=lambda p: p * (1 - p)))
+@parametrize_with_checks(models.bernoulli.derive(variance=lambda p: p * (1 - p)), max_fits=3000)
 def test_thetas_with_a_level_derived_quantity_are_passed_over(check):
     check()

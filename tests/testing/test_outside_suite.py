@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from mlesim.testing import Violated, parametrize_with_checks
+
 OUTSIDE = Path(__file__).with_name("outside")
+LIBRARY = runpy.run_path(str(OUTSIDE / "library.py"))
 
 
 @pytest.fixture
@@ -27,18 +30,33 @@ def run_pytest(tmp_path):
     return run
 
 
-def test_a_correct_estimator_passes(run_pytest):
-    result = run_pytest()
+def test_a_correct_estimator_passes_and_its_sweep_is_timed_apart(run_pytest):
+    result = run_pytest("--durations=0", "-vv", MAX_FITS="4000")
     assert result.returncode == 0, result.stdout
     assert "9 passed" in result.stdout
+    sweep = re.search(r"([\d.]+)s test_library.py::test_everything\n", result.stdout)
+    first = re.search(r"([\d.]+)s call +test_library.py::test_everything\[model\]", result.stdout)
+    assert float(first[1]) < float(sweep[1]) / 2
 
 
-@pytest.mark.parametrize("bug", runpy.run_path(str(OUTSIDE / "library.py"))["BUGS"])
-def test_a_planted_bug_fails(run_pytest, bug):
-    result = run_pytest("-x", "-k", "everything", BUG=bug)
-    assert result.returncode == 1
-    assert re.search(r"Violated: \w+ is violated for gamma at", result.stdout), result.stdout
-    assert "To see it again" in result.stdout
+@pytest.mark.parametrize(("bug", "broken"), LIBRARY["BUGS"].items())
+def test_a_planted_bug_fails(bug, broken):
+    """benchmarks/suite.py runs the whole suite on each, with its default budget."""
+
+    @parametrize_with_checks(
+        "gamma",
+        estimator=lambda x: LIBRARY["fit"](x, bug),
+        properties=[broken],
+        max_fits=480 if broken == "maximum" else 6000,
+        max_n=1600,
+        workers=1,
+    )
+    def test(check):
+        check()
+
+    (case,) = test.pytestmark[0].args[1]
+    with pytest.raises(Violated, match=rf"(?s){broken} is violated for gamma at.*To see it again"):
+        test(*case.values)
 
 
 def test_workers_share_one_budget_and_expected_failures_are_strict(run_pytest, tmp_path):
@@ -54,40 +72,31 @@ def fit(x):
     return x.mean(), x.std(ddof=1)
 
 @parametrize_with_checks(
-    "normal", estimator=fit, max_fits=5000, workers=1,
+    "normal", estimator=fit, max_fits=3000, workers=1,
     expected_failures={"maximum": "divides by n - 1", "invariance": "so", "efficiency": "wrongly"},
 )
 def test_everything(check):
     check()
 """,
     )
-    assert "1 failed, 5 passed, 2 xfailed" in result.stdout, result.stdout
+    assert "1 failed, 4 passed, 1 skipped, 2 xfailed" in result.stdout, result.stdout
     assert "FAILED test_library.py::test_everything[efficiency]" in result.stdout
-    assert 2000 < (tmp_path / "calls").stat().st_size <= 5000
+    assert 1000 < (tmp_path / "calls").stat().st_size <= 3000
 
 
-def test_a_slow_fit_meets_no_deadline(run_pytest):
+def test_only_a_default_deadline_is_lifted_and_only_from_tests_that_fit(run_pytest):
     result = run_pytest(
         source="""
 import time
-from hypothesis import given, settings
-from mlesim.strategies import datasets
+from hypothesis import given, settings, strategies as st
+from mlesim import strategies
+from mlesim.strategies import thetas as drawn
 from mlesim.testing import assert_maximum
 
 @settings(max_examples=2)
-@given(datasets("exponential"))
+@given(strategies.datasets("exponential"))
 def test_on_any_data(x):
     assert_maximum("exponential", x, estimator=lambda x: time.sleep(0.3) or 1 / x.mean())
-"""
-    )
-    assert result.returncode == 0, result.stdout
-
-
-def test_other_deadlines_stay(run_pytest):
-    result = run_pytest(
-        source="""
-from hypothesis import given, settings, strategies as st
-from mlesim.strategies import thetas as drawn
 
 def datasets():
     return st.just(0)
@@ -107,4 +116,4 @@ def test_renamed(theta):
     assert settings().deadline is None
 """
     )
-    assert "3 passed" in result.stdout, result.stdout
+    assert "4 passed" in result.stdout, result.stdout

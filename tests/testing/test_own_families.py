@@ -15,7 +15,7 @@ from mlesim.testing import (
 )
 
 MODELS = FAMILIES | {"binomial": FAMILIES["binomial"].fix(trials=10)}
-WALL = {"normality": "The estimate is an extreme of the sample."}
+EXACT = ["model", "maximum", "invariance"]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -32,9 +32,9 @@ def test_on_any_data(name, data):
 
 
 def suite_of(name):
-    expected = WALL if name in ("uniform", "pareto") else None
+    """At four far-flung thetas. benchmarks/own_families.py adds the limits, and more thetas."""
 
-    @parametrize_with_checks(MODELS[name], expected_failures=expected, max_fits=8000)
+    @parametrize_with_checks(MODELS[name], properties=EXACT, max_fits=4 * 48, workers=1)
     def test(check):
         check()
 
@@ -42,3 +42,13 @@ def suite_of(name):
 
 
 globals().update({f"test_{name}": suite_of(name) for name in MODELS})
+
+
+@parametrize_with_checks(
+    "uniform",
+    expected_failures={"normality": "The estimate is an extreme of the sample."},
+    max_fits=4000,
+    workers=1,
+)
+def test_a_whole_sweep_where_the_support_moves(check):
+    check()

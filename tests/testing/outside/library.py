@@ -5,19 +5,20 @@ from scipy import special
 
 import mlesim
 
-BUGS = [
-    "clipped_shape",
-    "epsilon_in_a_denominator",
-    "absolute_stopping_tolerance",
-    "rounded_result",
-    "refuses_large_values",
-    "error_without_its_unit",
-    "rate_for_scale",
-    "two_percent_high",
-    "drops_a_twentieth",
-    "method_of_moments",
-    "errors_too_small",
-]
+#: Each bug, with a property that it breaks.
+BUGS = {
+    "clipped_shape": "maximum",
+    "epsilon_in_a_denominator": "maximum",
+    "absolute_stopping_tolerance": "maximum",
+    "rounded_result": "maximum",
+    "refuses_large_values": "maximum",
+    "error_without_its_unit": "coverage",
+    "rate_for_scale": "maximum",
+    "two_percent_high": "maximum",
+    "drops_a_twentieth": "maximum",
+    "method_of_moments": "maximum",
+    "errors_too_small": "coverage",
+}
 
 
 def fit(x, bug=None):

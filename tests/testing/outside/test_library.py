@@ -18,6 +18,8 @@ def test_on_any_data(x):
     assert_maximum("gamma", x, estimator=fit)
 
 
-@parametrize_with_checks("gamma", estimator=fit, workers=1)
+@parametrize_with_checks(
+    "gamma", estimator=fit, max_fits=int(os.environ.get("MAX_FITS", 20_000)), workers=1
+)
 def test_everything(check):
     check()
