@@ -40,10 +40,11 @@ def bootstrap_intervals(
     limits = np.full((2, *fits.estimate.shape), np.nan)
     block = max(1, _BLOCK_OBSERVATIONS // samples.n)
     for row in np.flatnonzero(fits.success).tolist():
-        source = fits.model.given(samples.take(slice(row, row + 1))).prepared()
+        source = fits.model.given(samples.take(slice(row, row + 1)))
+        source = source.fix().prepared()  # A copy, whose memory of this theta is freed again.
         rng, draws = generator_for(row), []
         for first in range(0, resamples, block):
             drawn = source.draw(rng, fits.theta[:, row], min(block, resamples - first), samples.n)
-            draws.append(estimation.estimates(source, drawn).estimate)
+            draws.append(estimation.estimates(fits.model, drawn).estimate)
         limits[..., row] = percentile_limits(source, fits.estimate[:, row], np.hstack(draws), level)
     return limits

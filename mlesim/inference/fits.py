@@ -1,6 +1,7 @@
 """Maximum likelihood estimates and standard errors for a batch of samples."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats
 from mlesim.distributions import Distribution, Likelihood, Samples
+from mlesim.distributions.constraints import ConstrainedLikelihood
 from mlesim.inference.algebra import sandwich
 from mlesim.inference.multistart.search import Search
 from mlesim.inference.optimize.optimizer_state import Codes, Peaks
@@ -26,6 +28,17 @@ class Fits:
     model: Distribution
     search: Search
     peaks: Peaks
+    #: Why fits failed, by sample, where the status alone would not say.
+    reasons: Mapping[int, str] = field(default_factory=dict)
+    #: The estimates of `model.names`, if they are not simply those at theta.
+    quantities: Floats | None = None
+    #: Finds the maxima of the likelihood to profile, if these estimates are not they.
+    profiled_fits: Callable[[], "Fits"] | None = None
+
+    @cached_property
+    def profiled(self) -> "Fits":
+        with np.errstate(all="ignore"):
+            return self if self.profiled_fits is None else self.profiled_fits()
 
     def with_covariance(self, covariance: Floats) -> "Fits":
         """The same estimates, with another covariance of theta / units."""
@@ -65,7 +78,7 @@ class Fits:
     @cached_property
     def estimate(self) -> Floats:
         """The parameters and then the derived quantities."""
-        return self.model.quantities(self.theta)
+        return self.model.quantities(self.theta) if self.quantities is None else self.quantities
 
     @cached_property
     def _scaled_covariance(self) -> tuple[Floats, Floats]:
@@ -85,7 +98,7 @@ class Fits:
             covariance = sandwich(outer, np.nan_to_num(inner))
             # What a joint constraint holds on its edge, as a + b = 1, has no standard error.
             parts = (np.abs(outer) * np.nan_to_num(spread)).sum(axis=1)
-            held = np.diagonal(covariance).T < (_HELD_ON_EDGE * parts) ** 2
+            held = np.less(np.diagonal(covariance).T, (_HELD_ON_EDGE * parts) ** 2)
             unknown |= held & self.peaks.on_boundary
         return scale, np.where(unknown | unknown[:, None], np.nan, covariance)
 
@@ -102,12 +115,19 @@ class Fits:
             return covariance * units * units[:, None]
 
 
-def fit_samples(model: Distribution, samples: Samples) -> Fits:
-    """Each column of the result depends on its own sample alone, to the last bit."""
+def fit_samples(model: Distribution, samples: Samples, *, restricted: bool = False) -> Fits:
+    """Each column of the result depends on its own sample alone, to the last bit.
+
+    If `restricted`, it is the restricted likelihood that is maximised.
+    """
     model = model.prepared()
     with np.errstate(all="ignore"):
         search = Search(model, samples)
-        peaks = search.run()
+        if restricted:
+            search.likelihood = model.restricted_likelihood(samples)
+            if model.constraints:
+                search.likelihood = ConstrainedLikelihood(search.likelihood, model.region)
+        peaks = search.run(trusts_formula=not restricted)
     failed = ~peaks.found
     if failed.any():
         peaks.theta[:, failed] = peaks.value[failed] = peaks.covariance[..., failed] = np.nan

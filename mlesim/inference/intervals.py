@@ -54,7 +54,7 @@ def interval(fits: Fits, method: str, level: float) -> tuple[Floats, Floats]:
     z = wald_multiplier(level)
     with np.errstate(all="ignore"):
         if method == "profile":
-            lower, upper = _profile_limits(fits, z)
+            lower, upper = np.where(fits.peaks.found, _profile_limits(fits.profiled, z), np.nan)
             return lower, upper
         # On an edge it shrinks to the point, as p +- z sqrt(p (1 - p) / n) does at p = 0, so that a
         # study counts it as the miss that it is.

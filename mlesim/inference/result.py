@@ -127,6 +127,8 @@ class Fit(Result):
         status = Status(self._fits.status[0])
         if status == Status.ERROR:
             return f"{status.meaning} {self._fits.likelihood.errors[0]}"
+        if self._fits.reasons:
+            return self._fits.reasons[0]
         if endless := [name for name, value in self.theta.items() if math.isinf(value)]:
             return (
                 f"The likelihood keeps rising toward infinite values of {', '.join(endless)}, so "
@@ -143,10 +145,18 @@ class Fit(Result):
                 "The estimate maximises the likelihood, which has no curvature there to give "
                 "standard errors: it is cut off, discrete, or flat in some direction."
             )
+        if status == Status.OK and self.method != "ml":
+            return self._estimation.description
         return status.meaning
 
     def log_likelihood(self, **theta: ArrayLike) -> Any:
-        """At numbers or arrays, which broadcast. A parameter left out is at its estimate."""
+        """At numbers or arrays, which broadcast. A parameter left out is at its estimate.
+
+        A vector or a matrix may be given whole, at one value.
+        """
+        theta = self.model.entries(theta)
+        implied = {name: theta.pop(name) for name in self.model.implied if name in theta}
+        self.model.require_implied(implied, self.model.fixed | self.theta | theta)
         for name, values in theta.items():
             self._require_name(name, list(self.model.params))
             self._require_inside(name, values)
@@ -162,14 +172,24 @@ class Fit(Result):
         return value if value.ndim else float(value)
 
     def profile(self, name: str, values: ArrayLike) -> Floats:
-        """The log-likelihood at each of `values`, maximised over the other parameters."""
+        """The log-likelihood at each of `values`, maximised over the other parameters.
+
+        For Firth's method it includes the penalty, if there is one.
+        """
         self._require_name(name, self.model.names)
         self._require_maximum()
         targets = self._require_inside(name, values)
         rows = np.zeros(targets.size, dtype=np.int64)
         with np.errstate(all="ignore"):
             index = self.model.names.index(name)
-            return profile_values(self._fits, index, targets.ravel(), rows).reshape(targets.shape)
+            return profile_values(self._fits.profiled, index, targets.ravel(), rows).reshape(
+                targets.shape
+            )
+
+    @property
+    def profile_maximum(self) -> float:
+        """The height of the profiles' peak. It is `loglik`, unless the bias has been reduced."""
+        return float(self._fits.profiled.loglik[0])
 
     def confint(
         self,
@@ -251,7 +271,7 @@ class Fit(Result):
 
         title = f"{self.model.name}, fitted to {self.n:,} observations: {self.status}"
         notes = [] if self.message == Status.OK.meaning else [self.message]
-        if self._estimation.unusual:
+        if self._estimation.unusual and self._estimation.description not in notes:
             notes.append(self._estimation.description)
         if not self.path.compiled:
             notes.append(f"Derivatives came from {self.path}.")

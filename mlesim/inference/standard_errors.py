@@ -1,11 +1,45 @@
-"""Covariances other than the inverse of the observed information."""
+"""The covariance of estimates: from the observed or the expected information, or a sandwich."""
 
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions import Samples
 from mlesim.errors import InputError
-from mlesim.inference.covariance import in_parts
+from mlesim.inference.algebra import diagonal_matrices, inverse
+from mlesim.inference.covariance import in_parts, inverse_information
+from mlesim.inference.expected import ModelExpectations
 from mlesim.inference.fits import Fits
+from mlesim.inference.objective import Objective
+
+
+def observed_covariance(fits: Fits) -> Floats:
+    """Of theta / units, at estimates that need not be maxima. One on an edge keeps its own."""
+    peaks, result = fits.peaks, fits.peaks.covariance.copy()
+    rows = np.flatnonzero(peaks.found & ~peaks.on_boundary)
+    objective = Objective.of(fits.likelihood, rows, fits.lengths[:, rows])
+    theta = peaks.point[:, rows]
+    result[..., rows] = inverse_information(objective, theta, -objective.derivatives(theta).hessian)
+    return result
+
+
+def expected_covariance(fits: Fits, samples: Samples) -> Floats:
+    """Of theta / units. Unless the likelihood has a formula for it, a fit on an edge or on an end
+    of the support keeps the observed covariance, since no integral gives the limiting model's.
+    """
+    peaks, result = fits.peaks, fits.peaks.covariance.copy()
+    known = np.isnan(np.diagonal(result).T)
+    rows = np.flatnonzero(peaks.found)
+    formula = fits.likelihood.expected_information(peaks.point[:, rows], peaks.units[:, rows], rows)
+    if formula is not None:
+        either = (known[:, None] | known)[..., rows]
+        held = np.where(either, diagonal_matrices(known[:, rows]), formula)
+        result[..., rows] = np.where(either, np.nan, inverse(held)[0])
+        return result
+    rows = np.flatnonzero(peaks.found & ~peaks.on_boundary & ~known.any(axis=0))
+    theta, units = peaks.point[:, rows], peaks.units[:, rows]
+    expected = ModelExpectations(fits.model, samples).at(theta, units, rows, needs_bias=False)
+    result[..., rows] = np.where(expected.centred, expected.covariance, np.nan)
+    return result
 
 
 def sandwich_covariance(fits: Fits) -> Floats:

@@ -142,10 +142,10 @@ class RowSums(Expectations):
         return values if self._weights is None else values * self._weights
 
     def _local_units(self, units: Floats) -> Floats:
-        """The most that a unit of one of its coefficients moves each of the row's parameters."""
+        """The least that a unit of one of its coefficients moves each of the row's parameters."""
         moves = np.abs(np.diag(self._triangle))[:, None] * units
-        local = np.array([moves[own].max(axis=0, initial=0) for own in self._places])
-        return np.where(local > 0, local, 1.0)
+        local = np.array([moves[own].min(axis=0, initial=np.inf) for own in self._places])
+        return np.where(local < np.inf, local, 1.0)
 
     def _information(self, bases: list[Floats], second: Floats) -> Floats:
         places, size = self._places, len(self._triangle)

@@ -130,7 +130,7 @@ class MaximumLikelihood(Estimator):
 
 
 def _results(fits: Fits, lower: Floats, upper: Floats) -> Estimates:
-    errors = fits.likelihood.errors
+    errors = {**fits.reasons, **fits.likelihood.errors}
     return Estimates(
         fits.model.names,
         fits.estimate,
