@@ -10,6 +10,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.checks.bands import robust_sd
+from mlesim.checks.exact.higher_maxima import nearest_maxima
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.distributions import ColumnSamples, Samples
 from mlesim.distributions.array_domains import ArrayDomain
@@ -76,9 +77,15 @@ def movable(values: Floats) -> Bools:
 
 
 class Pool:
-    """Samples of one size with their estimates, (p, B), of which none failed."""
+    """Samples of one size with their estimates, (p, B), of which none failed.
 
-    def __init__(self, ladder: Ladder, samples: Samples, theta: Floats, allowance: int) -> None:
+    If those are from mlesim's own search, moved samples get a local climb, which costs far less.
+    """
+
+    def __init__(
+        self, ladder: Ladder, samples: Samples, theta: Floats, allowance: int, is_our_search: bool
+    ) -> None:
+        self._is_our_search = is_our_search
         self.ladder, self.samples, self.theta, self.allowance = ladder, samples, theta, allowance
         self.values = numbers_of(samples)
         #: The entries of one observation.
@@ -150,7 +157,21 @@ class Pool:
             ]
             if not moving or any(is_decisive(pair) for pair in pairs if pair.gap < _DECISIVE):
                 break
-        return pairs
+        return self._confirmed(pairs) if self._is_our_search and pairs else pairs
+
+    def _confirmed(self, pairs: list[Pair]) -> list[Pair]:
+        """Those whose moved sample has no higher maximum elsewhere."""
+        pairs = pairs[: self.ladder.budget.room(self.samples.n)]
+        if not pairs:
+            return []
+        theta = self._estimates(Samples.join([pair.second for pair in pairs]))
+        wanted = np.transpose([pair.estimate for pair in pairs])
+        gaps = np.abs(self._difference(theta, wanted) / self.sd[:, None]).max(axis=0)
+        return [pair for pair, gap in zip(pairs, gaps, strict=True) if gap < NEAR]
+
+    def _estimates(self, samples: Samples) -> Floats:
+        found, names = self.ladder.apply(samples), list(self.ladder.model.params)
+        return np.where(found.success, found.rows_for("estimate", names), np.nan)
 
     def _restore(self, moving: list[_Restoration]) -> list[_Restoration]:
         """One Gauss-Newton step on the data of each, in one batch. Returns those that go on."""
@@ -165,10 +186,12 @@ class Pool:
         pairs = zip(moving, nudged, strict=True)
         trials = Samples.join([self._moved(one.second, one.entries, moves) for one, moves in pairs])
         self.allowance -= trials.count
-        found, going = self.ladder.apply(trials), []
-        theta = np.where(
-            found.success, found.rows_for("estimate", list(self.ladder.model.params)), np.nan
-        )
+        going = []
+        if self._is_our_search:
+            seconds = np.repeat([one.second for one in moving], list(map(len, nudged)))
+            theta = nearest_maxima(self.ladder.model, trials, self.theta[:, seconds])
+        else:
+            theta = self._estimates(trials)
         for one, rows in zip(moving, np.split(np.arange(trials.count), ends), strict=False):
             misses = self._difference(theta[:, rows], self.theta[:, [one.first]]) / self.sd[:, None]
             if not np.isfinite(misses).all():

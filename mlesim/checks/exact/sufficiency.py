@@ -12,6 +12,7 @@ from mlesim.checks.case import Case, ExactCheck
 from mlesim.checks.evidence import MatchedCurves, Witness
 from mlesim.checks.exact.loglik_gap import is_member
 from mlesim.checks.exact.matched_samples import Pair, Pool, movable, numbers_of
+from mlesim.checks.reference import SMALL_N
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import listed, literal, runnable, source
 from mlesim.distributions import Distribution
@@ -99,9 +100,12 @@ def _pool(case: Case) -> Pool | None:
     """At the smallest n at which enough fits succeed."""
     ladder, least = case.ladder, 2 * len(case.theta) + 6
     share = 1 / 16 if case.has_limits else 1 / 3
-    for n, needed in ((least, _MOST_SUCCEED), (16 * least, _SOME_SUCCEED)):
-        values = numbers_of(ladder.reference.cell(n).samples(0, _CONTINUOUS_POOL))
-        continuous = values is not None and movable(values).any()
+    values = numbers_of(ladder.reference.cell(least).samples(0, _CONTINUOUS_POOL))
+    continuous = values is not None and movable(values).any()
+    # With more parameters, the least samples often have no maximum, and their search is slow.
+    first = max(least, SMALL_N) if continuous and len(case.theta) > 2 else least
+    ours = case.objective is None and case.criterion.is_our_search
+    for n, needed in ((first, _MOST_SUCCEED), (16 * least, _SOME_SUCCEED)):
         batch = ladder.first(n, _CONTINUOUS_POOL if continuous else _DISCRETE_POOL, share)
         if batch is None:
             return None
@@ -110,7 +114,7 @@ def _pool(case: Case) -> Pool | None:
         kept = np.flatnonzero(found.success & is_member(case.model, theta))
         if len(kept) >= max(needed * samples.count, 2):
             allowance = min(_ALLOWANCE, ladder.budget.portion(samples.n, share))
-            return Pool(ladder, samples.take(kept), theta[:, kept], allowance)
+            return Pool(ladder, samples.take(kept), theta[:, kept], allowance, ours)
     return None
 
 
