@@ -105,7 +105,9 @@ def check_fit(
             fit.theta,
             n=n,
             replicates=count,
-            estimators={method: mle(method) for method in methods},
+            estimators={
+                method: mle(method, method=fit.method, se=fit.se_type) for method in methods
+            },
             level=level,
             seed=seed,
             workers=workers,

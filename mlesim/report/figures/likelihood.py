@@ -74,13 +74,14 @@ class FitView:
 def _along(view: FitView, name: str, logarithm: bool, ax: Axes) -> None:
     fit, (x, loglik) = view.fit, view.profile(name)
     estimate, domain = fit.params[name], fit.model.domain(name)
-    relative = not logarithm and abs(fit.loglik) > 9
+    peak = fit.profile_maximum
+    relative = not logarithm and abs(peak) > 9
 
     def height(values: Floats | float) -> Floats:
-        return np.asarray(values if logarithm else np.exp(values - relative * fit.loglik))
+        return np.asarray(values if logarithm else np.exp(values - relative * peak))
 
-    floor = fit.loglik - 4 * DROP if logarithm else 0.0
-    y, top = height(loglik), float(height(fit.loglik))
+    floor = peak - 4 * DROP if logarithm else 0.0
+    y, top = height(loglik), float(height(peak))
     if domain.discrete:
         floor = min(floor, y[np.isfinite(y)].min() - 0.5) if logarithm else floor
         ax.vlines(x, floor, np.maximum(y, floor), color=style.BLUE, linewidth=min(2, 60 / len(x)))
@@ -97,11 +98,22 @@ def _along(view: FitView, name: str, logarithm: bool, ax: Axes) -> None:
         if logarithm:
             ax.axhline(top - DROP, color=style.MUTED, linewidth=0.8, linestyle=":")
         if fit.se[name] > 0:
-            parabola = fit.loglik - ((x - estimate) / fit.se[name]) ** 2 / 2
+            parabola = peak - ((x - estimate) / fit.se[name]) ** 2 / 2
             draw_theory(ax, x, height(parabola), "quadratic approximation")
         _shade_outside(ax, view, name)
-    label = f"MLE = {_beside(estimate, view, name)}"
-    ax.plot(estimate, top, "o", color=style.INK, mec="white", ms=8, zorder=5, label=label)
+    # A bias-reduced estimate may lie beside the peak.
+    is_mle, own = fit.method == "ml", y[np.abs(x - estimate).argmin()]
+    label = f"{'MLE' if is_mle else 'estimate'} = {_beside(estimate, view, name)}"
+    ax.plot(
+        estimate,
+        top if is_mle else own,
+        "o",
+        color=style.INK,
+        mec="white",
+        ms=8,
+        zorder=5,
+        label=label,
+    )
     ax.set_ylim(floor, top + 0.08 * (top - floor))
     what = "relative " * relative + "profile " * (len(fit.theta) > 1) + "log-" * logarithm
     style.frame(ax, short(name, 40), f"{what}likelihood")
@@ -159,7 +171,7 @@ def _contours(view: FitView, pair: list[str], ax: Axes) -> None:
     fit, (x, y, loglik) = view.fit, _surface(view, pair)
     # With two degrees of freedom, the region of level p ends log(1 - p) below the top.
     levels = [*np.log1p(-np.array(_REGIONS)), np.inf]
-    drop = np.maximum(loglik - fit.loglik, -50)
+    drop = np.maximum(loglik - max(fit.loglik, np.nanmax(loglik)), -50)
     ax.contourf(x, y, drop, levels=[*levels[:-1], max(1.0, drop.max())], colors=_SHADES)
     for region, shade in zip(_REGIONS[::-1], _SHADES[::-1], strict=True):
         ax.fill([], [], color=shade, label=f"{region:.0%}")
