@@ -116,34 +116,45 @@ class Program:
             whole = variant.directions or variant.careful
             varying = dependents(reachable(outputs), [*wide, *self._columns])
             outputs = [make("sum", out) for out in outputs] if whole else summed(outputs, varying)
-        outputs, point, wide, constants, columns, stored = lowered_groups(
-            outputs,
-            [*narrow, *units.values()],
-            wide,
-            self._constants,
-            self._columns,
-            self._stored,
-        )
-        nodes = reachable(outputs)
-        sums = [node for node in nodes if node.op == "sum"]
-        per_observation = dependents(nodes, [*wide, *columns, *sums])
-        hoisted = _frontier(outputs, lambda node: node.index not in per_observation, stop=stored)
-        # Across points, the same kind of loop serves: it takes them for one row of observations.
         # The careful bound on rounding is long, and seldom run.
         optimised = not (variant.rounding and variant.careful)
-        once = Loop(
-            hoisted,
-            [Block(constants, per_observation=False), Block(point)],
-            summed=False,
-            optimised=optimised and len(reachable(hoisted)) <= _MOST_OPTIMISED,
-        )
-        blocks = [
-            Block(hoisted, per_observation=False),
-            Block(wide),
-            Block(stored, indexed=True),
-            *(Block([column], indexed=True) for column in columns),
-        ]
-        return once, Loop(outputs, blocks, summed=variant.summed, optimised=optimised)
+        inputs = [*narrow, *units.values()], wide, self._constants, self._columns, self._stored
+        return hoisting_loops(outputs, *inputs, summed=variant.summed, optimised=optimised)
+
+
+def hoisting_loops(
+    outputs: list[Node],
+    point: list[Node],
+    wide: list[Node],
+    constants: list[Node],
+    columns: list[Node],
+    stored: list[Node],
+    *,
+    summed: bool,
+    optimised: bool = True,
+) -> tuple[Loop, Loop]:
+    """A loop over points for all that is free of the observations, and one for the rest."""
+    outputs, point, wide, constants, columns, stored = lowered_groups(
+        outputs, point, wide, constants, columns, stored
+    )
+    nodes = reachable(outputs)
+    sums = [node for node in nodes if node.op == "sum"]
+    per_observation = dependents(nodes, [*wide, *columns, *sums])
+    hoisted = _frontier(outputs, lambda node: node.index not in per_observation, stop=stored)
+    # Across points, the same kind of loop serves: it takes them for one row of observations.
+    once = Loop(
+        hoisted,
+        [Block(constants, per_observation=False), Block(point)],
+        summed=False,
+        optimised=optimised and len(reachable(hoisted)) <= _MOST_OPTIMISED,
+    )
+    blocks = [
+        Block(hoisted, per_observation=False),
+        Block(wide),
+        Block(stored, indexed=True),
+        *(Block([column], indexed=True) for column in columns),
+    ]
+    return once, Loop(outputs, blocks, summed=summed, optimised=optimised)
 
 
 def _second_derivatives(nodes: list[Node], parameters: list[Node]) -> int:
