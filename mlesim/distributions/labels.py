@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions.reading import Known
 from mlesim.distributions.signatures import call_with, wanted_names
 
@@ -28,6 +28,21 @@ class LikeComponents:
 
     def renamed(self, new_names: Mapping[str, str]) -> LikeComponents:
         return LikeComponents(tuple(tuple(new_names.get(k, k) for k in own) for own in self.names))
+
+    def reparameterized(self, replaced: Mapping[str, Floats], inputs: Set[str]) -> LikeComponents:
+        """When some names become functions of the `inputs`, with the `replaced` values on trial.
+
+        The components stay alike if each such name has one value in all, as a common sigma does.
+        """
+        kept = [
+            names
+            for names in zip(*self.names, strict=True)
+            if not all(
+                k in replaced and np.array_equal(replaced[k], replaced[names[0]]) for k in names
+            )
+        ]
+        changed = any(name in replaced or name in inputs for names in kept for name in names)
+        return LikeComponents(() if changed else tuple(zip(*kept, strict=True)))
 
 
 def exchangeable(model: Parameterized) -> Iterator[list[list[str]]]:
@@ -89,12 +104,17 @@ def sorted_by_name(
         if len(places) > 1 or not given[0]:  # Some component's values would have nowhere to go.
             continue
         table = np.array([[ordered[name] for name in own] for own in given])
+        circular = np.array([model.domain(name).circular for name in given[0]])
         if truth is None or not truth.keys() >= {name for own in given for name in own}:
-            order = np.lexsort(table[:, ::-1, 0].swapaxes(0, 1), axis=0)
+            keys = _unwound(table[:, :, 0], circular, -np.pi)
+            order = np.lexsort(keys[:, ::-1].swapaxes(0, 1), axis=0)
         else:
-            order = _order_in_ties(
-                table[:, :, 0], np.array([[truth[k] for k in own] for own in given])
+            true = _unwound(
+                np.array([[[truth[k]] for k in own] for own in given]), circular, -np.pi
             )
+            # A circle is cut between the last true angle and the first, where few estimates lie.
+            cut = (true[0] + true[-1]) / 2 - np.pi
+            order = _order_in_ties(_unwound(table[:, :, 0], circular, cut), true[..., 0])
         table = np.take_along_axis(table, order[:, None, None], axis=0)
         for own, rows in zip(given, table, strict=True):
             ordered |= dict(zip(own, rows, strict=True))
@@ -103,6 +123,15 @@ def sorted_by_name(
         allowed = model.region.contains(np.array([ordered[name][0] for name in model.params]))
         return {name: np.where(allowed, ordered[name], old) for name, old in values.items()}
     return ordered
+
+
+def _unwound(values: Floats, circular: Bools, cut: Floats | float) -> Floats:
+    """`values`, (components, names, B), with each angle in the turn that begins at `cut`."""
+    return (
+        np.where(circular[:, None], cut + (values - cut) % (2 * np.pi), values)
+        if circular.any()
+        else values
+    )
 
 
 def _order_in_ties(values: Floats, truth: Floats) -> Ints:

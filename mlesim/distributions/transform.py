@@ -13,6 +13,7 @@ from mlesim.distributions.families import resolve
 from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 from mlesim.distributions.samples import ColumnSamples, Samples
+from mlesim.distributions.symmetry import Symmetry
 from mlesim.errors import InputError
 
 
@@ -103,6 +104,16 @@ class TransformedModel(Model):
         )
         self._inner = inner
         self._inherit(inner)
+
+    @property
+    def symmetry(self) -> Symmetry:
+        """A known end breaks it, but the parameters keep their units, on which starts rest."""
+        own, inner = super().symmetry, self._estimated_inner
+        if own.powers or own.locations or inner is None:
+            return own
+        roles = inner.symmetry
+        powers = dict.fromkeys(self.params, 0.0) | dict(roles.powers) if roles.powers else {}
+        return Symmetry(roles.locations, powers, roles.offsets)
 
     def first_guess(self, samples: Samples) -> Floats | None:
         if self.start or self.mle:

@@ -1,6 +1,6 @@
 """Regressions on several parameters, and with covariates that are drawn in each replicate."""
 
-from mlesim import censored, regression, zero_inflated
+from mlesim import censored, models, regression, zero_inflated
 
 from ..models.wrapped import PATIENTS
 from ..records import ModelCase, thetas
@@ -37,5 +37,9 @@ MODELS = {
             (0.5, -1, 0, 0.8),
             (1.6, 0.1, -0.2, 4),
         ),
+    ),
+    "proportional odds, random covariates": ModelCase(
+        regression(models.ordinal(3), "y ~ x + treated", trial),
+        thetas("x treated cut", (1, 0.5, [-1, 1]), (0, -1, [-2, -0.5]), (2, 0, [0, 3])),
     ),
 }
