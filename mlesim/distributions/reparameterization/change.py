@@ -13,7 +13,7 @@ from mlesim.distributions.constraints import Constraint, Region
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.entries import Index, entries_of
 from mlesim.distributions.parameters import Parameterized
-from mlesim.distributions.signatures import in_terms_of, named_function, wanted_names
+from mlesim.distributions.signatures import call_with, in_terms_of, named_function, wanted_names
 from mlesim.errors import InputError, suggest
 
 #: The thetas on which a condition is tried, and their reach in free units. One that holds on all
@@ -119,6 +119,15 @@ class Change:
                 new.constraints += (condition,)
                 new.restrictions += (condition.holds,)
         self._require_unit_sums(new, trials)
+        if inner.like_components:
+            tried = [new.arguments(theta) for theta in trials.T[:5]]
+            replaced = {
+                k: np.array([call_with(f, v) for v in tried]) for k, f in self.rules.items()
+            }
+            inputs = {name for rule in self.rules.values() for name in wanted_names(rule, [])}
+            new.like_components = tuple(
+                like.reparameterized(replaced, inputs) for like in inner.like_components
+            )
 
     def _fault(self, constraint: Constraint) -> Callable[[Mapping[str, Any]], str]:
         return lambda values: constraint.fault(self.old(**values))

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from mlesim.arrays import Floats
 from mlesim.distributions import ColumnSamples, Model
+from mlesim.distributions.supports import has_atom
 from mlesim.errors import InputError
 from mlesim.inference import Fit
 from mlesim.report.figures import style
@@ -46,12 +47,17 @@ def _density(fit: Fit, model: Model, values: Floats, ax: Axes) -> None:
         return
     if model.support.circular:
         low, high = (0, 2 * np.pi) if values.max() > np.pi else (-np.pi, np.pi)
+    share, xlabel = 1.0, "observed value"
+    if has_atom(model.support):  # A probability cannot be drawn on the scale of a density.
+        share, fitted = float(np.mean(values != 0)), np.exp(model.log_density(0.0, _theta(fit)))
+        xlabel += f" (zeros: {1 - share:.0%} of the data, {fitted:.0%} fitted)"
+        values = values[values != 0] if share else values
     edges = bin_edges(values, low, high, int(np.clip(3.2 * len(values) ** (1 / 3), 5, _MOST_BARS)))
-    heights = density(values, edges)
+    heights = share * density(values, edges)
     ax.stairs(heights, edges, fill=True, **look)
     x = np.linspace(low, high, 400)
     x = np.unique(np.round(x)) if model.support.integer else x
-    x = x[model.support.contains(x)]
+    x = x[model.support.contains(x) & ((x != 0) | (not has_atom(model.support)))]
     y = np.exp(model.log_density(x, _theta(fit)))
     _draw_fitted(ax, fit, x, y)
     if len(values) <= 200:
@@ -63,7 +69,7 @@ def _density(fit: Fit, model: Model, values: Floats, ax: Axes) -> None:
         ax.plot(values, np.full(len(values), 0.025), "|", **rug, scalex=False, scaley=False)
     ax.set(xlim=(low, high), ylim=(0, 1.08 * max(heights.max(), min(y.max(), 2 * heights.max()))))
     beyond = int(((values < low) | (values > high)).sum())
-    style.frame(ax, "observed value" + f" ({beyond:,} off the scale)" * bool(beyond), "density")
+    style.frame(ax, xlabel + f" ({beyond:,} off the scale)" * bool(beyond), "density")
 
 
 def _share_above(samples: ColumnSamples, x: Floats) -> Floats:
