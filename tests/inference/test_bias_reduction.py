@@ -148,7 +148,7 @@ def test_under_separation_firth_adds_a_half_to_each_cell_and_profiles_its_penalt
 
 
 def test_a_cubic_in_the_year_loses_no_digits():
-    data = pd.DataFrame({"t": 2000.0 + np.arange(40) % 20, "y": np.arange(40) % 3 == 0})
+    data = pd.DataFrame({"t": 2000.0 + np.arange(40) % 20, "y": np.arange(40) ** 2 % 7 < 2})
     cubics = [
         mlesim.fit(
             mlesim.regression("bernoulli", "y ~ t + I(t**2) + I(t**3)", d), d, method="firth"
