@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -34,7 +34,7 @@ class Result(ABC):
     def plot(
         self,
         kind: str | None = None,
-        parameter: str | None = None,
+        parameter: str | Sequence[str] | None = None,
         ax: Axes | None = None,
         **options: Any,
     ) -> Figure:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -11,15 +11,18 @@ from mlesim.checks import Finding, FiniteSampleCheck, Verification
 from mlesim.inference import Fit
 from mlesim.report.figures.likelihood import LEVEL, FitView
 from mlesim.report.figures.panels import Panel
+from mlesim.report.figures.replicates import MOST_ZIP_SCENARIOS
 from mlesim.report.figures.verification import BY_PROPERTY
 from mlesim.report.marks import Mark, mark_of, overall_tone
 from mlesim.report.plotting import MOST_NAMES, Figures, figures_of
-from mlesim.simulation import Study
+from mlesim.simulation import SampleSize, Study
+from mlesim.simulation.study import Names
+from mlesim.simulation.study_summary import summary_table, targets_text
 
 #: A paragraph, a table, or code, which is indented.
 Block = str | pd.DataFrame
 _MOST_ESTIMATES = 100_000
-_MOST_CELL_PANELS = 6
+_MOST_CELL_PANELS, _MOST_ZIP_PANELS = 6, 48
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Page:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     source: str = ""
     seed: int | None = None
+    #: Other files, by name.
+    texts: dict[str, str] = field(default_factory=dict)
 
 
 def of_verification(check: Verification) -> Page:
@@ -121,8 +126,10 @@ def _names_left_out(figures: Figures) -> list[str]:
     return [f"The figures show the first {MOST_NAMES} parameters; .plot() draws any other."] * many
 
 
-def of_study(study: Study) -> Page:
-    figures = figures_of(study)
+def of_study(
+    study: Study, parameter: Names = None, null: float | Mapping[str, float] = 0.0
+) -> Page:
+    figures, names = figures_of(study, parameter, null=null), study.chosen(parameter)
     failures, remarks = study.failures(), study.remarks()
     fits = sum(
         e.count for cell_result in study.cell_results for e in cell_result.chunk.estimates.values()
@@ -132,27 +139,55 @@ def of_study(study: Study) -> Page:
     headline = f"{', '.join(study.estimators)}, at n = {sizes}: {fits:,} fits, of which "
     headline += f"{failed:,} failed." if failed else "none failed."
     headline += "" if study.complete else " The study is unfinished."
-    parts, tables = [], {"failures": failures}
+    parts, tables, texts = [], {"failures": failures}, {}
     if study.cell_results:
-        shown = study.table().drop(columns=["scenario"])
+        table = summary_table(study, parameter=parameter, null=null)
+        named = isinstance(study.scenario_labels[0], str)
+        shown = table if named else table.drop(columns=["scenario"])
         about = f"Monte Carlo standard errors are in brackets; {100 * study.level:g}% intervals."
-        overview = [p for kind in figures.groups["overview"] for p in figures.panels(kind)]
-        samples = [figures.panels(k)[:_MOST_CELL_PANELS] for k in ("zip", "pull", "comparison")]
-        parts = [
-            PagePart("Performance", _names_left_out(figures), overview, "performance"),
-            PagePart("In numbers", [about, shown], anchor="numbers"),
-            PagePart("Sample by sample", [], [p for panels in samples for p in panels], "samples"),
+        samples = figures.panels("zip")[:_MOST_ZIP_PANELS]
+        samples += [
+            p for k in ("pull", "comparison") for p in figures.panels(k)[:_MOST_CELL_PANELS]
         ]
-        tables |= {"performance": study.performance(), "theory": study.theory()}
+        cut = (
+            len(study.design) > MOST_ZIP_SCENARIOS or len(figures.panels("zip")) > _MOST_ZIP_PANELS
+        )
+        more = [
+            'Not every zip plot is here; .plot("zip", parameter, scenario=...) draws any.'
+        ] * cut
+        parts = [
+            PagePart(
+                "Performance", _names_left_out(figures), figures.panels("overview"), "performance"
+            ),
+            PagePart("In numbers", [about, shown, *targets_text(study)], anchor="numbers"),
+            PagePart("Sample by sample", more, samples, "samples"),
+        ]
+        tables["performance"] = study.performance(parameter=parameter, null=null)
+        tables["theory"] = study.theory()
+        tables |= {"targets": study.targets()} if targets_text(study) else {}
+        texts["table.tex"] = table.to_latex()
     parts = [part for part in parts if part.blocks or part.panels]
     parts.append(_failed_fits(failures, figures))
     if len(remarks):
         parts.append(PagePart("Warnings, printed lines and other remarks", [remarks]))
     if 0 < fits * len(study.parameters) <= _MOST_ESTIMATES:
         tables["estimates"] = study.estimates
+    tables = {
+        k: t[t["parameter"].isin(names)] if "parameter" in t else t for k, t in tables.items()
+    }
     tone = "fact" if study.complete and not failed else "inconclusive"
     title = study.title.rstrip(".")
-    return Page("simulation study", title, headline, tone, parts, tables, study.call, study.seed)
+    return Page(
+        "simulation study", title, headline, tone, parts, tables, study.call, study.seed, texts
+    )
+
+
+def of_sample_size(found: SampleSize) -> Page:
+    part = PagePart("The search", found.sections(), figures_of(found).panels("power"), "search")
+    tables = {"power": found.curve}
+    return Page(
+        "sample size", f"n = {found.n:,}", found.title, "fact", [part], tables, seed=found.seed
+    )
 
 
 def of_fit(fit: Fit) -> Page:

@@ -25,17 +25,21 @@ from mlesim.report.figures import (
 )
 from mlesim.report.figures.overview import overview, overview_panels
 from mlesim.report.figures.panels import Panel, figure_of, note
+from mlesim.report.figures.power_curve import power_curve
 from mlesim.report.figures.study_view import StudyView
 from mlesim.results import Result
-from mlesim.simulation import MEASURES, Study
+from mlesim.simulation import MEASURES, SampleSize, Study
+from mlesim.simulation.measures.definitions import ON_REQUEST
+from mlesim.simulation.study import Names
+from mlesim.simulation.study_summary import names_with_power
 
 #: More parameters than this are drawn only when asked for by name.
 MOST_NAMES = 8
 _MOST_PANELS = 24
-_STUDY_OPTIONS = ("measure", "scenario", "n")
+_STUDY_OPTIONS = ("measure", "scenario", "n", "null")
 
 _OF_STUDY: dict[str, Callable[[StudyView, str], list[Panel]]] = {
-    **{measure: measures.of_measure(measure) for measure in MEASURES},
+    **{measure: measures.of_measure(measure) for measure in (*MEASURES, *ON_REQUEST)},
     "lollipop": measures.lollipops,
     "nested_loop": measures.nested_loops,
     "zip": replicates.zips,
@@ -47,7 +51,6 @@ _OF_STUDY: dict[str, Callable[[StudyView, str], list[Panel]]] = {
     "funnel": replicates.over_sizes(errors.funnel),
 }
 _STUDY_GROUPS = {
-    "overview": ["bias", "rmse", "coverage"],
     "unbiasedness": ["bias"],
     "normality": ["histogram", "qq"],
     "consistency": ["funnel", "rmse"],
@@ -87,14 +90,30 @@ class Figures:
         return [panel for panels in found.values() for panel in panels]
 
 
-def figures_of(result: Result, **options: Any) -> Figures:
+def _study_figures(study: Study, parameter: Names, **options: Any) -> Figures:
+    view = StudyView(study, **options)
+    names = study.estimands if parameter is None else study.chosen(parameter)
+    with_power = names_with_power(study, names, view.null)
+
+    def overview(view: StudyView, name: str) -> list[Panel]:
+        kinds = ["rejection_rate"] if name in study.tests else ["power"] * (name in with_power)
+        kinds += ["mean"] if name in study.extra_columns else ["bias", "rmse", "coverage"]
+        return [panel for kind in kinds for panel in _OF_STUDY[kind](view, name)]
+
+    return Figures(view, names, _OF_STUDY | {"overview": overview}, _STUDY_GROUPS)
+
+
+def figures_of(result: Result, parameter: Names = None, **options: Any) -> Figures:
+    """`parameter` narrows a study's figures."""
     allowed = _STUDY_OPTIONS if isinstance(result, Study) else ()
     for key in options.keys() - allowed:
         raise InputError(f"This result's plots have no option {key!r}.{suggest(key, allowed)}")
     if isinstance(result, Verification):
         return Figures(result, result.model.names, verification.SINGLE, verification.BY_PROPERTY)
     if isinstance(result, Study):
-        return Figures(StudyView(result, **options), result.parameters, _OF_STUDY, _STUDY_GROUPS)
+        return _study_figures(result, parameter, **options)
+    if isinstance(result, SampleSize):
+        return Figures(result, [result.parameter], {"power": power_curve}, {"overview": ["power"]})
     if isinstance(result, FiniteSampleCheck):
         groups = {"overview": list(finite_sample.SINGLE)}
         return Figures(result, result.model.names, finite_sample.SINGLE, groups)
@@ -111,26 +130,30 @@ def figures_of(result: Result, **options: Any) -> Figures:
 def plot(
     result: Result,
     kind: str | None = None,
-    parameter: str | None = None,
+    parameter: Names = None,
     ax: Axes | None = None,
     **options: Any,
 ) -> Figure:
     """One kind of figure, with a panel for each parameter. `ax` gets only the first panel."""
-    figures = figures_of(result, **options)
+    figures = figures_of(result, parameter, **options)
     kind = one_of("kind of figure", "overview" if kind is None else kind, figures.kinds)
-    if parameter is not None:
-        one_of("parameter", parameter, figures.names)
+    name = None
+    if parameter is not None and not isinstance(result, Study):
+        name = one_of("parameter", parameter, figures.names)
     if not (ax is None or isinstance(ax, Axes)):
         raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
     if isinstance(result, Verification) and kind == "overview":
-        panels = overview_panels(result, parameter or figures.names[0])
+        panels = overview_panels(result, name or figures.names[0])
         if ax is None:
             return overview(result, panels)
     else:
-        panels = figures.panels(kind, parameter)
+        panels = figures.panels(kind, name)
     panels = panels or [note(kind, _why_nothing(result, kind))]
     if ax is None:
-        return figure_of(panels[:_MOST_PANELS] if kind == "overview" else panels)
+        # A row of zip plots is a scenario, and a column an estimator.
+        abreast = len({p.title for p in panels if p.name == panels[0].name}) if kind == "zip" else 1
+        shown = panels[:_MOST_PANELS] if kind == "overview" else panels
+        return figure_of(shown, abreast if abreast > 1 else None)
     panels[0].draw(ax)
     style.suit_background(ax)
     return cast(Figure, ax.get_figure(root=True))

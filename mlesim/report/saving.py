@@ -8,6 +8,7 @@ import platform
 import re
 import textwrap
 from collections import Counter
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ from mlesim.report.figures.panels import DOTS_PER_INCH, PANEL_INCHES, Panel, pan
 from mlesim.report.folder import PAGE, file_stem, require_usable, write_files
 from mlesim.report.plotting import plot
 from mlesim.results import Result
-from mlesim.simulation import Study
+from mlesim.simulation import SampleSize, Study
+from mlesim.simulation.study import Names
 
 _MOST_ROWS = 120
 _LIBRARIES = ("numpy", "scipy", "pandas", "llvmlite", "matplotlib")
@@ -38,19 +40,29 @@ def save(
     command: str = "",
     fit: Fit | None = None,
     finite_sample: FiniteSampleCheck | None = None,
+    parameter: Names = None,
+    null: float | Mapping[str, float] = 0.0,
 ) -> Path:
     """Write the report, and return the path of its page.
 
     `command` is shown as the way to reproduce it. A verification at a fitted theta may be given
-    its `fit` and that fit's `finite_sample` check, which then open the page.
+    its `fit` and that fit's `finite_sample` check, which then open the page. A study's
+    figures and tables are narrowed to `parameter`, and its `power` tests against `null`.
     """
     folder = Path(folder).expanduser()
     require_usable(folder)
-    page, summary = _page(result), result.to_dict()
+    if isinstance(result, Study):
+        page = pages.of_study(result, parameter, null)
+    elif parameter is not None or null:
+        raise InputError("Only a study's report takes parameter and null.")
+    else:
+        page = _page(result)
+    summary = result.to_dict()
     if fit is not None and finite_sample is not None:
         page = pages.of_data(page, _page(fit), _page(finite_sample))
         summary |= {"fit": fit.to_dict(), "finite_sample": finite_sample.to_dict()}
     files = {f"{stem}.csv": _csv(table) for stem, table in page.tables.items() if len(table)}
+    files |= {name: text.encode(errors="replace") for name, text in page.texts.items()}
     files["result.json"] = json.dumps(summary, indent=1, allow_nan=False).encode()
     if isinstance(result, Verification):
         files["overview.png"] = png(plot(result), dpi=130)
@@ -65,8 +77,8 @@ def save(
 def _page(result: Result) -> pages.Page:
     if isinstance(result, Verification):
         return pages.of_verification(result)
-    if isinstance(result, Study):
-        return pages.of_study(result)
+    if isinstance(result, SampleSize):
+        return pages.of_sample_size(result)
     if isinstance(result, Fit):
         return pages.of_fit(result)
     if isinstance(result, FiniteSampleCheck):

@@ -5,6 +5,7 @@ from mlesim.simulation.estimators import Estimate, batched, mle
 from mlesim.simulation.generator import DataGenerator
 from mlesim.simulation.measures.definitions import MEASURES
 from mlesim.simulation.measures.performance import performance
+from mlesim.simulation.power_search import SampleSize, sample_size
 from mlesim.simulation.pseudo_truth import pseudo_true
 from mlesim.simulation.run_study import load, simulate
 from mlesim.simulation.study import Study
@@ -13,6 +14,7 @@ __all__ = [
     "MEASURES",
     "DataGenerator",
     "Estimate",
+    "SampleSize",
     "Study",
     "batched",
     "grid",
@@ -20,5 +22,6 @@ __all__ = [
     "mle",
     "performance",
     "pseudo_true",
+    "sample_size",
     "simulate",
 ]

@@ -130,6 +130,7 @@ class _ScoredSource(DataSource):
     values = property(lambda self: self._source.values)
     truth = property(lambda self: self._source.truth)
     min_block = property(lambda self: self._source.min_block)
+    unit_size = property(lambda self: self._source.unit_size)
     max_block = property(lambda self: self._source.max_block)
     scenario = property(lambda self: self._source.scenario)
     compiled = property(lambda self: self._source.compiled)

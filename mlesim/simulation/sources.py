@@ -77,7 +77,7 @@ class DataSource(ABC):
     @property
     def unit_size(self) -> int:
         """The values in one of the n units, such as the rows of a group."""
-        return self.model.unit_size
+        return 1
 
     @property
     def compiled(self) -> bool:
@@ -132,6 +132,10 @@ class ModelSource(DataSource):
     @property
     def min_block(self) -> int:
         return self.model.min_block
+
+    @property
+    def unit_size(self) -> int:
+        return self.model.unit_size
 
     def arguments(self) -> tuple[Any, ...]:
         return self.model, self.theta, self.variant

@@ -162,6 +162,15 @@ class Study(Result):
         reports = (getattr(e, field) for o in self.cell_results for e in o.chunk.estimates.values())
         return list(dict.fromkeys(name for names in reports for name in names))
 
+    @property
+    def estimands(self) -> list[str]:
+        """What figures show by default: the names that have a true value, and the tests."""
+        pseudo = self.design[0].pseudo_true
+        reports = [pair for o in self.cell_results for pair in o.chunk.estimates.items()]
+        true = {k for key, e in reports for k in e.names if k not in pseudo.get(key, ())}
+        found = [name for name in self.parameters if name in true and name in self.design[0].truth]
+        return list(dict.fromkeys([*(found or self.parameters * (not self.tests)), *self.tests]))
+
     def chosen(self, parameter: Names = None) -> list[str]:
         """The parameters, tests and extra outputs that `parameter` names; by default all."""
         known = list(dict.fromkeys([*self.parameters, *self.tests, *self.extra_columns]))
@@ -267,7 +276,7 @@ class Study(Result):
         """
         from mlesim.simulation.measures.long_tables import performance_frame, series_of
 
-        chosen, nulls = read_measures(measures), self._nulls(null)
+        chosen, nulls = read_measures(measures), self.nulls(null)
         if measures is None:
             chosen |= {"rejection_rate": None} if self.tests else {}
             chosen |= {"mean": None} if self.extra_columns else {}
@@ -291,13 +300,16 @@ class Study(Result):
         The Monte Carlo errors decide the digits, even if `mcse=False` leaves them out. The other
         options, such as `parameter`, are those of `performance`.
         """
+        if measures is None:
+            return self.as_table(main_measures(self, **options), columns, mcse=mcse)
+        return self.as_table(self.performance(measures, **options), columns, mcse=mcse)
+
+    def as_table(
+        self, frame: pd.DataFrame, columns: str | Sequence[str] = "measure", *, mcse: bool = True
+    ) -> WideTable:
+        """Any rows of `performance` as `table` shows them."""
         from mlesim.simulation.measures.wide_tables import wide
 
-        frame = (
-            self.performance(measures, **options)
-            if measures is not None
-            else main_measures(self, **options)
-        )
         across = [columns] if isinstance(columns, str) else columns
         named = isinstance(self.scenario_labels[0], str)
         if (named or "scenario" in across) and not {*across} & {*self.factors}:
@@ -408,7 +420,8 @@ class Study(Result):
             )
         return self.estimators[0] if name is None else name
 
-    def _nulls(self, null: Any) -> dict[str, float]:
+    def nulls(self, null: Any) -> dict[str, float]:
+        """The value against which `power` tests each parameter, from a number or a dict."""
         known = self.parameters
         nulls = dict(null) if isinstance(null, Mapping) else dict.fromkeys(known, null)
         for name, value in nulls.items():

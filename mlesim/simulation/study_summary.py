@@ -5,29 +5,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from mlesim.distributions.base import Distribution
+from mlesim.distributions.domains import real
 from mlesim.results import plain
 from mlesim.simulation.targets import PSEUDO_TRUE, TRUE, in_words
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mlesim.simulation.measures.wide_tables import WideTable
     from mlesim.simulation.study import Study
 
 _MOST_PRINTED_ROWS = 60
+#: Above this in every cell, a power says no more than the standard error does.
+_FULL_POWER = 0.99
 _OF_ESTIMATES = ("bias", "empirical_se", "model_se", "coverage")
 
 
-def main_measures(study: Study, **options: Any) -> pd.DataFrame:
+def main_measures(study: Study, *, power: bool = False, **options: Any) -> pd.DataFrame:
     """What a table shows by default: the measures that suit what the estimators report."""
     chosen = study.chosen(options.get("parameter"))
     names = list(_OF_ESTIMATES) if {*chosen} & {*study.parameters} or not chosen else []
-    names += ["power"] if names and shows_power(study, chosen) else []
+    with_power = names_with_power(study, chosen, options.get("null", 0.0)) if power else []
+    names += ["power"] if with_power else []
     names += ["rejection_rate"] if {*chosen} & {*study.tests} else []
     names += ["mean"] if {*chosen} & {*study.extra_columns} else []
     frame = study.performance([*names, "failure_rate"], **options)
     measure = frame["measure"]
     unwanted = (measure == "mean") & frame["parameter"].isin(study.parameters)
     unwanted |= (measure == "rejection_rate") & ~frame["parameter"].isin(study.tests)
+    unwanted |= (measure == "power") & ~frame["parameter"].isin(with_power)
     # A rate of rejection is over the fits that succeeded, so it never stands without the failures.
     failed = frame.loc[measure == "failure_rate", "value"].any()
     if not (failed and {"power", "rejection_rate"} & {*names}):
@@ -35,10 +42,26 @@ def main_measures(study: Study, **options: Any) -> pd.DataFrame:
     return frame[~unwanted]
 
 
-def shows_power(study: Study, names: Sequence[str]) -> bool:
-    """Whether it looks like a power study: one of `names` is 0 in some scenarios, but not all."""
-    truths = ({scenario.truth.get(name) == 0 for scenario in study.design} for name in names)
-    return any(len(is_null) == 2 for is_null in truths)
+def summary_table(study: Study, **options: Any) -> WideTable:
+    """The default table, with the power too where that is of interest."""
+    return study.as_table(main_measures(study, power=True, **options))
+
+
+def names_with_power(study: Study, names: Sequence[str], null: Any = 0.0) -> list[str]:
+    """Those of `names` whose power is of interest: an effect is there, but is sometimes missed."""
+    nulls, model = study.nulls(null), study.model
+    domains = model.params if isinstance(model, Distribution) else {}
+    effects = [
+        name
+        for name in names
+        if name in nulls
+        and domains.get(name, real).edge_distance(nulls[name]) > 0
+        and any(scenario.truth.get(name, nulls[name]) != nulls[name] for scenario in study.design)
+    ]
+    if not effects:
+        return []
+    rows = study.performance("power", parameter=effects, null=null)
+    return list(dict.fromkeys(rows.loc[rows["value"] < _FULL_POWER, "parameter"]))
 
 
 def targets_text(study: Study) -> list[str]:
@@ -76,7 +99,7 @@ def sections(study: Study) -> list[str | pd.DataFrame]:
     if study.cell_results:
         intervals = f"{100 * study.level:g}% intervals"
         shown.append(f"Monte Carlo standard errors are in brackets; coverage is of {intervals}.")
-        shown += _shortened(study, study.table(), "table")
+        shown += _shortened(study, summary_table(study), "table")
         shown += ["\n".join(targets)] if (targets := targets_text(study)) else []
     for heading, frame, source in (
         (

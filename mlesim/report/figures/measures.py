@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,10 +19,15 @@ from mlesim.report.figures.study_view import StudyView
 from mlesim.report.figures.style import literal, short
 
 _MOST_LINES, _MOST_LOLLIPOPS = 4, 12
+#: There are six colours. With more factors than two, a cell's label would not fit beside its row.
+_MOST_FACTOR_LINES, _MOST_LABELLED_FACTORS = 6, 2
+_MOST_ROWS, _LABEL_LETTERS = 6, 20
 _Z = 1.96
 #: For each measure: its title, its axis, and its ideal value given the intervals' level.
 _WORDS: dict[str, tuple[str, str, Callable[[float], float] | None]] = {
     "bias": ("Bias", "average error", lambda _: 0),
+    "mean": ("Mean", "average value", None),
+    "median_bias": ("Median bias", "median error", lambda _: 0),
     "bias_controlled": ("Bias", "average error, score-controlled", lambda _: 0),
     "relative_bias": ("Relative bias", "average error / true value", lambda _: 0),
     "empirical_se": ("Scatter", "empirical standard error", None),
@@ -34,12 +40,21 @@ _WORDS: dict[str, tuple[str, str, Callable[[float], float] | None]] = {
     "miss_high": ("High misses", "share of intervals", lambda level: (1 - level) / 2),
     "bias_eliminated_coverage": ("Coverage", "coverage without the bias", lambda level: level),
     "interval_width": ("Interval width", "average width", None),
-    "power": ("Power", "share of tests that reject 0", None),
+    "power": ("Power", "share of intervals that exclude the null", None),
+    "rejection_rate": ("Rejection rate", "share of tests that reject", None),
     "relative_precision": ("Precision", "gain over the first estimator, %", lambda _: 0),
     "efficiency": ("Efficiency", "Cramér-Rao bound / variance", lambda _: 1),
     "failure_rate": ("Failed fits", "share of fits", lambda _: 0),
 }
-_SHARES = ("coverage", "miss_low", "miss_high", "bias_eliminated_coverage", "power", "failure_rate")
+_POWERS = ("power", "rejection_rate")
+_SHARES = (
+    "coverage",
+    "miss_low",
+    "miss_high",
+    "bias_eliminated_coverage",
+    "failure_rate",
+    *_POWERS,
+)
 #: Column of `Study.theory` and its label, for the measures that theory predicts.
 _THEORY = {
     "bias": ("cox_snell_bias", "Cox-Snell, for the MLE"),
@@ -81,6 +96,8 @@ class _Chart:
         return set() if self.measure in _SHARES else set(extent.index[jumped])
 
     def limits(self) -> tuple[float, float]:
+        if self.measure in _POWERS and self.rows["value"].max() > 0.5:
+            return -0.02, 1.02
         _, low, high = self.parts(self.rows[~self.rows["estimator"].isin(self.outlying)])
         shown = [self.ideal or 0.0, 0.01 if self.measure == "failure_rate" else self.ideal or 0.0]
         return style.padded(min(low.min(), *shown), max(high.max(), *shown))
@@ -88,6 +105,8 @@ class _Chart:
     def finish(self, ax: Axes, x: str) -> None:
         if self.ideal is not None:
             draw_limit(ax, self.ideal, None, "ideal" if self.ideal else "")
+        if self.measure in _POWERS:
+            draw_limit(ax, 1 - self.view.study.level, None, "nominal size")
         if self.measure in _SHARES:
             style.percent_axis(ax.yaxis)
         style.frame(ax, x, self.axis)
@@ -123,6 +142,44 @@ def _against_n(chart: _Chart, ax: Axes) -> None:
     chart.finish(ax, "sample size n")
 
 
+def _numeric_factor(view: StudyView, rows: pd.DataFrame) -> str | None:
+    """The column of the one factor of unnamed scenarios, if it takes three numbers or more."""
+    factors = view.study.factors
+    if len(factors) != 1 or isinstance(view.study.scenario_labels[0], str):
+        return None
+    levels = rows[factors[0]]
+    is_scale = levels.dtype.kind in "iuf" and bool(np.isfinite(levels).all())
+    return factors[0] if is_scale and levels.nunique() > 2 else None
+
+
+def _against_factor(column: str, chart: _Chart, ax: Axes) -> None:
+    rows = chart.rows.sort_values(column, kind="stable")
+    several = rows["n"].nunique() > 1
+    ax.set_ylim(chart.limits())
+    for place, (_, own) in enumerate(rows.groupby(["n", "estimator"], sort=False)):
+        estimator, x = own["estimator"].iloc[0], own[column].to_numpy(float)
+        names = [short(estimator)] * (not several or rows["estimator"].nunique() > 1)
+        label = ", ".join(names + [f"n = {own['n'].iloc[0]:,}"] * several)
+        value, low, high = chart.parts(own)
+        index = place if several else chart.view.index(estimator)
+        draw_series(ax, x, value, (low, high), label, index)
+        style.mark_beyond(ax, x, value, style.series_style(index)["color"])
+    chart.finish(ax, short(chart.view.study.factor_columns[column]))
+
+
+def _cell_labels(view: StudyView, cells: list[tuple[int, int]]) -> list[str]:
+    """What tells the cells apart, in lines that are short enough for a margin."""
+    scenarios, sizes = (len(set(values)) > 1 for values in zip(*cells, strict=True))
+    labels = [[view.scenario_label(s)] * scenarios + [f"n = {n:,}"] * sizes for s, n in cells]
+    if len(cells) > _MOST_ROWS:
+        return [short(", ".join(parts), 36) for parts in labels]
+    # Without its spaces, "n = 100" cannot be broken.
+    lines = (", ".join(parts).replace(" = ", "\xa0=\xa0") for parts in labels)
+    return [
+        textwrap.fill(line, _LABEL_LETTERS, max_lines=3, placeholder="\u2026") for line in lines
+    ]
+
+
 def _lollipops(chart: _Chart, ax: Axes) -> None:
     view, rows = chart.view, chart.rows
     cells = list(dict.fromkeys(zip(rows["scenario"], rows["n"], strict=True)))
@@ -156,14 +213,13 @@ def _lollipops(chart: _Chart, ax: Axes) -> None:
     ax.axvline(base, color=style.MUTED, linewidth=0.9)
     labels = [short(name, 16) for name in estimators]
     if len(cells) > 1:
-        labels = [", ".join([*view.factor_levels(s).values(), f"{n:,}"]) for s, n in cells]
+        labels = _cell_labels(view, cells)
     every = -(-len(labels) // 14)
-    ax.set_yticks(range(0, len(labels), every), [literal(short(x, 22)) for x in labels[::every]])
+    ax.set_yticks(range(0, len(labels), every), [literal(x) for x in labels[::every]])
     ax.set(xlim=limits, ylim=(len(labels) - 0.4, -0.6))
     if chart.measure in _SHARES:
         style.percent_axis(ax.xaxis)
-    factors = ", ".join(short(name, 12) for name in [*view.factor_levels(0), "n"])
-    style.frame(ax, chart.axis, "estimator" if len(cells) == 1 else factors, grid="x")
+    style.frame(ax, chart.axis, "estimator" if len(cells) == 1 else "scenario", grid="x")
 
 
 def _nested_loops(chart: _Chart, ax: Axes) -> None:
@@ -216,6 +272,18 @@ def _staircase(
     ax.text(0.01, floor + 0.4 * height, text, fontsize=7.5, color=style.MUTED, **at)
 
 
+def _suitable_form(view: StudyView, rows: pd.DataFrame) -> Callable[[_Chart, Axes], None]:
+    scenarios, sizes, estimators = (rows[key].nunique() for key in ("scenario", "n", "estimator"))
+    factor = _numeric_factor(view, rows)
+    if factor and scenarios > sizes and sizes * estimators <= _MOST_FACTOR_LINES:
+        return partial(_against_factor, factor)
+    if sizes > 1 and (scenarios == 1 or scenarios * estimators <= _MOST_LINES):
+        return _against_n
+    labelled = scenarios == 1 or len(view.factor_levels(0)) <= _MOST_LABELLED_FACTORS
+    few = len(rows) <= _MOST_LOLLIPOPS or scenarios * sizes <= _MOST_ROWS
+    return _lollipops if labelled and few else _nested_loops
+
+
 def _panels(
     view: StudyView, name: str, measure: str, form: Callable[[_Chart, Axes], None] | None = None
 ) -> list[Panel]:
@@ -223,15 +291,14 @@ def _panels(
     rows = view.performance(measure, None if about_fits else name)
     if rows.empty:
         return []
-    if form is None:
-        lines = len(rows.drop_duplicates(["scenario", "estimator"]))
-        alone = rows["scenario"].nunique() == 1
-        form = _lollipops if len(rows) <= _MOST_LOLLIPOPS else _nested_loops
-        form = _against_n if rows["n"].nunique() > 1 and (lines <= _MOST_LINES or alone) else form
+    form = form or _suitable_form(view, rows)
     title = _WORDS.get(measure, (measure.capitalize(),))[0]
     title, name = (title, "") if about_fits else (f"{title} of {short(name)}", name)
     paint = partial(form, _Chart(view, measure, name, rows))
-    return [Panel(measure, name, title, "The bands are 95% Monte Carlo intervals.", paint)]
+    subtitle = "The bands are 95% Monte Carlo intervals."
+    if measure in _POWERS and (failed := view.performance("failure_rate", name)["value"].max()):
+        subtitle += f" Up to {100 * failed:.2g}% of the fits failed."
+    return [Panel(measure, name, title, subtitle, paint)]
 
 
 def of_measure(measure: str) -> Callable[[StudyView, str], list[Panel]]:

@@ -84,21 +84,21 @@ def blank(rows: int, columns: int, header_inches: float = 0) -> Picture:
     return Picture(size, facecolor="white", layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
 
 
-def grid_shape(count: int) -> tuple[int, int]:
-    columns = count if count <= 3 else 2 if count == 4 else 4 if count % 4 == 0 else 3
+def grid_shape(count: int, columns: int | None = None) -> tuple[int, int]:
+    columns = columns or (count if count <= 3 else 2 if count == 4 else 4 if count % 4 == 0 else 3)
     return math.ceil(count / columns), columns
 
 
-def arrange(panels: Sequence[Panel], figure: FigureBase) -> None:
-    rows, columns = grid_shape(len(panels))
+def arrange(panels: Sequence[Panel], figure: FigureBase, columns: int | None = None) -> None:
+    rows, columns = grid_shape(len(panels), columns)
     grid = figure.add_gridspec(rows, columns, wspace=0.04, hspace=0.04)
     for index, panel in enumerate(panels):
         panel.draw(figure.add_subplot(grid[index]))
 
 
-def figure_of(panels: Sequence[Panel]) -> Picture:
-    figure = blank(*grid_shape(len(panels)))
-    arrange(panels, figure)
+def figure_of(panels: Sequence[Panel], columns: int | None = None) -> Picture:
+    figure = blank(*grid_shape(len(panels), columns))
+    arrange(panels, figure, columns)
     return figure
 
 

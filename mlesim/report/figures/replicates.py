@@ -22,9 +22,15 @@ from mlesim.report.figures.style import short
 from mlesim.simulation.measures.definitions import Replicates
 
 _MOST_MARKS = 600
+#: Beyond this many scenarios, zip plots are drawn only for one that is asked for.
+MOST_ZIP_SCENARIOS = 24
+#: An estimator keeps a scale of its own if another's intervals are this many times as wide.
+_MOST_SHRINKING = 4
 
 
-def _zip(results: Replicates, level: float, name: str, ax: Axes) -> None:
+def _zip(
+    results: Replicates, level: float, name: str, limits: tuple[float, float], ax: Axes
+) -> None:
     true = results.true[0]
     known = results.has_interval
     estimate, lower, upper = results.estimate[known], results.lower[known], results.upper[known]
@@ -34,7 +40,6 @@ def _zip(results: Replicates, level: float, name: str, ax: Axes) -> None:
         order = np.lexsort((np.nan_to_num(np.abs(estimate - true) / arm), misses))
     places = np.linspace(0, len(order) - 1, min(len(order), _MOST_MARKS)).round().astype(int)
     shown, y = order[places], (places + 0.5) / len(order)
-    limits = style.view([lower[shown], upper[shown]], [true])
     width = float(np.clip(150 / len(shown), 0.45, 2))
     for wanted, colour, label in ((False, style.SKY, "holds"), (True, style.INK, "misses")):
         own = misses[shown] == wanted
@@ -52,19 +57,27 @@ def _zip(results: Replicates, level: float, name: str, ax: Axes) -> None:
 
 
 def zips(view: StudyView, name: str) -> list[Panel]:
-    cell = view.cell_results[0]
-    subtitle = f"Sorted so that the misses are on top; {view.cell_label(cell)}."
-    return [
-        Panel(
-            "zip",
-            name,
-            f"Intervals for {short(name, 12)} by {short(estimator, 12)}",
-            subtitle,
-            partial(_zip, results, view.study.level, name),
-        )
-        for estimator, results in view.replicates(cell, name).items()
-        if np.isfinite(results.true[0]) and results.has_interval.any()
-    ]
+    """For each scenario, at its first n, a panel for each estimator; they share their scale."""
+    first = {cell.scenario: cell for cell in reversed(view.cell_results)}
+    panels = []
+    for _, cell in sorted(first.items())[:MOST_ZIP_SCENARIOS]:
+        found = {
+            estimator: results
+            for estimator, results in view.replicates(cell, name).items()
+            if np.isfinite(results.true[0]) and results.has_interval.any()
+        }
+        views = [
+            style.view([r.lower[r.has_interval], r.upper[r.has_interval]], [r.true[0]])
+            for r in found.values()
+        ]
+        subtitle = f"Sorted so that the misses are on top; {view.cell_label(cell)}."
+        for (estimator, results), own in zip(found.items(), views, strict=True):
+            shared = min(low for low, _ in views), max(high for _, high in views)
+            limits = shared if np.ptp(shared) < _MOST_SHRINKING * np.ptp(own) else own
+            title = f"Intervals for {short(name, 12)} by {short(estimator, 12)}"
+            paint = partial(_zip, results, view.study.level, name, limits)
+            panels.append(Panel("zip", name, title, subtitle, paint))
+    return panels
 
 
 def pulls(view: StudyView, name: str) -> list[Panel]:
@@ -138,7 +151,9 @@ def likelihood_ratios(view: StudyView, name: str) -> list[Panel]:
         return []
     scenario = view.cell_results[0].scenario
     sizes_shown = [o.n for o in view.cell_results if o.scenario == scenario][:5]
-    rows = rows[(rows["scenario"] == scenario) & rows["n"].isin(sizes_shown)]
+    rows = rows[
+        (rows["scenario"] == view.study.scenario_labels[scenario]) & rows["n"].isin(sizes_shown)
+    ]
     if rows.empty:
         return []
     degrees = int(rows["degrees"].iloc[0])
@@ -179,7 +194,9 @@ def over_sizes(
                 if len(errors := errors[np.isfinite(errors)]) > 1:
                     with np.errstate(over="ignore"):
                         sd = float(errors.std(ddof=1))
-                    at_n = Errors(name, cell.n, results.true[0], errors, sd, bounds[cell.n])
+                    at_n = Errors(
+                        name, cell.n, results.true[0], errors, sd, bounds.get(cell.n, np.nan)
+                    )
                     by_estimator.setdefault(estimator, []).append(at_n)
         where = view.scenario_label(scenario)
         return [

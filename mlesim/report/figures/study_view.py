@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,8 @@ from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.measures import long_tables
 from mlesim.simulation.measures.definitions import Replicates
 
+_LONGEST_LEVEL = 40
+
 
 @dataclass
 class StudyView:
@@ -22,11 +25,15 @@ class StudyView:
     #: What the lollipop and nested-loop plots show.
     measure: str = "bias"
     #: None shows every scenario or size where a figure can, and otherwise the first.
-    scenario: int | None = None
+    scenario: int | str | None = None
     n: int | None = None
+    #: What `power` tests against.
+    null: float | Mapping[str, float] = 0.0
     _measured: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
+        if self.scenario is not None:
+            self.scenario = self.study.scenario_index(self.scenario)
         if self.study.cell_results and not self.cell_results:
             raise InputError(
                 f"The study has no cell with scenario={self.scenario} and n={self.n}; it has the "
@@ -45,7 +52,9 @@ class StudyView:
     def performance(self, measure: str, name: str | None) -> pd.DataFrame:
         """The measure where it has a value, for one name, or at each estimator's highest."""
         if measure not in self._measured:
-            self._measured[measure] = self._by_position(self.study.performance([measure]))
+            self._measured[measure] = self._by_position(
+                self.study.performance([measure], null=self.null)
+            )
         rows = self._measured[measure]
         if name is None:
             cells = rows.groupby(["scenario", "n", "estimator"], sort=False)
@@ -78,15 +87,20 @@ class StudyView:
         return self.study.estimators.index(estimator)
 
     def factor_levels(self, scenario: int) -> dict[str, str]:
-        own = self.study.design[scenario]
+        """A scenario's name stands for all its factors."""
+        own, label = self.study.design[scenario], self.study.scenario_labels[scenario]
+        if isinstance(label, str):
+            return {"scenario": short(label, _LONGEST_LEVEL)}
         return {
             name: written(own.values.get(name, own.truth.get(name)))
             for name in self.study.factor_columns.values()
         }
 
     def scenario_label(self, scenario: int) -> str:
-        levels = self.factor_levels(scenario).items()
-        return ", ".join(f"{short(name, 12)} = {level}" for name, level in levels)
+        levels = self.factor_levels(scenario)
+        if isinstance(self.study.scenario_labels[scenario], str):
+            return levels["scenario"]
+        return ", ".join(f"{short(name, 12)} = {level}" for name, level in levels.items())
 
     def cell_label(self, cell_result: CellResult) -> str:
         return ", ".join(
@@ -95,4 +109,4 @@ class StudyView:
 
 
 def written(value: Any) -> str:
-    return number(value) if isinstance(value, int | float) else short(value, 12)
+    return number(value) if isinstance(value, int | float) else short(value, _LONGEST_LEVEL)

@@ -101,8 +101,8 @@ def has_converged(fitted: Any) -> bool:
 
 def estimate_from(fitted: Any, origin: Origin, data: Callable[[], Any], level: float) -> Estimate:
     """Its results under the names of `origin`. `data()` is the sample that it was given."""
-    kind = type(getattr(fitted, "model", fitted)).__name__
     is_lifelines = library_of(fitted) == "lifelines"
+    kind = type(fitted if is_lifelines else getattr(fitted, "model", fitted)).__name__
     if np.ndim(getattr(fitted, "params_" if is_lifelines else "params", None)) != 1:
         raise InputError(
             f"The estimator returned a {type(fitted).__name__}, which has no list of fitted "

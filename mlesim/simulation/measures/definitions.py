@@ -62,6 +62,11 @@ class Pairing(NamedTuple):
     row: Ints
 
 
+def size_of_test(level: float) -> float:
+    """Rounded, so that a p-value of exactly 0.1 rejects at the level 0.9."""
+    return round(1 - level, 15)
+
+
 def read_measures(measures: Measures) -> ChosenMeasures:
     if measures is None:
         return dict.fromkeys(MEASURES)

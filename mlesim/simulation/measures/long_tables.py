@@ -15,7 +15,7 @@ from mlesim.distributions.domains import circle
 from mlesim.inference import Status
 from mlesim.simulation.cell_results import CellResult
 from mlesim.simulation.estimates import PER_NAME, Estimates
-from mlesim.simulation.measures.definitions import ChosenMeasures, Pairing, Replicates
+from mlesim.simulation.measures.definitions import ChosenMeasures, Pairing, Replicates, size_of_test
 from mlesim.simulation.measures.group_means import Groups
 from mlesim.simulation.targets import PSEUDO_TRUE, TRUE
 
@@ -311,11 +311,6 @@ def replicates_of(
         for name, column in study.extra_columns.items()
     }
     return results
-
-
-def size_of_test(level: float) -> float:
-    """Rounded, so that a p-value of exactly 0.1 rejects at the level 0.9."""
-    return round(1 - level, 15)
 
 
 def _fill(columns: Floats, one: EstimateSeries) -> None:
