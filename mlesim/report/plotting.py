@@ -109,7 +109,7 @@ def figures_of(result: Result, parameter: Names = None, **options: Any) -> Figur
     for key in options.keys() - allowed:
         raise InputError(f"This result's plots have no option {key!r}.{suggest(key, allowed)}")
     if isinstance(result, Verification):
-        return Figures(result, result.model.names, verification.SINGLE, verification.BY_PROPERTY)
+        return Figures(result, result.names, verification.SINGLE, verification.BY_PROPERTY)
     if isinstance(result, Study):
         return _study_figures(result, parameter, **options)
     if isinstance(result, SampleSize):
