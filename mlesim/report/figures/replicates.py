@@ -70,7 +70,7 @@ def zips(view: StudyView, name: str) -> list[Panel]:
             style.view([r.lower[r.has_interval], r.upper[r.has_interval]], [r.true[0]])
             for r in found.values()
         ]
-        subtitle = f"Sorted so that the misses are on top; {view.cell_label(cell)}."
+        subtitle = f"{view.cell_label(cell)}; the misses are on top."
         for (estimator, results), own in zip(found.items(), views, strict=True):
             shared = min(low for low, _ in views), max(high for _, high in views)
             limits = shared if np.ptp(shared) < _MOST_SHRINKING * np.ptp(own) else own

@@ -104,7 +104,7 @@ class StudyView:
 
     def cell_label(self, cell_result: CellResult) -> str:
         return ", ".join(
-            filter(None, [f"n = {cell_result.n:,}", self.scenario_label(cell_result.scenario)])
+            filter(None, [self.scenario_label(cell_result.scenario), f"n = {cell_result.n:,}"])
         )
 
 
