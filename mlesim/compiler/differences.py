@@ -17,7 +17,7 @@ _ROUNDS = 5
 
 
 def differentiate(
-    function: Callable[[Floats, Ints], Floats], theta: Floats, units: Floats, n: int, order: int = 2
+    function: Callable[[Floats, Ints], Floats], theta: Floats, units: Floats, n: int
 ) -> Derivatives:
     """The derivatives along `units` of a sum of `n` terms, or of each term.
 

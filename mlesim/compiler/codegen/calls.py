@@ -8,7 +8,7 @@ import ctypes
 import math
 from functools import cache
 
-from mlesim.compiler.codegen.draws import DRAW, draw_definition
+from mlesim.compiler.codegen.draws import DRAW, FILLED, draw_definition, fill_definition
 from mlesim.compiler.codegen.instructions import BOOLS, FLOATS, INSTRUCTIONS, LANES, literal
 from mlesim.compiler.graph import SELECTIONS, Node, make, reachable
 
@@ -114,6 +114,8 @@ def call(node: Node, out: str, args: list[str]) -> str:
 
 def definition(op: str, arity: int) -> str:
     """The function that goes through the lanes in a mask, working in a call's memory."""
+    if op in FILLED:
+        return fill_definition(op)
     is_draw, helper = op.startswith(DRAW), _PRINCIPAL_ANGLE if op == "principal_angle" else ""
     if is_draw:
         callee, flags, helper = f"@{op}", "", draw_definition(op, arity)

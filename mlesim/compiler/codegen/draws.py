@@ -9,8 +9,29 @@ from functools import cache
 
 from numpy.random import _generator
 
+from mlesim.compiler.codegen.instructions import LANES
+
 DRAW = "draw_"
 _COUNTS = ("poisson", "negative_binomial", "geometric", "binomial")
+#: NumPy can fill an array with these in one call. The lanes that are in use always come first.
+FILLED = frozenset(DRAW + f"standard_{name}" for name in ("normal", "uniform", "exponential"))
+
+
+def fill_definition(op: str) -> str:
+    """`@each_op`, which works in a call's memory: the results, then a vector for each argument."""
+    return f"""
+define internal void @each_{op}(ptr %memory, i{LANES} %mask) nounwind {{
+    %address.p = getelementptr double, ptr %memory, i32 {2 * LANES}
+    %address.x = load double, ptr %address.p
+    %address = fptosi double %address.x to i64
+    %generator = inttoptr i64 %address to ptr
+    %unused = xor i{LANES} %mask, -1
+    %used = call i{LANES} @llvm.cttz.i{LANES}(i{LANES} %unused, i1 false)
+    %count = zext i{LANES} %used to i64
+    call void inttoptr (i64 {_numpy_address(op.removeprefix(DRAW) + "_fill")} to ptr)(
+        ptr %generator, i64 %count, ptr %memory)
+    ret void
+}}"""
 
 
 def draw_definition(op: str, arity: int) -> str:

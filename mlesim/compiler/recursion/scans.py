@@ -1,5 +1,6 @@
 """A traced recursion as scans, which carry the state's derivatives along with the state."""
 
+import math
 import threading
 from collections.abc import Mapping
 from functools import partial
@@ -18,11 +19,15 @@ from mlesim.compiler.recursion.stepwise import rows_of
 from mlesim.compiler.recursion.traces import Trace
 from mlesim.compiler.tracing import is_nonsmooth
 
+#: The operations times their derivatives that take about five seconds to compile.
+_MOST_WORK = 40_000
+
 
 class _Variant(NamedTuple):
     order: int
     summed: bool
-    general_directions: bool
+    #: How many there are; 0 for one along each parameter.
+    general_directions: int
     careful: bool
 
 
@@ -33,6 +38,8 @@ class ScanProgram:
         self._trace, self._lock = trace, threading.Lock()
         self._variants: dict[_Variant, Scan] = {}
         self._nodes = reachable([*trace.outputs, *trace.state.first, *trace.state.following])
+        #: Whether derivatives are better taken two directions at a time.
+        self.is_large = len(self._nodes) * math.comb(len(trace.parameters) + 2, 2) > _MOST_WORK
         varying = self._moved_by(trace.parameters)
         steps = (*trace.outputs, *trace.state.first, *trace.state.following)
         self.nonsmooth = any(is_nonsmooth(node, varying) for node in steps)
@@ -64,28 +71,28 @@ class ScanProgram:
     ) -> Floats:
         """The outputs, as `expansion` orders them."""
         steps = np.empty((0, 1)) if units is None or not order else units
-        variant = _Variant(order, summed, steps.ndim == 3, careful)
+        variant = _Variant(order, summed, steps.shape[1] * (steps.ndim == 3), careful)
         with self._lock:
             if variant not in self._variants:
                 self._variants[variant] = self._compile(variant)
-        firsts = [
-            rows_of(c[:, 0], rows)[None] for c in columns[len(columns) - len(self._trace.firsts) :]
-        ]
+        known = columns[len(columns) - len(self._trace.firsts) :]
+        firsts = [rows_of(column[:, 0], rows)[None] for column in known]
         parts = (
             theta,
             constants[:, None],
             *firsts,
-            steps.reshape(len(steps) ** (steps.ndim - 1), steps.shape[-1]),
+            steps.reshape(math.prod(steps.shape[:-1]), steps.shape[-1]),
         )
         point = np.vstack([np.broadcast_to(part, (len(part), len(rows))) for part in parts])
         return self._variants[variant](rows, n, point, columns)
 
     def _compile(self, variant: _Variant) -> Scan:
         trace, order = self._trace, variant.order
-        graph, size = trace.outputs[0].graph, len(trace.parameters) if order else 0
+        graph, count = trace.outputs[0].graph, len(trace.parameters) if order else 0
+        size = variant.general_directions or count
         units = {
             (j, k): graph.input(("unit", j, k))
-            for j in range(size)
+            for j in range(count)
             for k in range(size)
             if j == k or variant.general_directions
         }
@@ -129,6 +136,7 @@ class CompiledRecursion(CompiledFormula):
     def __init__(self, program: ScanProgram, constants: Floats, columns: list[Floats]) -> None:
         self.count, self.n = columns[0].shape
         self.nonsmooth, self.errors = program.nonsmooth, {}
+        self._program = program  # type: ignore[assignment]
         self._scan = partial(program, constants, self.n, columns)
 
     def _run(

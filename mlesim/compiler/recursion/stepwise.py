@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
-from mlesim.compiler.differences import differentiate
-from mlesim.compiler.interface import BoundFormula, Derivatives, Point
+from mlesim.compiler.interface import Point
 from mlesim.compiler.recursion.steps import GENERATOR, Batched, Steps
+from mlesim.compiler.untraced import UntracedFormula
 
 #: The states held at once take at most 32 MB, or else are those of one series.
 _MOST_STATES = 1 << 22
@@ -96,38 +96,20 @@ def rows_of(column: Floats, rows: Ints) -> Floats:
     return column[rows if len(column) > 1 else np.zeros_like(rows)]
 
 
-class StepwiseRecursion(BoundFormula):
-    nonsmooth, analytic = True, False
-
+class StepwiseRecursion(UntracedFormula):
     def __init__(self, stepper: Stepper, states: States, columns: list[Floats]) -> None:
-        self._stepper, self._states, self._columns = stepper, states, columns
+        self._stepper, self._states, self._series = stepper, states, columns
         self.count, self.n = columns[0].shape
         self.errors = {}
 
-    def value(self, theta: Point, rows: Ints) -> Floats:
-        return self._evaluate(np.asarray(theta), rows, summed=True)
-
-    def sums(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
-        return self._expand(np.asarray(theta), units, rows, order, summed=True)
-
-    def terms(self, theta: Point, units: Floats, rows: Ints, order: int = 2) -> Derivatives:
-        return self._expand(np.asarray(theta), units, rows, order, summed=False)
-
-    def _expand(
-        self, theta: Floats, units: Floats, rows: Ints, order: int, *, summed: bool
-    ) -> Derivatives:
-        def near(points: Floats, index: Ints) -> Floats:
-            return self._evaluate(points, rows[index], summed=summed)
-
-        return differentiate(near, theta, units, self.n, order)
-
-    def _evaluate(self, theta: Floats, rows: Ints, *, summed: bool) -> Floats:
+    def _evaluate(self, theta: Point, rows: Ints, *, summed: bool) -> Floats:
+        theta = np.asarray(theta)
         out = np.empty(len(rows) if summed else (len(rows), self.n))
         size = max(1, _MOST_STATES // (self.n * len(self._stepper.steps.state)))
         with np.errstate(all="ignore"):
             for start in range(0, len(rows), size):
                 part = slice(start, start + size)
-                states = self._states(theta[:, part], rows[part], self._columns)
-                terms = self._stepper.terms(theta[:, part], states, rows[part], self._columns)
+                states = self._states(theta[:, part], rows[part], self._series)
+                terms = self._stepper.terms(theta[:, part], states, rows[part], self._series)
                 out[part] = terms.sum(axis=1) if summed else terms
         return out

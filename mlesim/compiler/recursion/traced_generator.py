@@ -47,6 +47,9 @@ _ACCEPTED: dict[str, Callable[..., Any]] = {
     "negative_binomial": _few_failures,
 }
 
+#: These are a standard draw, which need not wait for the state, times their last argument.
+_RESCALED = ("normal", "exponential")
+
 
 class TracedGenerator:
     """`address` is that of the bit generator. A draw that NumPy would refuse is NaN."""
@@ -81,5 +84,8 @@ class TracedGenerator:
         accepted = graph.truth(_ACCEPTED[name](*values))
         for value in values:
             accepted = accepted & np.isfinite(value)
+        if name in _RESCALED:
+            drawn = sum(values[:-1]) + values[-1] * self._one(f"standard_{name}", ())
+            return make("smooth_switch", accepted, drawn, math.nan)
         address = make("smooth_switch", accepted, self._address, math.nan)
         return make(DRAW + name, *values, next(self._serial_numbers), address)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.distributions import ColumnSamples, Distribution, Samples
+from mlesim.distributions.domains import example_values
 from mlesim.errors import InputError
 from mlesim.inference.optimize.optimizer_state import Kind, Peaks
 
@@ -54,13 +55,17 @@ def modality_of(model: Distribution, search: ManyClimbs) -> Modality:
     return found
 
 
+def is_series(model: Distribution) -> bool:
+    return model.support is not None and not model.has_rows
+
+
 def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     """Whether many climbs agree on samples made to have rival maxima.
 
     The outcome depends on the model alone, so an estimate still depends on its sample alone.
     """
     samples = _awkward_samples(model, _SMALL_COUNT, len(model.params) + 1)
-    if samples is None:
+    if samples is None or samples.shared:  # Odd constants can make rivals in a small sample.
         return Modality(Rivals.ANYWHERE)
     peaks, group = _climbs(samples, search)
     best = peaks.best_of_each(group)
@@ -69,6 +74,9 @@ def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     if unbounded or best.found.mean() < 0.5 or (lower & ~peaks.on_boundary).any():
         return Modality(Rivals.ANYWHERE, unbounded)
     irregular = peaks.on_boundary | (~peaks.found & np.isfinite(peaks.value))
+    # Where a series' dependence is weak, what governs its memory is free to have rivals at any n.
+    if irregular.any() and is_series(model):
+        return Modality(Rivals.ANYWHERE)
     # A search that ends elsewhere and higher shows a limit, or an edge, beyond a peak.
     higher = irregular & (peaks.value > best.value[group] + DISTINCT) & best.found[group]
     if higher.any() or (irregular.any() and len(model.params) >= PEAK_AND_LIMIT):
@@ -80,7 +88,10 @@ def has_rivals_in_large_samples(model: Distribution, search: ManyClimbs) -> bool
     """Whether a model with rival peaks still has them in awkward samples of LARGE_SAMPLE values."""
 
     def tried() -> bool:
-        samples = _awkward_samples(model, _LARGE_COUNT, LARGE_SAMPLE // 3)
+        # The outcome is kept by structure, so it must not depend on this model's own rows.
+        rows = {name: example_values(model.domains[name]) for name in model.row_constants}
+        ordinary = model.fix(**rows).prepared() if rows else model
+        samples = _awkward_samples(ordinary, _LARGE_COUNT, LARGE_SAMPLE // 3)
         if samples is None:
             return True
         peaks, group = _climbs(samples, search)
@@ -114,13 +125,15 @@ def _awkward_samples(model: Distribution, count: int, size: int) -> ColumnSample
             part = model.draw(rng, np.array(theta), count, size)
         except InputError:
             return None
-        if not isinstance(part, ColumnSamples) or part.shared:
+        if not isinstance(part, ColumnSamples):
             return None
         parts.append(part.columns)
 
     def pooled(name: str) -> Floats:
-        stack = np.array([part[name] for part in parts])
+        if name in part.shared:
+            return np.tile(parts[0][name], 3)
+        stack = np.array([columns[name] for columns in parts])
         thirds = [stack, np.roll(stack, 1, axis=0)[:, ::-1], np.roll(stack, 5, axis=(0, 1))]
         return np.concatenate(thirds, axis=2).reshape(count * count, -1)
 
-    return ColumnSamples({name: pooled(name) for name in parts[0]})
+    return ColumnSamples({name: pooled(name) for name in parts[0]}, part.shared)

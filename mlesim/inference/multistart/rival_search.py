@@ -8,6 +8,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions import Likelihood
 from mlesim.inference.maxima.local_search import climb_from
+from mlesim.inference.multistart.approach import approach
 from mlesim.inference.multistart.multimodality import DISTINCT
 from mlesim.inference.multistart.varied_starts import VariedStarts
 from mlesim.inference.objective import Objective
@@ -24,6 +25,10 @@ _RANKED_STARTS = 24
 #: Broad rival peaks show in the first number of observations. A narrow one, on 1% of the data,
 #: needs the second. Samples of over twice that size are thinned to it.
 _FOR_RANDOM_STARTS, _FOR_SCANS = 256, 1500
+#: A series' rivals are mostly accidents of the whole of it, so only a very long one is cut.
+_FOR_SERIES = 4096
+#: The steps of the first approach to each.
+_SERIES_STEPS = 10
 #: The distinct maxima of a thinned sample that are finished on the whole.
 _LEADERS = 3
 #: A lead of d in log-likelihood has a standard error of sqrt(2 d), so one of 15 is not luck.
@@ -61,6 +66,7 @@ class RivalSearch:
         likelihood, rows, parts = self._likelihood, self._rows, []
         broad = chain(self._own(), self._random() if varied else ())
         for candidates, most in ((broad, _FOR_RANDOM_STARTS), (self._scans(), _FOR_SCANS)):
+            most = _FOR_SERIES if self._starts.of_series else most
             if likelihood.n <= 2 * most:
                 parts += self._picked(likelihood, rows, candidates)
             else:
@@ -106,6 +112,9 @@ class RivalSearch:
     def _climbs(
         self, likelihood: Likelihood, rows: Ints, start: Floats, group: Ints, to_beat: Floats
     ) -> Peaks:
+        if self._starts.of_series and len(group):
+            objective = Objective.of(likelihood, rows[group], self._lengths[:, group])
+            start = approach(objective.holding(self._held[:, group]), start, _SERIES_STEPS)[0]
         return climb_from(
             likelihood,
             start,

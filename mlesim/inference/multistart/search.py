@@ -1,5 +1,6 @@
 """The search for the highest maximum: one climb where that is enough, and many where it is not."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import cast
 
@@ -11,21 +12,17 @@ from mlesim.distributions.labels import in_order
 from mlesim.inference.maxima.continuation import likeliest
 from mlesim.inference.maxima.local_search import at_known_maxima, climb_from
 from mlesim.inference.maxima.spurious import best_genuine
+from mlesim.inference.multistart.approach import approach
+from mlesim.inference.multistart.doubts import Doubts
 from mlesim.inference.multistart.multimodality import (
-    LARGE_SAMPLE,
-    PEAK_AND_LIMIT,
     Modality,
-    Rivals,
-    has_rivals_in_large_samples,
     modality_of,
 )
 from mlesim.inference.multistart.profile_starts import beyond_valleys, on_other_kinks
 from mlesim.inference.multistart.rival_search import (
-    SMALL_SAMPLE,
     RivalSearch,
     values_at,
 )
-from mlesim.inference.multistart.valleys import has_valleys
 from mlesim.inference.multistart.varied_starts import VariedStarts
 from mlesim.inference.objective import Objective
 from mlesim.inference.optimize.direct_search import made_possible
@@ -34,10 +31,6 @@ from mlesim.inference.optimize.optimizer_state import Kind, Peaks, Stop
 
 #: Samples searched at once, which bounds the memory for their many starts.
 _SAMPLES_AT_ONCE = 1024
-#: With a smaller standard error, a profile falls by 4 within a factor of 2, so no limit is near.
-_WEAK_SHAPE = 0.25
-#: After a model's own start in a larger sample, only a shape this vague is worth following.
-_VAGUE_SHAPE = 2.0
 #: A climb needs about ten passes from a guess, six from a model's own start, and three or four from
 #: the maximum of a sixteenth of the data. From these n, the passes saved outweigh one more climb.
 _WARMED, _WARMED_FROM_OWN_START, _WARMING_SHARE = 1000, 6000, 16
@@ -45,6 +38,8 @@ _WARMED, _WARMED_FROM_OWN_START, _WARMING_SHARE = 1000, 6000, 16
 _WARMING_ROWS = 64
 #: A first start is chosen from this many for each parameter, on this many observations.
 _FIRST_STARTS, _FIRST_OBSERVATIONS = 8, 32
+#: The fewest climbs on the beginning of a series, and the steps that tell their peaks apart.
+_EARLY_CLIMBS, _EARLY_STEPS = 2, 4
 
 
 class Search:
@@ -54,10 +49,16 @@ class Search:
             model.constrained_likelihood(samples),
             VariedStarts(model, samples),
         )
+        #: Kept, so that a later comparison on a sample calls the same peaks spurious.
+        self._seen_unbounded = np.zeros(samples.count, dtype=bool)
 
     @cached_property
     def modality(self) -> Modality:
         return modality_of(self.model, self._trial_climbs)
+
+    @cached_property
+    def _doubts(self) -> Doubts:
+        return Doubts(self.model, self.starts, self.modality, self._trial_climbs)
 
     def _trial_climbs(self, samples: Samples, thorough: bool) -> tuple[Peaks, Ints]:
         trial, rows = Search(self.model, samples), np.arange(samples.count)
@@ -69,7 +70,9 @@ class Search:
         if exact is not None:
             return at_known_maxima(self.likelihood, exact, self.starts.lengths)
         rows, lengths = self.likelihood.rows(None), self.starts.lengths
-        peaks = climb_from(self.likelihood, self._warmed(self._first_starts()), lengths=lengths)
+        is_unguided = self.starts.own is None and self._doubts.is_long_series(self.likelihood)
+        start = self._series_starts() if is_unguided else self._warmed(self._first_starts())
+        peaks = climb_from(self.likelihood, start, lengths=lengths)
         if len(lost := np.flatnonzero(peaks.value == -np.inf)):  # The support missed the data.
             start = self._possible_starts(lost)
             peaks.put(lost, climb_from(self.likelihood, start, lost, lengths=lengths[:, lost]))
@@ -100,8 +103,7 @@ class Search:
 
     def highest(self, peaks: Peaks, rows: Ints, held: Bools | None = None) -> Peaks:
         """`peaks`, or higher ones on the samples `rows`, with the `held` parameters as they are."""
-        doubtful = self._doubtful(peaks, rows)
-        weak = self._weak_shapes(peaks, held).any(axis=0) & (not self._is_screened)
+        doubtful, weak = self._doubts.about(self._objective(rows, held), peaks)
         has_candidates = held is None and self.starts.candidates is not None
         chosen = np.flatnonzero(doubtful | weak | peaks.nonsmooth.any(axis=0) | has_candidates)
         for first in range(0, len(chosen), _SAMPLES_AT_ONCE):
@@ -134,9 +136,8 @@ class Search:
             )
             more, places = rivals.run(thorough=False, varied=False)
             peaks = best_with(more, which[places])
-        objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
-        objective = objective if held is None else objective.holding(held)
-        found = [beyond_valleys(objective, peaks, self._weak_shapes(peaks, held))]
+        objective = self._objective(rows, held)
+        found = [beyond_valleys(objective, peaks, self._doubts.weak_shapes(objective, peaks))]
         if peaks.nonsmooth.any():
             data = self._samples.take(rows).numbers(self._samples.n)
             found.append(on_other_kinks(objective, peaks, data))
@@ -163,8 +164,8 @@ class Search:
 
     def best(self, peaks: Peaks, group: Ints, rows: Ints) -> Peaks:
         """The best of each group of searches, where group k is on the sample `rows[k]`."""
-        unbounded = np.full(len(rows), self.modality.unbounded)
-        unbounded[group[peaks.kind == Kind.UNBOUNDED]] = True
+        self._seen_unbounded[rows[group[peaks.kind == Kind.UNBOUNDED]]] = True
+        unbounded = self._seen_unbounded[rows] | self.modality.unbounded
         return best_genuine(self.likelihood, peaks, group, rows, unbounded)
 
     def _first_starts(self) -> Floats:
@@ -178,6 +179,22 @@ class Search:
             each = few.rows(None)
             first[:, far] = starts[:, each, values_at(few, starts, each).argmax(axis=1)]
         return first
+
+    def _series_starts(self) -> Floats:
+        """The best of a few short climbs on each series' beginning, followed on longer parts."""
+        rows, n, size = self.likelihood.rows(None), self.likelihood.n, len(self.likelihood.domains)
+        early, count = self._thinned(rows, _WARMING_ROWS * size), max(size // 2, _EARLY_CLIMBS)
+        starts = self.starts.scattered(rows, _FIRST_STARTS * size)
+        order = np.argsort(-values_at(early, starts, rows), axis=1, kind="stable")[:, :count]
+        each = np.repeat(rows, count)
+        objective = replace(self._objective(each), likelihood=early)
+        theta, value = approach(objective, starts[:, each, order.ravel()], _EARLY_STEPS)
+        theta = theta[:, rows * count + value.reshape(-1, count).argmax(axis=1)]
+        parts = [self._thinned(rows, n // _WARMING_SHARE)] * (n >= _WARMED * _WARMING_SHARE)
+        for part in (*parts, self.likelihood):
+            objective = replace(self._objective(rows), likelihood=part)
+            theta = approach(objective, theta, MOST_CORRECTIONS)[0]
+        return theta
 
     def _warmed(self, start: Floats) -> Floats:
         """In a large sample, `start` after a climb on a part of it, where that ends well."""
@@ -198,65 +215,16 @@ class Search:
 
         From a poor start, a free threshold runs into the least observation and a spike there.
         """
-        objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
+        objective = self._objective(rows)
         start = made_possible(objective, likeliest(objective, self.starts.around_data(rows))[0])
         held = np.broadcast_to(self.starts.locations[:, None], start.shape)
         if any(domain.discrete for domain in self.likelihood.domains) or not held.any():
             return start
         return newton(objective.holding(held), start, MOST_CORRECTIONS).theta
 
-    @property
-    def _is_small(self) -> bool:
-        return self.likelihood.total <= SMALL_SAMPLE
-
-    @property
-    def _is_screened(self) -> bool:
-        """Whether each value costs a Python call, and a few of them can show all the likelihood."""
-        model = self.model
-        return model.structure is None and not model.has_rows and len(model.params) < PEAK_AND_LIMIT
-
-    @property
-    def _has_own_start(self) -> bool:
-        """A model's own start was written for the model as declared, not with a parameter fixed."""
-        return self.starts.own is not None and self.model.params == self.model.declared
-
-    def _weak_shapes(self, peaks: Peaks, held: Bools | None) -> Bools:
-        """The parameters, (p, B), whose profiles may lead to a higher limit."""
-        if self.modality.rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
-            return np.zeros_like(peaks.nonsmooth)
-        least = _VAGUE_SHAPE if self._has_own_start and not self._is_small else _WEAK_SHAPE
-        weak = ~(least**2 > np.diagonal(peaks.covariance).T) & self.starts.shapes[:, None]
-        weak &= peaks.found & ~peaks.nonsmooth.any(axis=0)
-        return weak if held is None else weak & ~held
-
-    def _doubtful(self, peaks: Peaks, rows: Ints) -> Bools:
-        """Which searches should be repeated from varied starts."""
-        model, rivals = self.model, self.modality.rivals
-        doubtful: Bools = ~peaks.found | (peaks.on_boundary & (rivals is not Rivals.NOWHERE))
-        if rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
-            return doubtful
-        if self._is_small and not self._is_screened:
-            return np.ones(len(rows), dtype=bool)
-        if rivals is Rivals.IN_SMALL_SAMPLES:
-            return doubtful
-        if self.starts.candidates is not None:
-            # They lead to the broad rivals, and a narrow one can beat only a vague maximum.
-            vague = (
-                ~(_WEAK_SHAPE**2 > np.diagonal(peaks.covariance).T) & self.starts.shapes[:, None]
-            )
-            return doubtful | cast(Bools, vague.any(axis=0))
-        if self._has_own_start and not self._is_small:
-            return doubtful | ~peaks.concave
-        is_large = self.likelihood.total >= LARGE_SAMPLE
-        if is_large and not has_rivals_in_large_samples(model, self._trial_climbs):
-            return doubtful
-        if model.single_peaked is not None or model.structure is not None:
-            return np.ones(len(rows), dtype=bool)
-        # Nothing is known of a model that is not compiled, and every climb is dear.
-        if len(clear := np.flatnonzero(~doubtful)):
-            objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
-            doubtful[clear] = has_valleys(objective.take(clear), peaks.take(clear), self.starts)
-        return doubtful
+    def _objective(self, rows: Ints, held: Bools | None = None) -> Objective:
+        objective = Objective.of(self.likelihood, rows, self.starts.lengths[:, rows])
+        return objective if held is None else objective.holding(held)
 
     def _thinned(self, rows: Ints, most: int) -> Likelihood:
         return self.model.constrained_likelihood(self.model.thinned(self._samples.take(rows), most))

@@ -11,6 +11,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions import Distribution, Domain, Samples
 from mlesim.inference.coordinates import Coordinates
+from mlesim.inference.multistart.multimodality import is_series
 
 #: A start needs one digit, and Newton doubles the digits with each step.
 _SUMMARISED = 128
@@ -49,6 +50,10 @@ class Starts:
     @property
     def _unit(self) -> Floats:
         return self._spread if self._symmetry.locations else self._magnitude
+
+    @property
+    def of_series(self) -> bool:
+        return is_series(self._model)
 
     def _has_role(self, name: str) -> bool:
         return bool(self._symmetry.powers) or name in self._symmetry.locations

@@ -26,9 +26,11 @@ _ROUNDING = 1e-6
 def has_valleys(objective: Objective, peaks: Peaks, starts: VariedStarts) -> Bools:
     """Whether the likelihood fails to rise steadily to each peak, along slices or from afar."""
     count = max(_STARTS * min(len(peaks.point), MOST_VARIED), _SLICE_STARTS)
-    scattered = starts.scattered(objective.rows, count)
+    scattered, exchanged = (
+        np.where(objective.free[..., None], points, peaks.point[..., None])
+        for points in (starts.scattered(objective.rows, count), starts.exchanged(peaks.point))
+    )
     found = _along_axes(objective, peaks, scattered[..., :_SLICE_STARTS])
-    exchanged = starts.exchanged(peaks.point)
     found |= _along_ridge(objective, peaks) | _is_too_high(objective, peaks, exchanged)
     rest = np.flatnonzero(~found)
     varied = np.concatenate([scattered, exchanged], axis=2)[:, rest]
@@ -41,21 +43,21 @@ def _along_axes(objective: Objective, peaks: Peaks, starts: Floats) -> Bools:
     top, found = peaks.point, np.zeros(len(peaks.value), dtype=bool)
     se = np.nan_to_num(np.sqrt(np.diagonal(peaks.covariance).T), nan=1.0)
     near = objective.space.moves(top, _DISTANCES[:, None] * se[:, None]).transpose(0, 2, 1)
-    for j in range(len(top)):
+    for j in np.flatnonzero(objective.free.any(axis=1)):
         points = np.repeat(top[..., None], starts.shape[2] + near.shape[2], axis=2)
         points[j] = np.sort(np.hstack([starts[j], near[j]]))
         depth = peaks.value[:, None] - values_at(objective.likelihood, points, objective.rows)
-        found |= _rises_again(depth, points[j] - top[j, :, None])
+        found |= _rises_again(depth, points[j] - top[j, :, None]) & objective.free[j]
     return found
 
 
 def _along_ridge(objective: Objective, peaks: Peaks) -> Bools:
     """The same along the direction that the data determine least, where it must also fall."""
-    variances, axes = eigenvectors(peaks.covariance)
+    variances, axes = eigenvectors(peaks.covariance * objective.free * objective.free[:, None])
     steps = _RIDGE_DISTANCES[:, None] * axes[:, :1] * np.sqrt(variances[0])
     depth = (peaks.value - objective.values(objective.space.moves(peaks.point, steps))).T
     is_level = (depth[:, [0, -1]] < _PLAUSIBLE).any(axis=1)
-    return np.asarray(is_level | _rises_again(depth, _RIDGE_DISTANCES))
+    return np.asarray((is_level | _rises_again(depth, _RIDGE_DISTANCES)) & (variances[0] > 0))
 
 
 def _is_too_high(objective: Objective, peaks: Peaks, points: Floats) -> Bools:
