@@ -34,6 +34,7 @@ _NAMES_BY_MODULE = {
     "mlesim.simulation": [
         "DataGenerator",
         "Estimate",
+        "SampleSize",
         "Study",
         "batched",
         "grid",
@@ -41,6 +42,7 @@ _NAMES_BY_MODULE = {
         "mle",
         "performance",
         "pseudo_true",
+        "sample_size",
         "simulate",
     ],
 }
@@ -54,6 +56,7 @@ __all__ = [
     "InputError",
     "JointModel",
     "Model",
+    "SampleSize",
     "Study",
     "TimeSeriesModel",
     "Verdict",
@@ -80,6 +83,7 @@ __all__ = [
     "real",
     "regression",
     "simplex",
+    "sample_size",
     "simulate",
     "truncated",
     "unit",
@@ -107,6 +111,7 @@ if TYPE_CHECKING:
     from mlesim.simulation import (
         DataGenerator,
         Estimate,
+        SampleSize,
         Study,
         batched,
         grid,
@@ -114,6 +119,7 @@ if TYPE_CHECKING:
         mle,
         performance,
         pseudo_true,
+        sample_size,
         simulate,
     )
 
