@@ -1,6 +1,6 @@
 """The covariance of the random effects: its named parameters, and its Cholesky factor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, reduce
 from itertools import combinations
 from typing import Any
@@ -31,7 +31,7 @@ def lower_triangle(entries: Sequence[Any] | Floats, size: int) -> Matrix:
     return [[at.get((a, b), 0.0) for b in range(size)] for a in range(size)]
 
 
-def dot(first: Sequence[Any], second: Sequence[Any]) -> Any:
+def dot(first: Iterable[Any], second: Iterable[Any]) -> Any:
     return sum(a * b for a, b in zip(first, second, strict=True))
 
 
@@ -94,6 +94,17 @@ class EffectsCovariance:
         """The factor's entries, (B, entries), and their derivatives, from `values`, (entries, B)."""
         rows = np.zeros(values.shape[1], dtype=np.int64)
         return _factor_formula(self.size).terms(values, np.ones_like(values), rows, order)
+
+    @property
+    def named_order(self) -> list[int]:
+        """The factor's entries as the parameters run: the diagonal, then one for each pair."""
+        pairs = [(b, a) for a, b in combinations(range(self.size), 2)]
+        places = [(a, a) for a in range(self.size)] + pairs
+        return [factor_entries(self.size).index(place) for place in places]
+
+    def named_factor(self, values: Floats) -> Floats:
+        """The factor's entries in that order, (entries, B)."""
+        return self.factor(values).value.T[self.named_order]
 
     def values(self, covariance: Floats) -> Floats:
         """The parameters, (entries, B), of matrices (B, size, size)."""

@@ -32,6 +32,9 @@ from mlesim.distributions.rows import RowDistribution
 
 #: A column that the earlier ones leave less of, within a group, depends on them up to rounding.
 _DEPENDENT = 1e-12
+#: Coefficients conflict with the rows within groups if they add so many sigma**2 to the squares
+#: there, and 2 more for each coefficient. For the true ones, that chi-squared is rare.
+_CONFLICT = 6.0
 #: Values, means and sds at which a density is compared with the normal's, out to 40 sds.
 _PROBES = np.array([[0.3, -41.0, 9.7, 1e3], [-0.4, 2.1, -3.0, 990.0], [0.8, 1.1, 0.33, 7.0]])
 
@@ -227,4 +230,7 @@ class GaussianMarginal(Marginal):
         precision = self.variances(point)[-1][:, None] ** -2
         errors = self._errors(point, rows)
         score = dot(list(triangle), [error * precision for error in errors])
-        return EffectScores(point, score, sum(row * row[:, None] for row in triangle) * precision)
+        information = sum(row * row[:, None] for row in triangle) * precision
+        squares = self._within_samples(point[:, : self.size], rows, 0)[0]
+        excess = (squares - self.within[rows, -1, -1:] ** 2) * precision
+        return EffectScores(point, score, information, excess[:, 0] > _CONFLICT + 2 * self.size)

@@ -6,6 +6,7 @@ factor of the effects' covariance, then the family's other parameters.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from mlesim.compiler import Derivatives
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.random_effects.covariance import EffectsCovariance
-from mlesim.distributions.random_effects.starts import moment_estimate
+from mlesim.distributions.random_effects.starts import moment_estimate, rival_multiples
 from mlesim.distributions.regression.linear import block_diagonal
 
 #: The most values in the temporary arrays of one call: 8 MB, over which Python's share is small.
@@ -30,6 +31,16 @@ class EffectScores(NamedTuple):
     #: (effects, B, n) and (effects, effects, B, n)
     score: Floats
     information: Floats
+    #: Where the rows within groups speak against those coefficients.
+    conflicts: Bools
+
+
+class Start(NamedTuple):
+    theta: Floats
+    #: A sizeable sd for each effect, (effects, B).
+    sds: Floats
+    #: The multiples of the sds, (B, K), from which a search may find another maximum; or NaN.
+    rivals: Floats
 
 
 class Marginal(ABC):
@@ -61,50 +72,58 @@ class Marginal(ABC):
         return None
 
 
+@dataclass(frozen=True)
 class Coordinates:
-    """The map from theta to the coordinates. `declared` has a value for each fixed parameter."""
+    """The map from theta to the coordinates."""
 
-    def __init__(
-        self,
-        triangles: Sequence[Floats],
-        covariance: EffectsCovariance,
-        declared: Floats,
-        free: Bools,
-    ) -> None:
-        self._covariance, self._declared, self._free = covariance, declared, free
-        first = sum(map(len, triangles))
-        self._linear = block_diagonal([*triangles, np.eye(len(declared) - first)])
-        self._factor = slice(first, first + len(covariance.params))
+    #: The coordinates' slopes in all the parameters, except for those of the factor.
+    linear: Floats
+    covariance: EffectsCovariance
+    #: The place of the sds and correlations among the parameters, and of the factor's entries.
+    factor: slice
+    #: Each parameter's value if it is fixed, and whether it is free.
+    declared: Floats
+    free: Bools
+    #: Whether theta has sds and correlations; otherwise it has the factor's own entries.
+    is_named: bool = True
 
-    def _filled(self, theta: Floats) -> Floats:
-        filled = np.repeat(self._declared[:, None], theta.shape[1], axis=1)
-        filled[self._free] = theta
+    @staticmethod
+    def of(
+        triangles: Sequence[Floats], covariance: EffectsCovariance, declared: Floats, free: Bools
+    ) -> "Coordinates":
+        first, size = sum(map(len, triangles)), len(covariance.params)
+        blocks = [np.eye(size)[:, covariance.named_order], np.eye(len(free) - first - size)]
+        linear = block_diagonal([*triangles, *blocks])
+        return Coordinates(linear, covariance, slice(first, first + size), declared, free)
+
+    def in_factor(self) -> "Coordinates":
+        return replace(self, is_named=False)
+
+    def filled(self, theta: Floats) -> Floats:
+        filled = np.repeat(self.declared[:, None], theta.shape[1], axis=1)
+        filled[self.free] = theta
         return filled
 
     def point(self, theta: Floats) -> Floats:
-        filled, first = self._filled(theta), self._factor.start
-        point = np.ascontiguousarray(filled.T)
-        point[:, :first] = (point[:, None, :first] @ self._linear[:first, :first].T)[:, 0]
-        point[:, self._factor] = self._covariance.factor(filled[self._factor]).value
+        filled, stop = self.filled(theta), self.factor.stop
+        point = filled.T.copy()
+        point[:, :stop] = (point[:, None, :stop] @ self.linear[:stop, :stop].T)[:, 0]
+        if self.is_named:
+            point[:, self.factor] = self.covariance.factor(filled[self.factor]).value
         return point
 
-    def with_variances(self, theta: Floats, point: Floats, covariance: Floats) -> Floats:
-        """`theta` with this covariance of the effects, and the family's parameters of `point`."""
-        filled = self._filled(theta)
-        filled[self._factor] = self._covariance.values(covariance)
-        filled[self._factor.stop :] = point[:, self._factor.stop :].T
-        return filled[self._free]
-
-    def slopes(self, theta: Floats, units: Floats) -> tuple[Floats, Floats]:
+    def slopes(self, theta: Floats, units: Floats) -> tuple[Floats, Floats | None]:
         """Along `units`: the coordinates' slopes, (B, coordinates, p), and the second derivatives
-        of the factor's entries, (B, entries, p, p).
+        of the factor's entries, (B, entries, p, p), unless they are 0.
         """
-        own, (size, count) = self._factor, theta.shape
-        moves = np.zeros((count, len(self._free), size))
+        own, (size, count) = self.factor, theta.shape
+        moves = np.zeros((count, len(self.free), size))
         steps = units if units.ndim == 3 else np.eye(size)[..., None] * units
-        moves[:, self._free] = steps.transpose(2, 0, 1)
-        _, first, second = self._covariance.factor(self._filled(theta)[own], order=2)
-        slopes, inner = self._linear @ moves, moves[:, None, own]
+        moves[:, self.free] = steps.transpose(2, 0, 1)
+        slopes, inner = self.linear @ moves, moves[:, None, own]
+        if not self.is_named:
+            return slopes, None
+        _, first, second = self.covariance.factor(self.filled(theta)[own], order=2)
         slopes[:, own] = np.ascontiguousarray(first.transpose(1, 2, 0)) @ moves[:, own]
         second = np.ascontiguousarray(second.transpose(2, 3, 0, 1))
         return slopes, inner.swapaxes(2, 3) @ second @ inner
@@ -117,8 +136,9 @@ class Coordinates:
         if order < 2:
             return Derivatives(inner.value, first, first[:0])
         hessian = slopes.swapaxes(1, 2)[:, None] @ inner.hessian @ slopes[:, None]
-        flat = bends.reshape(*bends.shape[:2], -1)
-        hessian += (score[..., self._factor] @ flat).reshape(hessian.shape)
+        if bends is not None:
+            flat = bends.reshape(*bends.shape[:2], -1)
+            hessian += (score[..., self.factor] @ flat).reshape(hessian.shape)
         hessian = (hessian + hessian.swapaxes(2, 3)) / 2
         return Derivatives(inner.value, first, hessian.transpose(2, 3, 0, 1))
 
@@ -144,14 +164,16 @@ class MixedLikelihood(Likelihood):
             yield part, self.coordinates.point(theta[:, part]), rows[part]
 
     @np.errstate(all="ignore")
-    def start(self, pooled: Floats) -> Floats:
-        """Start values, from a theta that ignores the groups."""
-        theta = pooled.copy()
-        for part, point, own in self._parts(pooled, None):
-            point, score, information = self.marginal.effect_scores(point, own)
-            covariance = moment_estimate(score, information)
-            theta[:, part] = self.coordinates.with_variances(theta[:, part], point, covariance)
-        return theta
+    def start(self, pooled: Floats) -> Start:
+        """From a theta that ignores the groups."""
+        coordinates, own = self.coordinates, self.coordinates.factor
+        filled, rivals = coordinates.filled(pooled), np.empty((self.count, 2))
+        for part, point, rows in self._parts(pooled, None):
+            point, score, information, conflicts = self.marginal.effect_scores(point, rows)
+            filled[own, part] = coordinates.covariance.values(moment_estimate(score, information))
+            filled[own.stop :, part] = point[:, own.stop :].T
+            rivals[part] = rival_multiples(information, conflicts)
+        return Start(filled[coordinates.free], filled[own][: coordinates.covariance.size], rivals)
 
     @np.errstate(all="ignore")
     def value(self, theta: Floats, rows: Ints | None = None) -> Floats:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast
-from weakref import WeakKeyDictionary
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.compiler import Path
 from mlesim.distributions.base import Distribution
+from mlesim.distributions.random_effects.cholesky_form import CholeskyForm
 from mlesim.distributions.random_effects.covariance import EffectsCovariance, dot, lower_triangle
 from mlesim.distributions.random_effects.gaussian import GaussianMarginal, normal_scale
 from mlesim.distributions.random_effects.grouping import RandomGroups, groups_of
-from mlesim.distributions.random_effects.likelihood import Coordinates, Marginal, MixedLikelihood
+from mlesim.distributions.random_effects.likelihood import (
+    Coordinates,
+    Marginal,
+    MixedLikelihood,
+    Start,
+)
 from mlesim.distributions.random_effects.quadrature import QuadratureMarginal, Slots
 from mlesim.distributions.random_effects.restricted import LinearMarginal
 from mlesim.distributions.random_effects.samples import GroupedSamples, at_rows
@@ -25,8 +31,6 @@ from mlesim.distributions.regression.formula import Covariates
 from mlesim.distributions.regression.model import RegressionModel
 from mlesim.distributions.samples import Samples, spread_rows
 from mlesim.errors import InputError
-
-T = TypeVar("T")
 
 
 class MixedModel(Distribution):
@@ -93,17 +97,13 @@ class MixedModel(Distribution):
     def path(self) -> Path:
         return self.conditional.path
 
-    def _while_alive(self, owner: Design | Samples, role: str, compute: Callable[[], T]) -> T:
-        kept: WeakKeyDictionary[Any, T] = self.remembered(role, WeakKeyDictionary)
-        if (found := kept.get(owner)) is None:
-            found = kept[owner] = compute()
-        return found
-
     def _loadings(self, design: Design, positions: Ints) -> Floats:
         """What each effect is multiplied by in these rows, (samples, effects, rows)."""
         if not self._effects.variables:
             return np.ones((len(np.atleast_2d(positions)), 1, positions.shape[-1]))
-        matrix = self._while_alive(design, "loadings", lambda: self._effects.matrix(design.frame))
+        matrix = self.conditional.while_alive(
+            design, "loadings", lambda: self._effects.matrix(design.frame)
+        )
         return matrix[np.atleast_2d(positions)].swapaxes(1, 2)
 
     # The likelihood.
@@ -145,14 +145,31 @@ class MixedModel(Distribution):
         names = [*self.coefficients, *self._covariance.params, *list(conditional.params)[first:]]
         free = np.array([name in self.params for name in names])
         declared = np.array([self.fixed.get(name, 0.0) for name in names])
-        marginal, triangles = self._while_alive(
+        marginal, triangles = self.conditional.while_alive(
             samples, "marginal", lambda: self._marginal(grouped)
         )
         if self.is_linear:
             exact, columns = cast(GaussianMarginal, marginal), triangles[0][:, free[:first]]
             marginal = LinearMarginal(exact, columns, restricted=restricted)
-        coordinates = Coordinates(triangles, self._covariance, declared, free)
-        return MixedLikelihood(marginal, coordinates, list(self.params.values()))
+        coordinates = Coordinates.of(triangles, self._covariance, declared, free)
+        likelihood = MixedLikelihood(marginal, coordinates, list(self.params.values()))
+        if self._has_free_factor:
+            likelihood.unconstrained = CholeskyForm(likelihood, partial(self._start, samples))
+        return likelihood
+
+    @property
+    def _has_free_factor(self) -> bool:
+        """Whether the allowed covariances are those of a Cholesky factor with some entries free."""
+        own = self._covariance.params
+        names, size = list(own), self._covariance.size
+        free = [name for name in names if name in self.params]
+        are_independent = all(self.fixed.get(name) == 0 for name in names[size:])
+        return (
+            bool(free)
+            and all(self.params[name] == own[name] for name in free)
+            and (are_independent or free == names)
+            and len(self.constraints) == len(self._covariance.constraints)
+        )
 
     def _marginal(self, samples: GroupedSamples) -> tuple[Marginal, list[Floats]]:
         conditional, rows, scale = self.conditional, samples.rows, self._normal_scale
@@ -188,10 +205,16 @@ class MixedModel(Distribution):
             [named.get(name, np.full(samples.count, otherwise)) for name in self.params]
         )
 
+    def _start(self, samples: Samples) -> Start:
+        def find() -> Start:
+            pooled = self._ignoring_groups(samples, self.conditional.first_guess, 0.0)
+            centres = [[domain.centre] for domain in self.params.values()]
+            return self.likelihood(samples).start(np.where(np.isfinite(pooled), pooled, centres))
+
+        return self.conditional.while_alive(samples, "start", find)
+
     def first_guess(self, samples: Samples) -> Floats:
-        pooled = self._ignoring_groups(samples, self.conditional.first_guess, 0.0)
-        centres = [[domain.centre] for domain in self.params.values()]
-        return self.likelihood(samples).start(np.where(np.isfinite(pooled), pooled, centres))
+        return self._start(samples).theta
 
     def lengths(self, samples: Samples) -> Floats:
         return self._ignoring_groups(samples, self.conditional.lengths, 1.0)

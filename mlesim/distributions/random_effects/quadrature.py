@@ -105,7 +105,8 @@ class QuadratureMarginal(Marginal):
             sums = np.add.reduceat(np.where(live, values, 0), self.slots.edges[:-1], axis=-2)
             return sums.reshape(*sums.shape[:-2], -1)[..., : self.n]
 
-        return EffectScores(point, within_groups(slope * z), within_groups(-bend * z * z[:, None]))
+        score, information = within_groups(slope * z), within_groups(-bend * z * z[:, None])
+        return EffectScores(point, score, information, np.zeros(len(rows), dtype=bool))
 
     def _integrals(self, point: Floats, rows: Ints, *wanted: bool) -> list[Floats]:
         def integrate(term: Term | None, which: Ints | slice) -> list[Floats]:
