@@ -215,6 +215,7 @@ class ConstrainedLikelihood(Likelihood):
     def __init__(self, whole: Likelihood, region: Region) -> None:
         super().__init__(whole.domains, whole.count, whole.n)
         self.whole, self.region, self.errors = whole, region, whole.errors
+        self.unconstrained = whole.unconstrained
         self.nonsmooth, self.analytic, self.weights = whole.nonsmooth, whole.analytic, whole.weights
 
     @property

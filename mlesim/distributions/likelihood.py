@@ -20,6 +20,7 @@ from mlesim.distributions.domains import Domain
 
 if TYPE_CHECKING:
     from mlesim.distributions.constraints import Region
+    from mlesim.distributions.unconstrained import UnconstrainedForm
 
 #: A relative step that changes the last five digits of a number, and so how it rounds.
 _JITTER = 1e-11
@@ -36,6 +37,8 @@ class Likelihood(ABC):
     weights: Floats | None = None
     #: The thetas that joint constraints allow, if there are any.
     region: Region | None = None
+    #: The same likelihood in parameters without edges, if the model has such. It obeys `region`.
+    unconstrained: UnconstrainedForm | None = None
 
     def __init__(self, domains: Sequence[Domain], count: int, n: int) -> None:
         self.domains, self.count, self.n = tuple(domains), count, n

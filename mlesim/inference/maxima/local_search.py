@@ -12,6 +12,7 @@ from mlesim.inference.covariance import inverse_information
 from mlesim.inference.fixed_parameters import Held
 from mlesim.inference.maxima.classification import classify, on_edges
 from mlesim.inference.maxima.constrained import classify_in_region, inside_region, mark_edges
+from mlesim.inference.maxima.unconstrained import climb_unconstrained
 from mlesim.inference.objective import Objective
 from mlesim.inference.optimize.ascent import ascend_smoothly
 from mlesim.inference.optimize.optimizer_state import OptimizerState, Peaks, Stop
@@ -57,13 +58,26 @@ def climb_from(
             objective, inside = objective.holding(held), np.where(held, start, inside)
             if held.all():
                 return _as_they_are(likelihood, start, rows)
-        region = likelihood.region
-        inside = inside if region is None else inside_region(objective, region, inside)
-        climbs = ascend_smoothly(objective, inside)
-        wanted = None if rivals is None else _contenders(climbs, rivals, to_beat)
-        if region is None:
-            return classify(objective, climbs, wanted)
-        return classify_in_region(objective, region, inside, climbs, wanted)
+        if likelihood.unconstrained is None:
+            return _climb(objective, inside, rivals, to_beat)
+        peaks = climb_unconstrained(likelihood.unconstrained, objective, inside)
+        if len(rest := np.flatnonzero(~peaks.found)):
+            rivals = None if rivals is None else rivals[rest]
+            to_beat = None if to_beat is None else to_beat[rest]
+            peaks.put(rest, _climb(objective.take(rest), inside[:, rest], rivals, to_beat))
+        return peaks
+
+
+def _climb(
+    objective: Objective, start: Floats, rivals: Ints | None, to_beat: Floats | None
+) -> Peaks:
+    region = objective.likelihood.region
+    inside = start if region is None else inside_region(objective, region, start)
+    climbs = ascend_smoothly(objective, inside)
+    wanted = None if rivals is None else _contenders(climbs, rivals, to_beat)
+    if region is None:
+        return classify(objective, climbs, wanted)
+    return classify_in_region(objective, region, inside, climbs, wanted)
 
 
 def _contenders(climbs: OptimizerState, group: Ints, to_beat: Floats | None) -> Bools:
