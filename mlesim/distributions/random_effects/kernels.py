@@ -221,19 +221,36 @@ def _predictors(shape: Shape, term: Term | None) -> Kernel:
     return p.compiled(lambda: p.over_rows(add))
 
 
+def _in_effects(p: _Blocks, effects: list[Any]) -> list[Node]:
+    """A group's log-likelihood given its effects, then its gradient and its Hessian by rows."""
+
+    def row(slot: str) -> list[Node]:
+        z = p.loadings(slot)
+        value, slope, bend = p.row(slot, 0, dot(z, effects), 1, 2)
+        return [value, *(slope * a for a in z), *(bend * (a * b) for a in z for b in z)]
+
+    return list(p.over_rows(row))
+
+
+def _without_effects(shape: Shape, term: Term | None) -> Kernel:
+    """Writes each group's gradient and Hessian in its effects, where they are 0."""
+    p = _Blocks(shape, term)
+    results = p.nest.array("results", 3)
+
+    def visit() -> None:
+        for k, total in enumerate(_in_effects(p, [0.0] * shape.effects)[1:]):
+            results[k, p.i, p.block] = total
+
+    return p.compiled(visit)
+
+
 def _modes(shape: Shape, term: Term | None) -> Kernel:
     """Takes `counts[2]` safeguarded Newton steps toward the modes that are not yet found."""
     p, size = _Blocks(shape, term), shape.effects
 
     def tried(old: State) -> State:
-        u, effects = old.centre, _times(p.factor, old.centre)
-
-        def row(slot: str) -> list[Node]:
-            z = p.loadings(slot)
-            value, slope, bend = p.row(slot, 0, dot(z, effects), 1, 2)
-            return [value, *(slope * a for a in z), *(bend * (a * b) for a in z for b in z)]
-
-        value, *sums = p.over_rows(row)
+        u = old.centre
+        value, *sums = _in_effects(p, _times(p.factor, u))
         value -= dot(u, u) / 2
         bends = [sums[size * (a + 1) : size * (a + 2)] for a in range(size)]
         bends = product(transposed(p.factor), product(bends, p.factor))
@@ -404,6 +421,7 @@ class Kernels:
     def __init__(self, shape: Shape, term: Term | None) -> None:
         self.pairs = len(_spans(shape)) * (len(_spans(shape)) + 1) // 2
         self.predictors, self.modes = _predictors(shape, term), _modes(shape, term)
+        self.without_effects = _without_effects(shape, term)
         self.integrals = lru_cache(lambda derivatives: _integrals(shape, term, derivatives))
 
 

@@ -97,15 +97,9 @@ class QuadratureMarginal(Marginal):
         return cast(Floats, np.fmin(excess + _ROUNDING * (1 + np.abs(values)).sum(axis=1), np.inf))
 
     def effect_scores(self, point: Floats, rows: Ints) -> EffectScores:
-        at = _Posteriors.at(self, self._term, point, rows)
-        _, slope, bend = at.table(np.zeros((len(rows), 1, 1, 1)), 1, 2)[:, :, 0]
-        z, live = of_samples(self.loadings, rows).swapaxes(0, 1), of_samples(self.slots.live, rows)
-
-        def within_groups(values: Floats) -> Floats:
-            sums = np.add.reduceat(np.where(live, values, 0), self.slots.edges[:-1], axis=-2)
-            return sums.reshape(*sums.shape[:-2], -1)[..., : self.n]
-
-        score, information = within_groups(slope * z), within_groups(-bend * z * z[:, None])
+        size = self.shape.effects
+        found = _Posteriors.at(self, self._term, point, rows).without_effects()[..., : self.n]
+        score, information = found[:size], -found[size:].reshape(size, size, len(rows), self.n)
         return EffectScores(point, score, information, np.zeros(len(rows), dtype=bool))
 
     def _integrals(self, point: Floats, rows: Ints, *wanted: bool) -> list[Floats]:
@@ -159,7 +153,7 @@ class _Posteriors:
         counts = np.array([len(self.rows), self.marginal.slots.blocks, count], dtype=np.int64)
         kernel({**self.marginal.arrays, **vars(self), "counts": counts, **arrays})
 
-    def table(self, shift: Floats, size: int, order: int) -> Floats:
+    def _table(self, shift: Floats, size: int, order: int) -> Floats:
         """Each row's expansion in `size` local parameters: (entries, points, nodes, slots, lanes)."""
         row, shape = self.marginal.row, self.marginal.shape
         count, nodes = shift.shape[:2]
@@ -190,7 +184,15 @@ class _Posteriors:
         factor = lower_triangle(entries.T[..., None, None, None], effects)
         loadings = of_samples(marginal.loadings, self.rows).swapaxes(0, 1)[:, :, None]
         shift = dot(list(loadings), [dot(own, u)[:, :, marginal.slots.block] for own in factor])
-        return self.table(shift, size, order)
+        return self._table(shift, size, order)
+
+    def without_effects(self) -> Floats:
+        """Each lane's gradient and Hessian in the effects, (entries, points, lanes), at 0."""
+        size = self.marginal.shape.effects
+        results = np.empty((size + size**2, len(self.rows), self.marginal.slots.blocks, LANES))
+        table = self._tabulated(np.zeros((1, size)), 1, 2)
+        self._run(self._kernels.without_effects, 0, table=table, results=results)
+        return results.reshape(*results.shape[:2], -1)
 
     def _find_modes(self) -> Bools:
         """Whether they were all found, for each point."""
