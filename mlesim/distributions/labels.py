@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,16 @@ class LikeComponents:
 
     def renamed(self, new_names: Mapping[str, str]) -> LikeComponents:
         return LikeComponents(tuple(tuple(new_names.get(k, k) for k in own) for own in self.names))
+
+    def with_predictors(
+        self, predictors: Mapping[str, tuple[Hashable, Sequence[str]]]
+    ) -> list[LikeComponents]:
+        """When `predictors`, each a kind and its coefficients, replace some of the names."""
+        groups: dict[Hashable, list[tuple[str, ...]]] = {}
+        for own in self.names:
+            kinds, names = zip(*(predictors.get(name, (None, [name])) for name in own), strict=True)
+            groups.setdefault(kinds, []).append(tuple(chain(*names)))
+        return [LikeComponents(tuple(group)) for group in groups.values()]
 
     def reparameterized(self, replaced: Mapping[str, Floats], inputs: Set[str]) -> LikeComponents:
         """When some names become functions of the `inputs`, with the `replaced` values on trial.

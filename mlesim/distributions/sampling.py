@@ -54,7 +54,8 @@ def derived_draws(tails: Tails, rng: np.random.Generator, size: int, /, **theta:
 
 def _inverse_survival(tails: Tails, target: Floats, theta: Theta) -> Floats:
     """For each target, the least x at which log P(X > x) is no more than that."""
-    support, rows = tails.support, np.arange(len(target))
+    support = tails.support
+    rows: Ints = np.arange(len(target))
     least, most = (np.clip(end + 0 * target, *support.extremes) for end in row_ends(support, theta))
     if support.integer:
         least, most = np.ceil(least), np.floor(most)
@@ -91,10 +92,10 @@ def _inverse_survival(tails: Tails, target: Floats, theta: Theta) -> Floats:
         if done.all():
             break
         left = np.flatnonzero(~done)
-        rows, x, low, high, target, last_miss = (
-            values[left] for values in (rows, following, low, high, target, last_miss)
+        x, low, high, target, last_miss = (
+            values[left] for values in (following, low, high, target, last_miss)
         )
-        theta = at_draws(theta, left)
+        rows, theta = rows[left], at_draws(theta, left)
     if not (np.abs(found) < np.finfo(float).max / 2).all():
         raise InputError(
             "No sampler can be derived, since the chance of exceeding x does not fall from 1 to 0 "
@@ -109,4 +110,4 @@ def _middle_float(low: Floats, high: Floats) -> Floats:
         np.abs(end).view(np.int64) * np.sign(end).astype(int) for end in (low, high)
     ]
     middle = (ranks[0] >> 1) + (ranks[1] >> 1) + (ranks[0] & ranks[1] & 1)
-    return np.copysign(np.abs(middle).view(float), middle)
+    return np.asarray(np.copysign(np.abs(middle).view(float), middle))

@@ -36,8 +36,7 @@ def family_of(model: Distribution) -> Model:
         raise InputError(
             f"{model.name} has no one density for its rows. Combine families or censored ones "
             "first, and add covariates last: regression(zero_inflated(family), formula, data), "
-            'or regression(mixture("normal", "normal"), "y ~ x", data, on="mu[0]", '
-            'formulas={"mu[1]": "~ x"}).'
+            'or regression(mixture("normal", "normal"), "y ~ x", data).'
         )
     return model.family
 
@@ -124,7 +123,7 @@ class TransformedModel(Model):
 
     def candidate_starts(self, samples: Samples) -> Floats | None:
         inner = self._estimated_inner
-        found = inner and inner.candidate_starts(self.inner_samples(samples))
+        found = None if inner is None else inner.candidate_starts(self.inner_samples(samples))
         if inner is None or found is None or (guess := self.first_guess(samples)) is None:
             return None
         starts = np.repeat(guess[..., None], found.shape[-1], axis=-1)

@@ -131,6 +131,15 @@ def test_the_higher_of_two_clear_peaks_is_found(sizes):
     assert mlesim.fit(two_normals, x).loglik == pytest.approx(max(by_em(5), by_em(15)))
 
 
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_free_component_is_found_on_either_side_of_a_fixed_one(side):
+    model = mixture(models.normal.fix(mu=0), "normal")
+    quantiles = stats.norm.ppf(np.arange(0.5, 100) / 100)
+    samples = model.read(np.r_[quantiles, side * 20 + quantiles])
+    start = model.named(model.prepared().first_guess(samples)[:, 0])
+    assert start["mu[1]"] == pytest.approx(side * 20, abs=2)
+
+
 def test_theta_is_put_in_order_unless_components_have_been_made_unlike():
     swapped = {name: values[::-1] for name, values in THETA.items()}
     assert two_normals.at(swapped)[1] == pytest.approx([0.3, 0, 1, 5, 2])
@@ -194,7 +203,7 @@ def test_components_that_truly_share_their_first_parameter_are_ordered_by_the_ne
 def test_an_angle_keeps_its_label_across_the_cut():
     theta = {"weight": [0.3, 0.7], "mu": [0, 3.14], "kappa": [9, 9]}
     found = estimates_of("mle", theta, mixture("von_mises", "von_mises"))
-    assert -1 < found.min().estimate["mu[0]"] and found.max().estimate["mu[0]"] < 1
+    assert found.min().estimate["mu[0]"] > -1 and found.max().estimate["mu[0]"] < 1
 
 
 @pytest.mark.parametrize(

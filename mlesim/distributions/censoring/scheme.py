@@ -59,7 +59,8 @@ class Scheme:
         last = self._failures(x.shape[1]) - 1
         if last == x.shape[1] - 1:
             return at
-        return np.minimum(at, np.partition(np.where(x <= at, x, np.inf), last)[:, last, None])
+        stop = np.partition(np.where(x <= at, x, np.inf), last)[:, last, None]
+        return cast(Floats, np.minimum(at, stop))
 
     def stopping_times(self, values: NumericalDistribution, n: int | None) -> tuple[Floats, Floats]:
         """`typical_times` under Type II censoring, for one `at`. With no n, it is the limit.
@@ -72,7 +73,7 @@ class Scheme:
             levels = special.betaincinv(r, n - r, (np.arange(_LEVELS) + 0.5) / _LEVELS)
         never = (levels == 1) | (n is not None and self._failures(n) == n)
         ends = np.where(never, np.inf, values.quantile(levels))
-        times, shares = representatives(np.minimum(ends, np.min(self.at))[None])
+        times, shares = representatives(np.minimum(ends, cast(float, self.at))[None])
         return times[0], shares
 
     def observe(self, x: Floats, at: Floats) -> dict[str, Floats]:

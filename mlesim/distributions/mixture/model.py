@@ -12,7 +12,7 @@ from mlesim.distributions.array_domains import simplex
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain, example_values
 from mlesim.distributions.families import resolve
-from mlesim.distributions.labels import LikeComponents, in_order
+from mlesim.distributions.labels import LikeComponents, exchangeable, in_order
 from mlesim.distributions.mixture.components import WEIGHT, Component, components_of, kinds_of
 from mlesim.distributions.mixture.partitions import partitions
 from mlesim.distributions.model import Model
@@ -25,7 +25,7 @@ from mlesim.distributions.tails import Tails, log_weighted_sum
 from mlesim.distributions.transform import call_of, chosen_rows, family_of
 from mlesim.errors import InputError
 
-#: Ten normal components have 29 parameters, and take a few seconds to compile.
+#: The time to compile and to search grows with the cube of the components' number.
 _MOST_COMPONENTS = 20
 #: Start values come from this many observations for each component, and its own from this
 #: many of its part.
@@ -105,21 +105,30 @@ class MixtureModel(Model):
 
     def candidate_starts(self, samples: Samples) -> Floats | None:
         """Each component's own start on its part of the sample, for several partitions."""
-        if not self.by_structure("has starts", self._has_starts):
-            return None
-        return self._candidates(samples)
+        has_starts = self.remembered("has starts", self._has_starts)
+        return self._candidates(samples) if has_starts else None
 
     def _has_starts(self) -> bool:
         """Whether every component gives start values. If not, the fitter's general ones serve."""
-        examples = self.response_format.examples() | {
-            k: example_values(self.domains[k]) for k in self.row_constants
-        }
-        samples = ColumnSamples({name: column[None] for name, column in examples.items()})
+
+        def has_start(family: Model) -> bool:
+            known = {name: example_values(family.domains[name]) for name in family.row_constants}
+            columns = family.response_format.examples() | known
+            guess = family.first_guess(ColumnSamples({k: v[None] for k, v in columns.items()}))
+            return guess is not None and not np.isnan(guess).any()
+
         with np.errstate(all="ignore"):
-            return all(
-                self._family(k).first_guess(self._renamed(k, samples)) is not None
-                for k in self._estimated
-            )
+            return all(has_start(self._family(k)) for k in self._estimated)
+
+    def _roles(self) -> list[int]:
+        """For each component, the first that it can still be exchanged with."""
+        roles = list(range(len(self._components)))
+        owners = {name: k for k, one in enumerate(self._components) for name in one.names.values()}
+        for group in exchangeable(self):
+            members = [owners[own[0]] for own in group if own and own[0] in owners]
+            for k in members:
+                roles[k] = min(members)
+        return roles
 
     @property
     def _estimated(self) -> list[int]:
@@ -134,34 +143,33 @@ class MixtureModel(Model):
         fixed = {name: self.fixed[new] for name, new in one.names.items() if new in self.fixed}
         return self.remembered(("component", k), lambda: one.family.fix(**fixed).prepared())
 
-    def _renamed(self, k: int, samples: ColumnSamples) -> ColumnSamples:
-        old = {new: name for name, new in self._components[k].names.items()}
-        return ColumnSamples({old.get(name, name): c for name, c in samples.columns.items()})
-
     def _candidates(self, samples: Samples) -> Floats:
         few = self.as_exact(samples).expanded().thinned(_START_ROWS * len(self._components))
         values = np.array([c for k, c in few.columns.items() if k not in self.row_constants])
         starts = []
-        for labels in partitions(values, self._kinds, circular=self.support.circular):
+        for labels in partitions(values, self._roles(), circular=self.support.circular):
             guess: dict[str, Floats] = {}
             for k, weight in enumerate(self._weights):
                 guess[weight] = ((labels == k).sum(axis=1) + 1) / (few.n + len(self._weights))
             for k in self._estimated:
                 guess |= self._component_guess(k, few, labels == k)
             starts.append([guess[name] for name in self.params])
-        found = np.moveaxis(starts, 0, -1)
-        inside = np.array(
-            [d.edge_distance(v) > 0 for d, v in zip(self.params.values(), found, strict=True)]
+        found = np.array(
+            [
+                np.where(domain.edge_distance(own) > 0, own, domain.centre)
+                for domain, own in zip(self.params.values(), np.stack(starts, -1), strict=True)
+            ]
         )
-        ordered = in_order(self, found.reshape(len(found), -1)).reshape(found.shape)
-        return np.where(inside.all(axis=0), ordered, np.nan)
+        return in_order(self, found.reshape(len(found), -1)).reshape(found.shape)
 
     def _component_guess(self, k: int, samples: ColumnSamples, own: Bools) -> dict[str, Floats]:
         family, chosen = self._family(k), own | (np.arange(samples.n) % _SHARED == _SHARED // 2)
         if family.support != self.support:
             chosen &= family.support.contains(samples.values)
-        part = self._renamed(k, chosen_rows(samples, chosen, _PART_ROWS))
-        return self._components[k].renamed(family.named_guess(part))
+        one, part = self._components[k], chosen_rows(samples, chosen, _PART_ROWS)
+        old = {new: name for name, new in one.names.items()}
+        columns = {old.get(name, name): column for name, column in part.columns.items()}
+        return one.renamed(family.named_guess(ColumnSamples(columns)))
 
     def first_guess(self, samples: Samples) -> Floats | None:
         """The likeliest of the candidates."""

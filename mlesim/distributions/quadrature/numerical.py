@@ -80,7 +80,7 @@ class NumericalDistribution:
             self._atom = 0.0
             if has_atom(support):
                 self._atom = float(np.exp(np.fmax(log_density(np.zeros(1)), -np.inf))[0])
-            #: The probability of all other finite values. Their density is integrated as if it were 1.
+            #: That of all other finite values. Their density is divided by it for integration.
             self._rest = rest = 1 - self._atom - never
             if rest < 1:
                 origin = np.finfo(float).tiny if self._atom else 0.0
@@ -127,7 +127,8 @@ class NumericalDistribution:
             line = np.floor(x) + 1 if self.support.integer else self.support.difference(x, 0)
         with np.errstate(all="ignore"):
             share = self._share_below(line.ravel()).reshape(x.shape)
-        return self._rest * share + self._atom * (x >= 0) + self._never * (x >= _LARGEST)
+        jumps = self._atom * (x >= 0) + self._never * (x >= _LARGEST)
+        return cast(Floats, self._rest * share + jumps)
 
     def quantile(self, u: ArrayLike) -> Floats:
         u = np.asarray(u, dtype=float)
