@@ -18,6 +18,7 @@ from mlesim.distributions.domains import real
 from mlesim.distributions.expectations.base import Expectations
 from mlesim.distributions.information.moments import score_distribution
 from mlesim.distributions.information.scores import IntegratedScores, ScoreDistribution
+from mlesim.distributions.labels import LikeComponents
 from mlesim.distributions.links import Link
 from mlesim.distributions.model import Model
 from mlesim.distributions.reading import known_values
@@ -90,6 +91,7 @@ class RegressionModel(Distribution):
         self.single_peaked = self.link.single_peaked and len(links) == 1
         # The row model applies the constraints on parameters that differ from row to row.
         self.constraints = tuple(c for c in self.constraints if not varies(c.holds, family, links))
+        self.like_components = self.like_components and self._still_alike()
         for name, function in base.derived.items():
             varying = varies(function, family, links)
             if varying and name in self.implied:
@@ -100,6 +102,18 @@ class RegressionModel(Distribution):
                     f"regression. Derive it from the coefficients instead, as in regression(...)"
                     f".derive({name}=lambda {self.coefficients[0]}, ...: ...)."
                 )
+
+    def _still_alike(self) -> tuple[LikeComponents, ...]:
+        """A mixture's components can be exchanged if they have the same covariates and links."""
+        has_offset = self._tables.exposure is not None or self._tables.offset is not None
+        predictors = {}
+        for link, names in zip(self.links, self._tables.coefficients, strict=True):
+            columns = tuple(name.removeprefix(f"{link.replaced[0]}.") for name in names)
+            kind = link.name, columns, has_offset and link is self.link
+            predictors[link.replaced[0]] = kind, names
+        return tuple(
+            new for like in self.like_components for new in like.with_predictors(predictors)
+        )
 
     def with_base(self, change: Callable[[Distribution], Distribution]) -> RegressionModel:
         """The same regression, with a changed model for its rows."""
