@@ -74,10 +74,12 @@ class Sweep:
     def over_strategy(self, strategy: SearchStrategy[Scenario]) -> None:
         drawn: dict[str, Scenario] = {}
         self._find(strategy, lambda theta: drawn.setdefault(repr(theta), theta) is None)
-        candidates = self._spread_out(list(drawn.values()))
         exact = [name for name in self.tallies if isinstance(CHECKS[name], ExactCheck)]
         share = 1.0 if len(exact) == len(self.tallies) else _QUICK_SHARE
-        suspects = self._quickly(candidates, exact, int(share * self._budget))
+        most = _QUICK_THETAS if self._model.path.compiled else _QUICK_THETAS // 4
+        quick = min(most, int(share * self._budget) // _QUICK_FITS)
+        candidates = self._spread_out(list(drawn.values()), max(quick, _DEEP_THETAS))
+        suspects = self._quickly(candidates[:quick], exact)
         for name in exact:
             self._shrink(strategy, name, _QUICK_FITS, int(_SHRINK_SHARE * self._left))
         if share < 1:
@@ -86,10 +88,9 @@ class Sweep:
                 if name not in exact:
                     self._shrink(strategy, name, 2 * _DEEP_FITS, self._left)
 
-    def _quickly(self, candidates: list[Scenario], names: list[str], fits: int) -> list[Scenario]:
+    def _quickly(self, chosen: list[Scenario], names: list[str]) -> list[Scenario]:
         """Returns the thetas at which a property was violated, or large samples were not fitted."""
-        most = _QUICK_THETAS if self._model.path.compiled else _QUICK_THETAS // 4
-        chosen, suspects = candidates[: min(most, fits // _QUICK_FITS)], []
+        suspects = []
         for scenario in chosen:
             check = self._try(scenario, names, _QUICK_FITS, self._alpha / (2 * len(chosen)))
             if check is not None and (check.exit_status == 1 or _fails_on_large_samples(check)):
@@ -185,13 +186,13 @@ class Sweep:
             return find(strategy, condition, settings=fixed, random=Random(self._seed))
         return None
 
-    def _spread_out(self, scenarios: list[Scenario]) -> list[Scenario]:
+    def _spread_out(self, scenarios: list[Scenario], count: int) -> list[Scenario]:
         """The simplest first, and then each time the furthest from all those before it."""
         values = np.array([self._model.at(scenario)[1] for scenario in scenarios])
         points = np.sign(values) * np.log1p(np.abs(values) * 1e7)
         points /= np.maximum(np.ptp(points, axis=0), 1e-300)
         distance, order = np.full(len(points), np.inf), list[Scenario]()
-        while distance.max() >= 0 and len(order) < _QUICK_THETAS:
+        while distance.max() >= 0 and len(order) < count:
             k = int(distance.argmax())
             if self._is_ordinary(scenarios[k]):
                 order.append(scenarios[k])

@@ -129,6 +129,12 @@ def test_the_error_of_a_simulated_target_is_in_the_bands(monkeypatch):
     assert width(0.01) - width(0.0) == pytest.approx(2 * 3 * 0.01, rel=0.01)
 
 
+def test_an_estimator_that_is_by_design_not_the_maximum():
+    check = verify("gamma", {"shape": 2, "scale": 3}, estimator=mle(method="cox_snell"), **SMALL)
+    assert (check["maximum"].verdict, check["invariance"].verdict) == ("not_applicable",) * 2
+    assert check["efficiency"].verdict == "holds"
+
+
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [

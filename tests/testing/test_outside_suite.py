@@ -31,7 +31,7 @@ def run_pytest(tmp_path):
 
 
 def test_a_correct_estimator_passes_and_its_sweep_is_timed_apart(run_pytest):
-    result = run_pytest("--durations=0", "-vv", MAX_FITS="4000")
+    result = run_pytest("--durations=0", "--durations-min=0", MAX_FITS="4000")
     assert result.returncode == 0, result.stdout
     assert "9 passed" in result.stdout
     sweep = re.search(r"([\d.]+)s test_library.py::test_everything\n", result.stdout)
