@@ -16,6 +16,8 @@ from mlesim.report.figures.panels import Panel
 
 Z_LIMIT = 4.2  # Standard deviations on each side; a normal error is beyond once in 37,000 times.
 _DOTS = 250
+#: A histogram says where its errors went if more than this share is beyond one of its ends.
+_NOTABLE_SHARE = 0.02
 
 
 def normal_density(z: Floats) -> Floats:
@@ -56,9 +58,20 @@ def _varying(by_size: Sequence[Errors], most: int) -> list[Errors]:
     return [full[pick] for pick in picks]
 
 
-def _error_label(name: str, shown_sizes: Sequence[Errors]) -> str:
+def _error_label(shown_sizes: Sequence[Errors]) -> str:
     outlying = any(_standardised(at_n)[1] for at_n in shown_sizes)
-    return f"error of {style.short(name, 16)}, in {'robust ' * outlying}standard deviations"
+    return f"error, in {'robust ' * outlying}standard deviations"
+
+
+def _note_beyond(ax: Axes, values: Floats, floor: int) -> None:
+    """At each end of one histogram, how many of its errors lie further out, and where."""
+    for side, arrow in ((-1, "\u2190 {}"), (1, "{} \u2192")):
+        beyond = values[side * values > Z_LIMIT]
+        if (share := len(beyond) / len(values)) > _NOTABLE_SHARE:
+            amount = "all" if share == 1 else f"{min(share, 0.99):.0%}"
+            text = f"{amount} off the scale,\naround {style.number(np.median(beyond), 2)}"
+            look: style.Look = {"ha": "left" if side < 0 else "right", "va": "center", "fontsize": 8}
+            ax.text(0.98 * side * Z_LIMIT, floor + 0.6, arrow.format(text), color=style.INK, **look)
 
 
 def histograms(by_size: Sequence[Errors]) -> list[Panel]:
@@ -79,12 +92,13 @@ def histograms(by_size: Sequence[Errors]) -> list[Panel]:
             look: style.Look = {"color": style.SIMULATED, "alpha": 0.55, "linewidth": 0}
             ax.stairs(tops, edges, baseline=floor, fill=True, label="simulated", **look)
             draw_theory(ax, z, floor + scale * normal_density(z), "standard normal")
+            _note_beyond(ax, values, floor)
         ax.set_yticks(range(len(shown_sizes)), [f"{at_n.n:,}" for at_n in reversed(shown_sizes)])
         ax.set(xlim=(-Z_LIMIT, Z_LIMIT), ylim=(-0.05, len(shown_sizes)))
-        style.frame(ax, _error_label(name, shown_sizes), "sample size n")
+        style.frame(ax, _error_label(shown_sizes), "sample size n")
 
     subtitle = "The errors should take the shape of the bell as n grows."
-    return [Panel("histogram", name, f"Normality of {style.short(name)}", subtitle, paint)]
+    return [Panel("histogram", name, f"Normality of {name}", subtitle, paint)]
 
 
 def quantiles(by_size: Sequence[Errors]) -> list[Panel]:
@@ -96,7 +110,7 @@ def quantiles(by_size: Sequence[Errors]) -> list[Panel]:
     def paint(ax: Axes) -> None:
         fewest = min(len(at_n.errors) for at_n in shown_sizes)
         z = np.linspace(-1, 1, 25) * min(3.0, float(ndtri(1 - 1 / max(4, fewest / 2))))
-        shares = ndtr(z)
+        shares, lines = ndtr(z), []
         for index, at_n in enumerate(shown_sizes):
             shade = colormaps["viridis"](0.8 * (1 - index / max(1, len(shown_sizes) - 1)))
             look: style.Look = style.series_style(index) | {
@@ -105,18 +119,22 @@ def quantiles(by_size: Sequence[Errors]) -> list[Panel]:
                 "linewidth": 1,
             }
             found = np.quantile(_standardised(at_n)[0], shares)
-            ax.plot(z, found, **look, label=f"n = {at_n.n:,}")
+            middle = float(np.median(found))
+            where = f", around {style.number(middle, 2)}" * (abs(middle) > Z_LIMIT)
+            ax.plot(z, found, **look, label=f"n = {at_n.n:,}{where}")
+            lines.append(found)
         # A sample quantile has the variance p (1 - p) / (B f^2), with f the density there.
         noise = 1.96 * np.sqrt(shares * (1 - shares) / fewest) / normal_density(z)
         ax.fill_between(z, z - noise, z + noise, color=style.GRID, linewidth=0, label="noise")
         draw_theory(ax, z, z, "normal")
         ax.set_ylim(-Z_LIMIT, Z_LIMIT)
+        style.mark_beyond(ax, np.tile(z, len(lines)), np.concatenate(lines), style.MUTED)
         style.frame(
             ax, "quantile of the standard normal", "quantile of the standardised error", grid=""
         )
 
     subtitle = "The quantiles should move onto the line as n grows."
-    return [Panel("qq", name, f"Q-Q plot of {style.short(name)}", subtitle, paint)]
+    return [Panel("qq", name, f"Q-Q plot of {name}", subtitle, paint)]
 
 
 def funnel(by_size: Sequence[Errors]) -> list[Panel]:
@@ -148,7 +166,7 @@ def funnel(by_size: Sequence[Errors]) -> list[Panel]:
         ends = np.clip(limits, min(low.min(), true) - extent, max(high.max(), true) + extent)
         ax.set_ylim(min(ends[0], low.min()), max(ends[1], high.max()))
         style.mark_beyond(ax, x, y)
-        style.frame(ax, "sample size n", f"estimate of {style.short(name)}")
+        style.frame(ax, "sample size n", f"estimate of {style.short(name, 56)}")
 
     subtitle = "The estimates should close in on the true value."
-    return [Panel("funnel", name, f"Consistency of {style.short(name)}", subtitle, paint)]
+    return [Panel("funnel", name, f"Consistency of {name}", subtitle, paint)]

@@ -7,13 +7,31 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from mlesim.checks import Curve, Errors, MatchedCurves, Refits, Verification
+from mlesim.checks import Curve, Errors, MatchedCurves, Refits, Verdict, Verification, Witness
 from mlesim.report.figures import errors, style
 from mlesim.report.figures.curves import convergence, draw_curve, draw_theory
 from mlesim.report.figures.panels import Panel
 from mlesim.report.figures.style import short
 
 _DEEPEST = 12.0  # The most that a plotted log-likelihood may lie below its peak.
+
+
+def names_by_fault(check: Verification) -> list[str]:
+    """The estimated quantities, beginning with those that the worst findings are about."""
+    blamed = [_furthest_from_maximum(check, f.witness) for f in check.gating(Verdict.violated) if f.witness]
+    # A limit names its quantity outright, and a single data set only suggests one.
+    named = [finding.parameter for finding in check.ranked if finding.gating]
+    return [name for name in dict.fromkeys([*named, *blamed, *check.names]) if name in check.names]
+
+
+def _furthest_from_maximum(check: Verification, witness: Witness) -> str | None:
+    """In standard deviations of the estimate."""
+    distances = {
+        name: abs(better - witness.estimate[name]) / ladder[0].sd
+        for name, better in (witness.better_estimate or {}).items()
+        if (ladder := _ladder(check, name)) and ladder[0].sd > 0
+    }
+    return max(distances, key=distances.__getitem__, default=None)
 
 
 def _curves(check: Verification, measure: str, name: str) -> list[Curve]:
@@ -32,13 +50,13 @@ def _ladder(check: Verification, name: str) -> list[Errors]:
 def bias(check: Verification, name: str) -> list[Panel]:
     subtitle = "The average error should fade to zero as n grows."
     return [
-        Panel("bias", name, f"Bias of {short(name)}", subtitle, convergence(c, "average error"))
+        Panel("bias", name, f"Bias of {name}", subtitle, convergence(c, "average error"))
         for c in _curves(check, "bias", name)
     ]
 
 
 def variance(check: Verification, name: str) -> list[Panel]:
-    title = f"Efficiency of {short(name)}"
+    title = f"Efficiency of {name}"
     subtitle = "The variance should approach the least that is possible."
     options: style.Look = {"y": "variance / Cramér-Rao bound", "limit": "Cramér-Rao bound"}
     return [
@@ -66,7 +84,7 @@ def _decay(curve: Curve, y: str, ax: Axes) -> None:
 def _decaying(kind: str, measure: str, title: str, subtitle: str, y: str) -> "Kind":
     def panels(check: Verification, name: str) -> list[Panel]:
         return [
-            Panel(kind, name, title.format(short(name)), subtitle, partial(_decay, curve, y))
+            Panel(kind, name, title.format(name), subtitle, partial(_decay, curve, y))
             for curve in _curves(check, measure, name)
         ]
 
@@ -85,13 +103,13 @@ def exceedance(check: Verification, name: str) -> list[Panel]:
         style.frame(ax, "sample size n", "share of estimates")
 
     subtitle = "An error of any given size should become ever rarer."
-    return [Panel("exceedance", name, f"Large errors of {short(name)}", subtitle, paint)] * bool(
+    return [Panel("exceedance", name, f"Large errors of {name}", subtitle, paint)] * bool(
         curves
     )
 
 
 def coverage(check: Verification, name: str) -> list[Panel]:
-    title = f"Coverage of {short(name)}"
+    title = f"Coverage of {name}"
     subtitle = "Intervals should hold the truth as often as they claim."
     y = "intervals that hold the truth"
     return [
@@ -131,7 +149,7 @@ def invariance(check: Verification, name: str) -> list[Panel]:
     subtitle = "Transforming the estimate should equal fitting afresh."
     return [
         Panel(
-            "invariance", name, f"Invariance, for {short(name)}", subtitle, partial(_refits, worst)
+            "invariance", name, f"Invariance, for {name}", subtitle, partial(_refits, worst)
         )
     ]
 
@@ -156,14 +174,14 @@ def _twins(twins: MatchedCurves, ax: Axes) -> None:
     if not twins.discrete and len(near):
         ax.set_xlim(twins.values[np.clip([near[0] - 1, near[-1] + 1], 0, len(higher) - 1)])
         ax.set_ylim(style.padded(-_DEEPEST, min(higher[near].max(), _DEEPEST)))
-    style.frame(ax, short(twins.name), f"relative {'' if twins.discrete else 'log-'}likelihood")
+    style.frame(ax, short(twins.name, 48), f"relative {'' if twins.discrete else 'log-'}likelihood")
 
 
 def sufficiency(check: Verification, name: str) -> list[Panel]:
     subtitle = "Samples with one estimate should have one likelihood."
     return [
         Panel(
-            "sufficiency", name, f"Sufficiency, along {short(name)}", subtitle, partial(_twins, t)
+            "sufficiency", name, f"Sufficiency, along {name}", subtitle, partial(_twins, t)
         )
         for t in (check["sufficiency"].twins if "sufficiency" in check else ())
         if t.name == name
