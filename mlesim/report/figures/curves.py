@@ -21,12 +21,17 @@ def draw_series(
         ax.vlines(n, *band, color=look["color"], alpha=0.3, linewidth=7)
 
 
+def _first_probe(curve: Curve) -> int:
+    """The place from which on every size has only a few samples."""
+    many = np.flatnonzero(curve.replicates >= 100)
+    return int(many[-1]) + 1 if len(many) > 1 else len(curve.n)
+
+
 def draw_curve(ax: Axes, curve: Curve, label: str = "simulated", index: int = 0) -> None:
     n, value, lower, upper = curve.n.astype(float), curve.value, curve.lower, curve.upper
     # A few samples at far larger sizes only check for a late change. Joined to the curve, their
     # noise would read as a trend.
-    many = np.flatnonzero(curve.replicates >= 100)
-    first = many[-1] + 1 if len(many) > 1 else len(n)
+    first = _first_probe(curve)
     own, apart = slice(first), slice(first, None)
     draw_series(ax, n[own], value[own], (lower[own], upper[own]), label, index)
     if first < len(n):
@@ -67,7 +72,10 @@ def fit_view(
     jumps = np.flatnonzero(ordered[1:] > 30 * np.maximum(ordered[:-1], margin))
     jumps = jumps[jumps >= (len(ordered) - 1) // 2]
     most = ordered[jumps[0]] if len(jumps) and ordered[jumps[0]] > 0 else np.inf
-    ordinary = away <= most
+    # The noise of a few samples must not set the scale, but a departure that they show does.
+    probes = np.concatenate([np.arange(len(c.n)) >= _first_probe(c) for c in curves])
+    noise = probes & (lower <= first.target + margin) & (upper >= first.target - margin)
+    ordinary = (away <= most) & ~noise
     extent = 2 * max(away[ordinary].max(initial=0), margin) or np.inf
     ends = np.concatenate([value[ordinary], lower[ordinary], upper[ordinary]])
     ends = np.clip(ends[np.isfinite(ends)], first.target - extent, first.target + extent)

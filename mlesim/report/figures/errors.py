@@ -70,7 +70,12 @@ def _note_beyond(ax: Axes, values: Floats, floor: int) -> None:
         if (share := len(beyond) / len(values)) > _NOTABLE_SHARE:
             amount = "all" if share == 1 else f"{min(share, 0.99):.0%}"
             text = f"{amount} off the scale,\naround {style.number(np.median(beyond), 2)}"
-            look: style.Look = {"ha": "left" if side < 0 else "right", "va": "center", "fontsize": 8}
+            look: style.Look = {
+                "ha": "left" if side < 0 else "right",
+                "va": "center",
+                "fontsize": 8,
+            }
+            look["bbox"] = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
             ax.text(0.98 * side * Z_LIMIT, floor + 0.6, arrow.format(text), color=style.INK, **look)
 
 
@@ -137,7 +142,7 @@ def quantiles(by_size: Sequence[Errors]) -> list[Panel]:
     return [Panel("qq", name, f"Q-Q plot of {name}", subtitle, paint)]
 
 
-def funnel(by_size: Sequence[Errors]) -> list[Panel]:
+def funnel(by_size: Sequence[Errors], target: str = "true value") -> list[Panel]:
     shown_sizes = [at_n for at_n in by_size if len(at_n.errors)]
     if not shown_sizes:
         return []
@@ -153,7 +158,7 @@ def funnel(by_size: Sequence[Errors]) -> list[Panel]:
         look: style.Look = {"color": style.SIMULATED, "linewidth": 0}
         ax.scatter(x, y, s=5, alpha=0.45, label="estimates", zorder=3, **look)
         ax.fill_between(n, low, high, alpha=0.15, label="middle 90%", **look)
-        ax.axhline(true, color=style.INK, linewidth=0.9, label="true value", zorder=4)
+        ax.axhline(true, color=style.INK, linewidth=0.9, label=target, zorder=4)
         bound = float(ndtri(0.95)) * np.array([at_n.bound_sd for at_n in shown_sizes])
         if np.isfinite(bound).all():
             draw_theory(ax, n, true + bound, "90% in theory")
@@ -166,7 +171,7 @@ def funnel(by_size: Sequence[Errors]) -> list[Panel]:
         ends = np.clip(limits, min(low.min(), true) - extent, max(high.max(), true) + extent)
         ax.set_ylim(min(ends[0], low.min()), max(ends[1], high.max()))
         style.mark_beyond(ax, x, y)
-        style.frame(ax, "sample size n", f"estimate of {style.short(name, 56)}")
+        style.frame(ax, "sample size n", f"estimate of {name}" if len(name) < 20 else "estimate")
 
-    subtitle = "The estimates should close in on the true value."
+    subtitle = f"The estimates should close in on the {target}."
     return [Panel("funnel", name, f"Consistency of {name}", subtitle, paint)]

@@ -18,7 +18,11 @@ _DEEPEST = 12.0  # The most that a plotted log-likelihood may lie below its peak
 
 def names_by_fault(check: Verification) -> list[str]:
     """The estimated quantities, beginning with those that the worst findings are about."""
-    blamed = [_furthest_from_maximum(check, f.witness) for f in check.gating(Verdict.violated) if f.witness]
+    blamed = [
+        _furthest_from_maximum(check, f.witness)
+        for f in check.gating(Verdict.violated)
+        if f.witness
+    ]
     # A limit names its quantity outright, and a single data set only suggests one.
     named = [finding.parameter for finding in check.ranked if finding.gating]
     return [name for name in dict.fromkeys([*named, *blamed, *check.names]) if name in check.names]
@@ -65,6 +69,11 @@ def variance(check: Verification, name: str) -> list[Panel]:
     ]
 
 
+def funnel(check: Verification, name: str) -> list[Panel]:
+    is_pseudo = name in check.targets and check.targets[name].kind == "pseudo_true"
+    return errors.funnel(_ladder(check, name), "pseudo-" * is_pseudo + "true value")
+
+
 def _decay(curve: Curve, y: str, ax: Axes) -> None:
     """A measure that should vanish, on log-log axes, where a power of n is a straight line."""
     draw_curve(ax, curve)
@@ -103,9 +112,7 @@ def exceedance(check: Verification, name: str) -> list[Panel]:
         style.frame(ax, "sample size n", "share of estimates")
 
     subtitle = "An error of any given size should become ever rarer."
-    return [Panel("exceedance", name, f"Large errors of {name}", subtitle, paint)] * bool(
-        curves
-    )
+    return [Panel("exceedance", name, f"Large errors of {name}", subtitle, paint)] * bool(curves)
 
 
 def coverage(check: Verification, name: str) -> list[Panel]:
@@ -133,8 +140,7 @@ def _refits(refits: Refits, ax: Axes) -> None:
     ax.scatter(x, y, s=22, color=style.SIMULATED, alpha=0.6, linewidth=0, label="one sample")
     draw_theory(ax, np.array(limits), np.array(limits), "equal")
     ax.set(xlim=limits, ylim=limits)
-    label = short(refits.label, 26)
-    style.frame(ax, f"{label}, from the estimate", f"{label}, fitted afresh", grid="xy")
+    style.frame(ax, "transformed from the estimate", "fitted afresh", grid="xy")
 
 
 def invariance(check: Verification, name: str) -> list[Panel]:
@@ -146,12 +152,8 @@ def invariance(check: Verification, name: str) -> list[Panel]:
     if not own:
         return []
     worst = max(own, key=lambda refits: round(float(np.nan_to_num(refits.gain).max()), 3))
-    subtitle = "Transforming the estimate should equal fitting afresh."
-    return [
-        Panel(
-            "invariance", name, f"Invariance, for {name}", subtitle, partial(_refits, worst)
-        )
-    ]
+    subtitle = f"Both ways to {short(worst.label, 100)} should agree."
+    return [Panel("invariance", name, f"Invariance, for {name}", subtitle, partial(_refits, worst))]
 
 
 def _twins(twins: MatchedCurves, ax: Axes) -> None:
@@ -180,9 +182,7 @@ def _twins(twins: MatchedCurves, ax: Axes) -> None:
 def sufficiency(check: Verification, name: str) -> list[Panel]:
     subtitle = "Samples with one estimate should have one likelihood."
     return [
-        Panel(
-            "sufficiency", name, f"Sufficiency, along {name}", subtitle, partial(_twins, t)
-        )
+        Panel("sufficiency", name, f"Sufficiency, along {name}", subtitle, partial(_twins, t))
         for t in (check["sufficiency"].twins if "sufficiency" in check else ())
         if t.name == name
     ]
@@ -202,7 +202,7 @@ SINGLE: dict[str, Kind] = {
     ),
     "histogram": lambda check, name: errors.histograms(_ladder(check, name)),
     "qq": lambda check, name: errors.quantiles(_ladder(check, name)),
-    "funnel": lambda check, name: errors.funnel(_ladder(check, name)),
+    "funnel": funnel,
     "exceedance": exceedance,
     "rate": _decaying(
         "rate",
