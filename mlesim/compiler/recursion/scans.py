@@ -77,13 +77,11 @@ class ScanProgram:
                 self._variants[variant] = self._compile(variant)
         known = columns[len(columns) - len(self._trace.firsts) :]
         firsts = [rows_of(column[:, 0], rows)[None] for column in known]
-        parts = (
-            theta,
-            constants[:, None],
-            *firsts,
-            steps.reshape(math.prod(steps.shape[:-1]), steps.shape[-1]),
-        )
-        point = np.vstack([np.broadcast_to(part, (len(part), len(rows))) for part in parts])
+        steps = steps.reshape(math.prod(steps.shape[:-1]), steps.shape[-1])
+        parts, start = (theta, constants[:, None], *firsts, steps), 0
+        point = np.empty((sum(map(len, parts)), len(rows)))
+        for part in filter(len, parts):
+            point[start : (start := start + len(part))] = part
         return self._variants[variant](rows, n, point, columns)
 
     def _compile(self, variant: _Variant) -> Scan:

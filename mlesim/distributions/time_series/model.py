@@ -11,6 +11,7 @@ from mlesim.compiler import Path
 from mlesim.compiler.recursion import Recursion, Steps
 from mlesim.distributions.domains import Domain, example_values, real, require_domain
 from mlesim.distributions.exact_rows import ExactRows
+from mlesim.distributions.information.scores import ScoreDistribution
 from mlesim.distributions.likelihood import SumLikelihood
 from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.distributions.symmetry import Symmetry
@@ -21,6 +22,9 @@ from mlesim.errors import InputError
 
 #: As many as `example_values` gives.
 _EXAMPLES = 5
+#: The first length at which the information is compared with that at four times the length. Their
+#: gap is the effect of the start, and a third of it is left: under 0.5%, beyond simulation's noise.
+_LONG_SERIES, _SAME_INFORMATION = 6400, 0.015
 
 
 class _Traced(NamedTuple):
@@ -109,6 +113,23 @@ class TimeSeriesModel(ExactRows):
     def likelihood(self, samples: Samples) -> SumLikelihood:
         bound = self._traced.recursion.bind(self.columns(samples))
         return SumLikelihood(bound, list(self.params.values()))
+
+    def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
+        """From shorter series, where the information in each value has stopped changing with n."""
+        simulate = super().simulated_scores
+
+        def at(length: int) -> ScoreDistribution:
+            return self.remembered((length, theta.tobytes()), lambda: simulate(theta, length))
+
+        length = _LONG_SERIES
+        while length * 4 < n:
+            shorter, longer = at(length), at(length := length * 4)
+            # Each parameter's basis is its standard deviation for one observation.
+            ratio = (np.diag(longer.basis) / np.diag(shorter.basis)) ** 2
+            ratio *= np.diag(shorter.information) / np.diag(longer.information)
+            if (np.abs(ratio - 1) < _SAME_INFORMATION + 4 * shorter.noise).all():
+                return longer
+        return at(n)
 
     # Hints for the fitter.
 

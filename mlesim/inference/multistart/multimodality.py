@@ -67,6 +67,14 @@ def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     samples = _awkward_samples(model, _SMALL_COUNT, len(model.params) + 1)
     if samples is None or samples.shared:  # Odd constants can make rivals in a small sample.
         return Modality(Rivals.ANYWHERE)
+    if is_series(model):  # Their climbs are dear, and a few samples mostly settle it.
+        found = _modality_on(samples.take(slice(None, None, _THINNING)), model, search)
+        if found.rivals is Rivals.ANYWHERE:
+            return found
+    return _modality_on(samples, model, search)
+
+
+def _modality_on(samples: Samples, model: Distribution, search: ManyClimbs) -> Modality:
     peaks, group = _climbs(samples, search)
     best = peaks.best_of_each(group)
     lower = peaks.found & (peaks.value < best.value[group] - DISTINCT)

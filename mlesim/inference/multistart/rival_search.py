@@ -29,6 +29,9 @@ _FOR_RANDOM_STARTS, _FOR_SCANS = 256, 1500
 _FOR_SERIES = 4096
 #: The steps of the first approach to each.
 _SERIES_STEPS = 10
+#: An unfinished climb is classified if it lags by under 1. In a series, many end on the ridge that
+#: is already known, so there it must lead.
+_SERIES_HANDICAP = 1 + DISTINCT
 #: The distinct maxima of a thinned sample that are finished on the whole.
 _LEADERS = 3
 #: A lead of d in log-likelihood has a standard error of sqrt(2 d), so one of 15 is not luck.
@@ -54,9 +57,7 @@ class RivalSearch:
         self._rows, self._lengths = rows, starts.lengths[:, rows]
         self._point = starts.ordinary[:, rows] if known is None else known.point
         self._held = np.zeros(self._point.shape, dtype=bool) if held is None else held
-        self._to_beat = np.full(len(rows), -np.inf)
-        if known is not None:
-            self._to_beat[known.found] = known.value[known.found]
+        self._to_beat = np.full(len(rows), -np.inf) if known is None else value_to_beat(known, starts)
 
     def run(self, thorough: bool = True, *, varied: bool = True) -> tuple[Peaks, Ints]:
         """The climbs, and each one's place in `rows`. See ManyClimbs for `thorough`.
@@ -71,6 +72,9 @@ class RivalSearch:
                 parts += self._picked(likelihood, rows, candidates)
             else:
                 parts += self._leaders(self._thinned(rows, most), candidates)
+        if self._starts.of_series:  # A first climb that was left unclassified competes with these.
+            unknown = np.flatnonzero(self._to_beat == -np.inf)
+            parts.insert(0, (self._point[:, unknown], unknown))
         start, group = _joined(parts, len(self._point))
         to_beat = self._to_beat if thorough else np.full(len(rows), np.inf)
         peaks = self._climbs(likelihood, rows, start, group, to_beat)
@@ -151,6 +155,11 @@ class RivalSearch:
             np.arange(len(order)) - np.searchsorted(group[order], group[order]) < _LEADERS
         ]
         return [(peaks.point[:, order], group[order])]
+
+
+def value_to_beat(known: Peaks, starts: VariedStarts) -> Floats:
+    """What further climbs compete with, in `climb_from`."""
+    return np.where(known.found, known.value + _SERIES_HANDICAP * starts.of_series, -np.inf)
 
 
 def values_at(likelihood: Likelihood, starts: Floats, rows: Ints) -> Floats:

@@ -16,11 +16,13 @@ from mlesim.inference.multistart.approach import approach
 from mlesim.inference.multistart.doubts import Doubts
 from mlesim.inference.multistart.multimodality import (
     Modality,
+    Rivals,
     modality_of,
 )
 from mlesim.inference.multistart.profile_starts import beyond_valleys, on_other_kinks
 from mlesim.inference.multistart.rival_search import (
     RivalSearch,
+    value_to_beat,
     values_at,
 )
 from mlesim.inference.multistart.varied_starts import VariedStarts
@@ -70,9 +72,7 @@ class Search:
         if exact is not None:
             return at_known_maxima(self.likelihood, exact, self.starts.lengths)
         rows, lengths = self.likelihood.rows(None), self.starts.lengths
-        is_unguided = self.starts.own is None and self._doubts.is_long_series(self.likelihood)
-        start = self._series_starts() if is_unguided else self._warmed(self._first_starts())
-        peaks = climb_from(self.likelihood, start, lengths=lengths)
+        peaks = self._first_climbs()
         if len(lost := np.flatnonzero(peaks.value == -np.inf)):  # The support missed the data.
             start = self._possible_starts(lost)
             peaks.put(lost, climb_from(self.likelihood, start, lost, lengths=lengths[:, lost]))
@@ -158,7 +158,7 @@ class Search:
             lengths=self.starts.lengths[:, rows[places]],
             held=None if held is None else held[:, places],
             rivals=places,
-            to_beat=np.where(peaks.found, peaks.value, -np.inf)[places],
+            to_beat=value_to_beat(peaks, self.starts)[places],
         )
         return best_with(more, places)
 
@@ -167,6 +167,15 @@ class Search:
         self._seen_unbounded[rows[group[peaks.kind == Kind.UNBOUNDED]]] = True
         unbounded = self._seen_unbounded[rows] | self.modality.unbounded
         return best_genuine(self.likelihood, peaks, group, rows, unbounded)
+
+    def _first_climbs(self) -> Peaks:
+        rows, lengths = self.likelihood.rows(None), self.starts.lengths
+        if not (self.starts.of_series and self.modality.rivals is Rivals.ANYWHERE):
+            return climb_from(self.likelihood, self._warmed(self._first_starts()), lengths=lengths)
+        start = self._series_starts() if self.starts.own is None else self.starts.plain
+        # To classify an irregular end is dear, and can wait until its rivals are known.
+        unbeaten = np.full(len(rows), np.inf)
+        return climb_from(self.likelihood, start, lengths=lengths, rivals=rows, to_beat=unbeaten)
 
     def _first_starts(self) -> Floats:
         if self.starts.own is not None or self.starts.informed:
