@@ -8,6 +8,7 @@ import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.compiler import Path
+from mlesim.compiler.codegen.instructions import LANES
 from mlesim.compiler.recursion import Recursion, Steps
 from mlesim.distributions.domains import Domain, example_values, real, require_domain
 from mlesim.distributions.exact_rows import ExactRows
@@ -45,9 +46,6 @@ class TimeSeriesModel(ExactRows):
     at a column or an array has a value for each time, as a covariate does.
     """
 
-    # A step costs the same for a vector of series, and hardly more for 64 if it is a Python call.
-    min_block = 64
-
     def __init__(
         self,
         initial: Any,
@@ -72,6 +70,12 @@ class TimeSeriesModel(ExactRows):
     @property
     def has_rows(self) -> bool:
         return False
+
+    @property
+    def min_block(self) -> int:
+        """A step costs the same for a vector of series, and a Python call hardly more for 64."""
+        has_sampler = self._traced.steps.draw is not None
+        return LANES if has_sampler and self.sampler_path.compiled else 64
 
     # The likelihood.
 
