@@ -90,10 +90,13 @@ class Distribution(FitHints, HasScores):
     support: Domain | None = None
     #: The most data sets to draw from one generator. A change to it changes every study's data.
     max_block = 1024
-    #: The fewest that are worth drawing together, where memory allows. The same holds for it.
-    min_block = 1
     #: About how many values each of the n units holds. It sizes tasks and budgets.
     unit_size = 1
+
+    @property
+    def min_block(self) -> int:
+        """The fewest data sets worth drawing together. It sets the streams, as `max_block` does."""
+        return 1
 
     @property
     def has_rows(self) -> bool:

@@ -66,7 +66,8 @@ class Likelihood(ABC):
         steps = np.maximum(_JITTER * units, 4 * np.spacing(np.abs(theta)))
         steps = np.where([[domain.discrete] for domain in self.domains], 0, steps)
         middle = _JITTERED // 2
-        values = [self.value(theta + (k - middle) * steps, rows) for k in range(_JITTERED)]
+        points = np.hstack([theta + (k - middle) * steps for k in range(_JITTERED)])
+        values = self.value(points, np.tile(rows, _JITTERED)).reshape(_JITTERED, len(rows))
         noise = 3 * np.abs(np.diff(values, 4, axis=0)).max(axis=0) / 70**0.5
         # Beside an end of the support some of the values are impossible, which is no noise.
         return np.where(np.isfinite(values[middle]), np.where(np.isfinite(noise), noise, 0), np.inf)

@@ -29,7 +29,6 @@ class Reparameterized(Distribution):
         self._inner, self._change = inner, Change(inner, self, functions)
         self._change.carry_over(self)
         self.support, self.max_block = inner.support, inner.max_block
-        self.min_block = inner.min_block
         self.unit_size = inner.unit_size
 
     @property
@@ -101,6 +100,10 @@ class Reparameterized(Distribution):
     def path(self) -> Path:
         paths = [self.inner.path, *(formula.path for formula in self._formulas())]
         return min(paths, key=lambda path: path.compiled)
+
+    @property
+    def min_block(self) -> int:
+        return self.inner.min_block
 
     @property
     def has_rows(self) -> bool:
