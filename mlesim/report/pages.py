@@ -80,7 +80,7 @@ def of_verification(check: Verification) -> Page:
     verdicts = [(f.name, f.verdict.value, f.gating, f.reason) for f in check.ranked]
     tables = {
         "verdicts": pd.DataFrame(verdicts, columns=["property", "verdict", "gating", "reason"]),
-        "curves": _curves_table(check),
+        "curves": _curves_table(check.for_figures()),
         "failures": failures,
     }
     tone = overall_tone(check)

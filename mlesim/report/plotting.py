@@ -109,7 +109,8 @@ def figures_of(result: Result, parameter: Names = None, **options: Any) -> Figur
     for key in options.keys() - allowed:
         raise InputError(f"This result's plots have no option {key!r}.{suggest(key, allowed)}")
     if isinstance(result, Verification):
-        return Figures(result, result.names, verification.SINGLE, verification.BY_PROPERTY)
+        names = verification.names_by_fault(result)
+        return Figures(result.for_figures(), names, verification.SINGLE, verification.BY_PROPERTY)
     if isinstance(result, Study):
         return _study_figures(result, parameter, **options)
     if isinstance(result, SampleSize):
@@ -143,7 +144,7 @@ def plot(
     if not (ax is None or isinstance(ax, Axes)):
         raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
     if isinstance(result, Verification) and kind == "overview":
-        panels = overview_panels(result, name or figures.names[0])
+        panels = overview_panels(result, name)
         if ax is None:
             return overview(result, panels)
     else:

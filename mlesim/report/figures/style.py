@@ -28,6 +28,7 @@ _MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 Look = dict[str, Any]
 
 _LINE_LETTERS = 58  # Of small text, across one panel.
+_TITLE_LETTERS = 42  # Of a title, likewise.
 #: Settings that choose a file's format and not its look, so that they stay the user's.
 _FILE_SETTINGS = r"(pdf|ps|svg|pgf)\.|savefig\.(dpi|format|bbox|pad_inches)"
 # Matplotlib's settings belong to the whole process, so two threads must not swap them at once.
@@ -76,7 +77,7 @@ def literal(text: str) -> str:
 def heading(ax: Axes, title: str, subtitle: str) -> None:
     lines = textwrap.wrap(subtitle, _LINE_LETTERS)
     ax.set_title(
-        literal(short(title, 42)),
+        literal(textwrap.fill(short(title, 3 * _TITLE_LETTERS), _TITLE_LETTERS)),
         x=0,
         y=1,
         ha="left",
