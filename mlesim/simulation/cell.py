@@ -18,8 +18,8 @@ from mlesim.simulation.sources import DataSource, ModelSource
 # costs about 20 microseconds, and drawing the block 300 to 1,500. A change to this number changes
 # every study's data.
 _BLOCK_OBSERVATIONS = 2**16
-# A source that asks for more replicates in a block gets them up to this size, which is a task's.
-_MOST_BLOCK_OBSERVATIONS = 2**20
+# A source that asks for more replicates in a block gets them up to this size, of 32 MB.
+_MOST_BLOCK_OBSERVATIONS = 2**22
 
 _BLOCK_STREAM, _CHECKSUM_STREAM = 0, 1
 # Rare events beside fixed covariates often give the same data twice, but not this many times.

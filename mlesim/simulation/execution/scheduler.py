@@ -227,7 +227,8 @@ class Scheduler:
                 most = min(most, math.ceil(max(share, _MIN_COMPILED_OBSERVATIONS / n)))
             else:  # A worker holds two tasks at once.
                 most = min(most, math.ceil(max(share / 2, _MIN_TASK_SECONDS / size.seconds_each)))
-        return max(most, 1)
+        # Compiled work on fewer replicates than a source wants together costs as much as on all.
+        return max(most, min(job.cell.source.min_block, job.cell.block) if job.compiled else 1)
 
 
 def _first_size(job: Job) -> int:
