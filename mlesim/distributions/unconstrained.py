@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 
 class FormStarts(NamedTuple):
-    """One or more for each search that the form can serve."""
+    """For the searches that the form can serve."""
 
     points: Floats
     lengths: Floats
-    #: The search that each is for, in rising order.
+    #: The search that each is for.
     places: Ints
 
 

@@ -4,7 +4,6 @@ The factor's diagonal stands in the places of the sds, and the rest in those of 
 Its entries take any sign, so a variance of 0 or a correlation of 1 is an ordinary maximum.
 """
 
-from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions.domains import real
 from mlesim.distributions.random_effects.covariance import dot
-from mlesim.distributions.random_effects.likelihood import MixedLikelihood, Start
+from mlesim.distributions.random_effects.likelihood import MixedLikelihood
 from mlesim.distributions.unconstrained import FormStarts, Restored, UnconstrainedForm
 
 #: In units of an effect's first guess, which is at least a standard error above 0. An entry of the
@@ -24,10 +23,8 @@ _TOO_SMALL, _AWAY = 0.01, 0.3
 
 
 class CholeskyForm(UnconstrainedForm):
-    """`start` gives the model's first guess for all the samples."""
-
-    def __init__(self, named: MixedLikelihood, start: Callable[[], Start]) -> None:
-        self._named, self._start = named.coordinates, start
+    def __init__(self, named: MixedLikelihood) -> None:
+        self._named, self._start = named.coordinates, named.start
         covariance, own = self._named.covariance, self._named.factor
         self._size, self._free = covariance.size, self._named.free[own]
         #: The places in theta of the free sds and correlations.
@@ -37,7 +34,9 @@ class CholeskyForm(UnconstrainedForm):
         #: The effect whose row of the factor has each entry.
         self._effect = [*range(self._size), *(b for _, b in self._pairs)]
         domains = [real if j in self._places else d for j, d in enumerate(named.domains)]
-        self.likelihood = MixedLikelihood(named.marginal, self._named.in_factor(), domains)
+        self.likelihood = MixedLikelihood(
+            named.marginal, self._named.in_factor(), domains, named.start
+        )
 
     def starts(self, theta: Floats, lengths: Floats, rows: Ints, held: Bools) -> FormStarts:
         own, free, size, start = self._places, self._free, self._size, self._start()
@@ -50,14 +49,7 @@ class CholeskyForm(UnconstrainedForm):
         # Only the first sd is an entry of the factor, unless the effects are independent.
         served = np.isfinite(points).all(axis=0)
         served &= self._is_diagonal | ~held[own[int(free[0]) :]].any(axis=0)
-        multiples = np.column_stack([np.ones(len(rows)), start.rivals[rows]])
-        multiples[held[own].all(axis=0), 1:] = np.nan
-        places, which = np.nonzero(served[:, None] & ~np.isnan(multiples))
-        factor = np.where(held[own][:, places], 1, multiples[places, which])
-        points, lengths = points[:, places], lengths[:, places]
-        points[own] *= factor
-        lengths[own] *= np.maximum(factor, 1)
-        return FormStarts(points, lengths, places)
+        return FormStarts(points[:, served], lengths[:, served], np.flatnonzero(served))
 
     def restored(self, points: Floats, lengths: Floats) -> Restored:
         own, free = self._places, self._free

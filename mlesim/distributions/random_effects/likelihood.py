@@ -5,7 +5,7 @@ factor of the effects' covariance, then the family's other parameters.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,11 +16,15 @@ from mlesim.compiler import Derivatives
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.random_effects.covariance import EffectsCovariance
-from mlesim.distributions.random_effects.starts import moment_estimate, rival_multiples
+from mlesim.distributions.random_effects.starts import largest_sds, moment_estimate
 from mlesim.distributions.regression.linear import block_diagonal
 
 #: The most values in the temporary arrays of one call: 8 MB, over which Python's share is small.
 _VALUES_AT_ONCE = 1 << 20
+#: A search for a peak near a variance of 0 starts at this share of the first guess at an sd, if the
+#: log-likelihood there is within the second number of a known peak's. The first guess is at least
+#: a standard error from 0, so a peak below it gains well under that.
+_SMALL_SD, _NEARLY_AS_LIKELY = 0.1, 2.0
 
 
 class EffectScores(NamedTuple):
@@ -39,8 +43,10 @@ class Start(NamedTuple):
     theta: Floats
     #: A sizeable sd for each effect, (effects, B).
     sds: Floats
-    #: The multiples of the sds, (B, K), from which a search may find another maximum; or NaN.
-    rivals: Floats
+    #: Sds beyond any peak, or NaN where there can be only one.
+    largest_sds: Floats
+    #: The theta that ignores the groups.
+    pooled: Floats
 
 
 class Marginal(ABC):
@@ -144,13 +150,18 @@ class Coordinates:
 
 
 class MixedLikelihood(Likelihood):
-    """Its n terms are the groups."""
+    """Its n terms are the groups. `start` gives the model's first guess for all the samples."""
 
     nonsmooth, analytic = False, True
 
     def __init__(
-        self, marginal: Marginal, coordinates: Coordinates, domains: Sequence[Domain]
+        self,
+        marginal: Marginal,
+        coordinates: Coordinates,
+        domains: Sequence[Domain],
+        start: Callable[[], Start],
     ) -> None:
+        self.start = start
         super().__init__(domains, marginal.count, marginal.n)
         self.marginal, self.coordinates, self.errors = marginal, coordinates, marginal.errors
 
@@ -164,16 +175,32 @@ class MixedLikelihood(Likelihood):
             yield part, self.coordinates.point(theta[:, part]), rows[part]
 
     @np.errstate(all="ignore")
-    def start(self, pooled: Floats) -> Start:
+    def guess(self, pooled: Floats) -> Start:
         """From a theta that ignores the groups."""
         coordinates, own = self.coordinates, self.coordinates.factor
-        filled, rivals = coordinates.filled(pooled), np.empty((self.count, 2))
+        filled, size = coordinates.filled(pooled), coordinates.covariance.size
+        sds, largest = filled[own][:size], np.empty((size, self.count))
         for part, point, rows in self._parts(pooled, None):
             point, score, information, conflicts = self.marginal.effect_scores(point, rows)
             filled[own, part] = coordinates.covariance.values(moment_estimate(score, information))
             filled[own.stop :, part] = point[:, own.stop :].T
-            rivals[part] = rival_multiples(information, conflicts)
-        return Start(filled[coordinates.free], filled[own][: coordinates.covariance.size], rivals)
+            largest[:, part] = largest_sds(score, information, conflicts, sds[:, part])
+        return Start(filled[coordinates.free], sds, largest, pooled)
+
+    def rival_starts(self, theta: Floats, value: Floats, rows: Ints) -> tuple[Floats, Ints] | None:
+        """From large sds, and from small ones where the model without effects is nearly as likely."""
+        coordinates, start = self.coordinates, self.start()
+        sds = slice(coordinates.factor.start, coordinates.factor.start + len(start.sds))
+        places = np.flatnonzero(np.isfinite(start.largest_sds[0, rows] + value))
+        if not len(places) or not coordinates.free[sds].any():
+            return None
+        own = rows[places]
+        large, small = (coordinates.filled(x[:, own]) for x in (start.theta, start.pooled))
+        large[sds], small[sds] = start.largest_sds[:, own], _SMALL_SD * start.sds[:, own]
+        is_apart = (coordinates.filled(theta[:, places])[sds] > small[sds]).any(axis=0)
+        large, small = large[coordinates.free], small[coordinates.free]
+        is_apart &= self.value(small, own) > value[places] - _NEARLY_AS_LIKELY
+        return np.hstack([large, small[:, is_apart]]), np.r_[places, places[is_apart]]
 
     @np.errstate(all="ignore")
     def value(self, theta: Floats, rows: Ints | None = None) -> Floats:

@@ -56,7 +56,7 @@ class MixedModel(Distribution):
         super().__init__(params, constants=regression.constants, name=name)
         self._inherit(regression)
         self.constraints += self._covariance.constraints
-        self.single_peaked = regression.single_peaked
+        self.single_peaked, self.support = regression.single_peaked, regression.support
         self._use_design(regression.design)
 
     def _use_design(self, design: Design) -> None:
@@ -89,6 +89,10 @@ class MixedModel(Distribution):
             return self._regression.restrict(**narrowed).fix(**known).prepared()
 
         return self.remembered("conditional", build)
+
+    @property
+    def has_rows(self) -> bool:
+        return False
 
     def require_constants(self) -> None:
         self.conditional.require_constants()
@@ -152,9 +156,10 @@ class MixedModel(Distribution):
             exact, columns = cast(GaussianMarginal, marginal), triangles[0][:, free[:first]]
             marginal = LinearMarginal(exact, columns, restricted=restricted)
         coordinates = Coordinates.of(triangles, self._covariance, declared, free)
-        likelihood = MixedLikelihood(marginal, coordinates, list(self.params.values()))
+        domains, start = list(self.params.values()), partial(self._start, samples)
+        likelihood = MixedLikelihood(marginal, coordinates, domains, start)
         if self._has_free_factor:
-            likelihood.unconstrained = CholeskyForm(likelihood, partial(self._start, samples))
+            likelihood.unconstrained = CholeskyForm(likelihood)
         return likelihood
 
     @property
@@ -190,26 +195,37 @@ class MixedModel(Distribution):
 
     # Hints for the fitter.
 
+    def _pooled_rows(self, samples: Samples) -> RegressionSamples:
+        """The rows without their groups. Samples with their own rows each give equally many, spread
+        evenly, since the padding of a batch must not matter.
+        """
+        grouped, count = self._grouped(samples), samples.n * self.unit_size
+        if grouped.rows.shares_rows or (grouped.groups.lengths == count).all():
+            return grouped.rows
+        return at_rows(grouped.rows, np.arange(count) * grouped.groups.lengths[:, None] // count)
+
     def _ignoring_groups(
         self, samples: Samples, hint: Callable[[RegressionSamples], Floats], otherwise: float
     ) -> Floats:
-        """A hint of the regression for its own parameters, (p, B). Padding must not enter it."""
-        grouped, names = self._grouped(samples), list(self.conditional.params)
-        found = np.empty((len(names), samples.count))
-        for alike, _ in grouped.groups.by_length():
-            found[:, alike] = hint(
-                (grouped if isinstance(alike, slice) else grouped.take(alike)).rows
-            )
-        named = dict(zip(names, found, strict=True))
-        return np.array(
-            [named.get(name, np.full(samples.count, otherwise)) for name in self.params]
-        )
+        """A hint of the regression for its own parameters, (p, B)."""
+        rows = self.conditional.while_alive(samples, "pooled", lambda: self._pooled_rows(samples))
+        named = dict(zip(self.conditional.params, hint(rows), strict=True))
+        return np.array([named.get(k, np.full(samples.count, otherwise)) for k in self.params])
 
     def _start(self, samples: Samples) -> Start:
         def find() -> Start:
+            likelihood = self.likelihood(samples)
             pooled = self._ignoring_groups(samples, self.conditional.first_guess, 0.0)
             centres = [[domain.centre] for domain in self.params.values()]
-            return self.likelihood(samples).start(np.where(np.isfinite(pooled), pooled, centres))
+            pooled = np.where(np.isfinite(pooled), pooled, centres)
+            if self._normal_scale in self.row_constants:
+                # Rows of unequal precision need weighted least squares, which is one Newton step.
+                own = slice(sum(name in self.params for name in self.coefficients))
+                units = self.lengths(samples)
+                _, score, hessian = likelihood.derivatives(pooled, units)
+                inverse = np.linalg.pinv(-np.nan_to_num(hessian[own, own].T), hermitian=True)
+                pooled[own] += units[own] * (inverse @ score[own].T.copy()[..., None])[..., 0].T
+            return likelihood.guess(pooled)
 
         return self.conditional.while_alive(samples, "start", find)
 

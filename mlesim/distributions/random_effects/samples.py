@@ -11,7 +11,7 @@ import numpy as np
 
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions.regression.design import RegressionSamples
-from mlesim.distributions.samples import Samples, spread_rows
+from mlesim.distributions.samples import ColumnSamples, Samples, spread_rows
 from mlesim.errors import InputError
 
 if TYPE_CHECKING:
@@ -149,6 +149,12 @@ class GroupedSamples(Samples):
 
     def extremes(self) -> tuple[Floats, Floats]:
         return self.rows.extremes()
+
+    def as_columns(self) -> ColumnSamples | None:
+        return self.rows if self.groups.is_real.all() else None
+
+    def with_columns(self, columns: dict[str, Floats]) -> Self:
+        return replace(self, rows=replace(self.rows, columns=columns))
 
     def thinned(self, most: int) -> Self:
         if self.n <= most:

@@ -9,19 +9,23 @@ _RIDGE = 1e-9
 #: With few groups, or a few that outweigh the rest, the likelihood can have one peak at or near a
 #: variance of 0 and another further out. It takes fewer than this many groups' worth.
 _FEW_GROUPS = 20
-#: The multiples of the sds that lead to those two. Where the slopes within and between groups
-#: conflict, the further peak has sds large enough to explain the difference away.
-_SMALLER, _LARGER, _FAR_LARGER = 0.05, 3.0, 30.0
+#: Where the slopes within and between groups conflict, the further peak has sds large enough to
+#: explain the difference away: up to this many times the first guess.
+_FAR_LARGER = 30.0
 
 
-def rival_multiples(information: Floats, conflicts: Bools) -> Floats:
-    """Multiples of the start's sds, (B, 2), or NaN where one peak is all that there can be."""
+def largest_sds(score: Floats, information: Floats, conflicts: Bools, sds: Floats) -> Floats:
+    """Sds, (q, B), beyond any peak; NaN where there can be only one. `sds` are the first guess.
+
+    No peak lies far beyond the spread of the effects that the groups would estimate singly.
+    """
     own = np.abs(np.array([information[a, a] for a in range(len(information))]))
     shares = own / own.sum(axis=-1, keepdims=True)
     # For a slope, its covariate's scatter alone makes groups unequal, so the evenest effect counts.
     has_few = (shares**2).sum(axis=-1).min(axis=0) > 1 / _FEW_GROUPS
-    larger = np.where(conflicts, _FAR_LARGER, np.where(has_few, _LARGER, np.nan))
-    return np.column_stack([np.where(np.isnan(larger), np.nan, _SMALLER), larger])
+    spread = np.sqrt(np.where(own > 0, (score / own) ** 2, 0).mean(axis=-1))
+    sizes = np.clip(spread, 2 * sds, _FAR_LARGER * sds)
+    return np.where(conflicts, _FAR_LARGER * sds, np.where(has_few, sizes, np.nan))
 
 
 def moment_estimate(score: Floats, information: Floats) -> Floats:

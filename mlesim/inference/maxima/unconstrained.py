@@ -11,8 +11,6 @@ from mlesim.inference.optimize.optimizer_state import OptimizerState, Peaks, Sto
 
 #: A climb that needs more is on its way to some other limit, which the usual search follows.
 _MOST_ITERATIONS = 30
-#: One that is unfinished, but higher by this much, shows that a maximum is not the highest.
-_HIGHER = 1e-6
 
 
 def climb_unconstrained(form: UnconstrainedForm, objective: Objective, start: Floats) -> Peaks:
@@ -23,12 +21,10 @@ def climb_unconstrained(form: UnconstrainedForm, objective: Objective, start: Fl
         return peaks
     inner = Objective.of(form.likelihood, objective.rows[places], lengths).holding(held[:, places])
     climbs = newton(inner, points, _MOST_ITERATIONS)
-    ranks = np.lexsort((-climbs.value - _HIGHER * (climbs.stop == Stop.CONVERGED), places))
-    best = ranks[np.unique(places[ranks], return_index=True)[1]]
-    best = best[climbs.stop[best] == Stop.CONVERGED]
-    if not len(best):
+    converged = np.flatnonzero(climbs.stop == Stop.CONVERGED)
+    if not len(converged):
         return peaks
-    climbs, places, space = climbs.take(best), places[best], inner.space.take(best)
+    climbs, places, space = climbs.take(converged), places[converged], inner.space.take(converged)
     theta, inside, jacobian = form.restored(climbs.theta, space.lengths)
     kept = held[:, places]
     theta, inside = (np.where(kept, start[:, places], values) for values in (theta, inside))
