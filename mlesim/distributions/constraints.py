@@ -266,6 +266,9 @@ class ConstrainedLikelihood(Likelihood):
     ) -> Floats | None:
         return self.whole.expected_information(theta, units, rows)
 
+    def rival_starts(self, theta: Floats, value: Floats, rows: Ints) -> tuple[Floats, Ints] | None:
+        return self.whole.rival_starts(theta, value, rows)
+
     def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
         return self.whole.limits(theta, units, rows)
 

@@ -83,6 +83,12 @@ class Likelihood(ABC):
         """The graph of one term, if the likelihood is a plain sum of a compiled formula."""
         return None
 
+    def rival_starts(self, theta: Floats, value: Floats, rows: Ints) -> tuple[Floats, Ints] | None:
+        """For a model that knows where else a maximum may lie, given those at `theta`: starts,
+        (p, M), and the column of `theta` that each is for.
+        """
+        return None
+
     def limits(self, theta: Floats, units: Floats, rows: Ints) -> tuple[Floats, Floats] | None:
         """For a model with an exact test of which parameters diverge: their signs,
         (p, B), and the covariance of theta / units for the rest.

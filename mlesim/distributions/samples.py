@@ -66,6 +66,14 @@ class Samples(ABC):
         numbers = self.numbers(self.n)
         return numbers.min(axis=1), numbers.max(axis=1)
 
+    def as_columns(self) -> ColumnSamples | None:
+        """The responses row by row, if they are numbers and equally many in every data set."""
+        return None
+
+    def with_columns(self, columns: dict[str, Floats]) -> Self:
+        """The same data sets, with other values for the columns of `as_columns`."""
+        raise NotImplementedError
+
     @abstractmethod
     def _followed_by(self, others: Sequence[Any]) -> Self: ...
 
@@ -167,6 +175,12 @@ class ColumnSamples(Samples):
         """These rows of each data set, as one observation each."""
         columns = {name: column.take(rows, axis=1) for name, column in self.columns.items()}
         return replace(self, columns=columns, weights=None)
+
+    def as_columns(self) -> ColumnSamples:
+        return self
+
+    def with_columns(self, columns: dict[str, Floats]) -> Self:
+        return replace(self, columns=columns)
 
     def thinned(self, most: int) -> Self:
         return self if self.n <= most else self.at_rows(spread_rows(self.n, most, self.weights))

@@ -57,10 +57,11 @@ class _Restoration:
 
 def numbers_of(samples: Samples) -> Floats | None:
     """The observations, a row for each sample, if they are plain arrays of numbers."""
-    if isinstance(samples, ColumnSamples):
-        columns = list(samples.columns.values())[: samples.response_size or 1]
+    if (rows := samples.as_columns()) is not None:
+        columns = list(rows.columns.values())[: rows.response_size or 1]
         return np.stack(columns, axis=-1).reshape(samples.count, -1)
-    assert isinstance(samples, ObjectSamples)
+    if not isinstance(samples, ObjectSamples):
+        return None
     first = samples.items[0]
     if all(isinstance(x, np.ndarray) and x.shape == first.shape for x in samples.items):
         numeric = first.dtype.kind in "biuf"
@@ -220,12 +221,13 @@ class Pool:
         values[:, entries] = support.move(old, moves * reach)
         if isinstance(copies, ObjectSamples):
             return replace(copies, items=list(values.reshape(-1, *copies.items[0].shape)))
-        assert isinstance(copies, ColumnSamples)
+        own = copies.as_columns()
+        assert own is not None
         rows = values.reshape(len(moves), -1, self._width)
         if isinstance(support, ArrayDomain) and support.implied(""):
             rows /= rows.sum(axis=-1, keepdims=True)
-        moved = dict(zip(copies.columns, np.moveaxis(rows, -1, 0).copy(), strict=False))
-        if "right" in copies.columns:  # An exact observation has two ends that must move together.
-            right = copies.columns["right"]
-            moved["right"] = np.where(right == copies.values, values, right)
-        return replace(copies, columns=copies.columns | moved)
+        moved = dict(zip(own.columns, np.moveaxis(rows, -1, 0).copy(), strict=False))
+        if "right" in own.columns:  # An exact observation has two ends that must move together.
+            right = own.columns["right"]
+            moved["right"] = np.where(right == own.values, values, right)
+        return copies.with_columns(own.columns | moved)

@@ -94,7 +94,7 @@ def check_fit(
     if not fit.success:
         raise InputError(f"This fit has no finite estimate to simulate from. {fit.message}")
     usual, observations = _BUDGET if fit.path.compiled else _UNCOMPILED_BUDGET
-    count = max(min(usual, observations // fit.n), _FEWEST_REPLICATES)
+    count = max(min(usual, observations // (fit.n * fit.model.unit_size)), _FEWEST_REPLICATES)
     if replicates is not None:
         count = whole_number("replicates", replicates, _FEWEST_REPLICATES)
     histories: dict[tuple[str, str], _History] = defaultdict(dict)
