@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from mlesim.arrays import Floats
 from mlesim.distributions.entries import entry_name
 from mlesim.distributions.expressions import UNKNOWN
+from mlesim.distributions.reading import column_names
 from mlesim.distributions.samples import ObjectSamples
 from mlesim.distributions.signatures import wanted_names
 from mlesim.errors import InputError, suggest
@@ -131,42 +133,35 @@ class GeneratedSamples(ObjectSamples):
     """A `DataGenerator`'s data sets."""
 
     def numbers(self, most: int) -> Floats:
-        """For checksums: `most` sums, each of which changes if any of a data set's numbers does."""
-        sums = np.empty((self.count, most))
+        """For checksums: multiples of a sum that changes if any of a data set's numbers does."""
+        sums = np.empty(self.count)
         for row, item in enumerate(self.items):
-            values = np.concatenate([[1.0], *_numbers_in(item, set())])
+            values = np.concatenate([[1.0], *_numbers_in(item)])
             values[~np.isfinite(values)] = -1
             # The roots of the positions tell apart data that differ only in their order.
-            weighted = values * np.sqrt(np.arange(1, len(values) + 1))
-            sums[row] = weighted.sum() + np.resize(values[:most], most)
-        return sums
+            sums[row] = (values * np.sqrt(np.arange(1, len(values) + 1))).sum()
+        return np.outer(sums, np.arange(1.0, most + 1))
 
 
-def _numbers_in(data: Any, seen: set[int]) -> Iterator[Floats]:
+def _numbers_in(data: Any, within: tuple[object, ...] = ()) -> Iterator[Floats]:
     """The numbers in arrays, tables, containers and objects' attributes. Text gives its bytes."""
     if isinstance(data, str):
         yield np.frombuffer(data.encode(errors="replace"), np.uint8).astype(float)
-    elif hasattr(data, "__array__") or isinstance(data, int | float):
-        array = np.asarray(data)
-        if array.dtype.kind in "biuf":
-            yield array.astype(float).ravel()
-        elif hasattr(data, "columns"):
-            for _, column in data.items():
-                yield from _numbers_in(column, seen)
-        else:
-            yield from _numbers_in(array.ravel().tolist(), set())
-    elif id(data) not in seen:
-        seen = seen | {id(data)}
-        if isinstance(data, list | tuple):
-            parts = list(data)
-        else:
-            parts = list(
-                (data if isinstance(data, Mapping) else getattr(data, "__dict__", {})).values()
-            )
-        kinds = set(map(type, parts))
-        if kinds <= {bool, int, float}:
-            parts = [np.array(parts, dtype=float)]
-        elif kinds == {str}:
-            parts = ["".join(parts)]
-        for part in parts:
-            yield from _numbers_in(part, seen)
+        return
+    if hasattr(data, "__array__") or isinstance(data, int | float | list):
+        with suppress(TypeError, ValueError):
+            is_complex = isinstance(data, np.ndarray) and data.dtype.kind == "c"
+            yield np.asarray(data.real if is_complex else data, dtype=float).ravel()
+            return
+    if not any(data is outer for outer in within):
+        for part in _parts(data):
+            yield from _numbers_in(part, (*within, data))
+
+
+def _parts(data: Any) -> list[Any]:
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        return [data[key] for key in column_names(data)]
+    if isinstance(data, list | tuple) or hasattr(data, "__array__"):
+        parts = list(data) if isinstance(data, list | tuple) else np.ravel(data).tolist()
+        return ["".join(parts)] if set(map(type, parts)) == {str} else parts
+    return list(getattr(data, "__dict__", {}).values())

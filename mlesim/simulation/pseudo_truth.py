@@ -238,7 +238,8 @@ class _Search:
         """None unless theta* is a root of the mean score, inside the domain."""
         estimates = self._estimates[:, self._status == Status.OK]
         discrete = any(domain.discrete for domain in self._model.params.values())
-        if discrete or 2 * estimates.shape[1] < _GROUP:
+        # If theta* is on an edge or at infinity, about half of the fits are, and a root is noise.
+        if discrete or estimates.shape[1] < _GROUP - 1:
             return None
         pilot = [self._model.likelihood(batch) for batch in self._pilot]
         # The most likely of the fits, since their mean may lie between two labellings or peaks.

@@ -65,6 +65,11 @@ def test_a_kink_and_an_end_of_the_support_have_their_limits():
     np.testing.assert_allclose(list(ends.values()), [3], atol=1e-3)
 
 
+def test_a_limit_at_infinity_is_not_taken_for_a_root():
+    found = mlesim.pseudo_true("normal", {"mu": 0, "sigma": 1}, "student_t", observations=2**18)
+    assert found["df"] == np.inf and found["scale"] == pytest.approx(1, abs=0.02)
+
+
 @pytest.mark.parametrize(
     ("draw", "fitted", "reason"),
     [

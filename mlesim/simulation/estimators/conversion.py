@@ -27,7 +27,12 @@ def batches_for(model: Distribution, samples: Samples) -> Batches:
     """Another source's `samples`, as the prepared `model` reads them."""
     found = Batches([], {})
     if _must_read(model, samples):
-        data_sets = [samples.one(row) for row in range(samples.count)]
+        # A reader changes nothing, so objects need not be copied for it.
+        data_sets = (
+            samples.items
+            if isinstance(samples, ObjectSamples)
+            else [samples.one(row) for row in range(samples.count)]
+        )
         by_length: dict[int, list[int]] = {}
         for row, data in enumerate(data_sets):
             by_length.setdefault(_length(data), []).append(row)
