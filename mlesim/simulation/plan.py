@@ -11,7 +11,7 @@ from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import EstimatorInfo, Scenario, require_distinct
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.estimators.conversion import batches_for
-from mlesim.simulation.pseudo_truth import FEWEST_OBSERVATIONS, OBSERVATIONS
+from mlesim.simulation.pseudo_truth_search import FEWEST_OBSERVATIONS, OBSERVATIONS
 from mlesim.simulation.sources import DataSource, ModelSource, Origin, shown_value, source_at
 from mlesim.simulation.targets import TRUE, Targets
 

@@ -28,6 +28,7 @@ from mlesim.simulation.measures.definitions import (
     Measures,
     read_measures,
 )
+from mlesim.simulation.measures.series import measured, series_of
 from mlesim.simulation.sources import Origin
 from mlesim.simulation.store.replay import same_data
 from mlesim.simulation.study_summary import as_json, main_measures, sections, title
@@ -274,7 +275,7 @@ class Study(Result):
         one number or a dict by parameter. `relative_precision` is against the estimator
         `reference`, by default the first.
         """
-        from mlesim.simulation.measures.long_tables import performance_frame, series_of
+        from mlesim.simulation.measures.long_tables import performance_frame
 
         chosen, nulls = read_measures(measures), self.nulls(null)
         if measures is None:
@@ -337,10 +338,8 @@ class Study(Result):
         from mlesim.simulation.measures import long_tables
 
         self._add_missing(theory=True, scores=False)
-        series = long_tables.series_of(self.cell_results)
-        value, mcse, _ = long_tables.measured(
-            self, series, read_measures(["bias", "empirical_se"]), {}, ""
-        )
+        series = series_of(self.cell_results)
+        value, mcse, _ = measured(self, series, read_measures(["bias", "empirical_se"]), {}, "")
         true, bound, bias = np.reshape([one.predicted(self) for one in series], (-1, 3)).T
         return pd.DataFrame(
             long_tables.series_columns(self, series)

@@ -11,12 +11,8 @@ from mlesim.distributions.base import Distribution
 from mlesim.distributions.expressions import UNKNOWN
 from mlesim.errors import InputError, one_of
 from mlesim.simulation.estimators import Estimator
-from mlesim.simulation.pseudo_truth import (
-    OBSERVATIONS,
-    NoLimitError,
-    PseudoTruth,
-    find_pseudo_truth,
-)
+from mlesim.simulation.pseudo_truth import PseudoTruth
+from mlesim.simulation.pseudo_truth_search import OBSERVATIONS, NoLimitError, find_pseudo_truth
 from mlesim.simulation.sources import DataSource, Origin
 
 TRUE, PSEUDO_TRUE = "true", "pseudo_true"

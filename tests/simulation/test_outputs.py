@@ -44,6 +44,7 @@ def test_a_failed_test_is_counted_and_is_not_a_non_rejection():
     rate, failures = sorted([rate, failures], key=lambda row: row.measure, reverse=True)
     assert (rate.value, rate.used, failures.value) == (1, 400 - failed, failed / 400)
     assert study.failures()["count"].sum() == failed
+    assert study.performance("power")["value"].item() == 1 and study.table("bias").empty
     assert list(study.table().columns[-2:]) == ["rejection_rate", "failure_rate"]
 
 

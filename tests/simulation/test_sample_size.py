@@ -1,7 +1,5 @@
 """`sample_size`, against the noncentral t distribution."""
 
-import itertools
-
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -20,11 +18,11 @@ def t_test(x):
     return mlesim.Estimate(pvalue={"t": pvalue(x)})
 
 
-def exact(effect, power=0.8):
-    for n in itertools.count(2):
-        critical = stats.t.isf(0.025, n - 1)
-        if stats.nct.sf(critical, n - 1, [effect * n**0.5, -effect * n**0.5]).sum() >= power:
-            return n
+def exact(effect):
+    n = np.arange(2, 200)
+    critical = stats.t.isf(0.025, n - 1)
+    power = stats.ncf.sf(critical**2, 1, n - 1, effect**2 * n)
+    return n[power >= 0.8][0]
 
 
 def search(effect, name="t", estimator=t_test, **options):

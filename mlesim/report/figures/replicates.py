@@ -74,7 +74,7 @@ def zips(view: StudyView, name: str) -> list[Panel]:
         for (estimator, results), own in zip(found.items(), views, strict=True):
             shared = min(low for low, _ in views), max(high for _, high in views)
             limits = shared if np.ptp(shared) < _MOST_SHRINKING * np.ptp(own) else own
-            title = f"Intervals for {short(name, 12)} by {short(estimator, 12)}"
+            title = f"Intervals for {short(name)} by {short(estimator)}"
             paint = partial(_zip, results, view.study.level, name, limits)
             panels.append(Panel("zip", name, title, subtitle, paint))
     return panels
@@ -202,7 +202,7 @@ def over_sizes(
         return [
             replace(
                 panel,
-                title=f"{panel.title} by {short(estimator, 14)}",
+                title=f"{panel.title} by {short(estimator)}",
                 subtitle=panel.subtitle + f" At {where}." * bool(where),
             )
             for estimator, by_size in by_estimator.items()

@@ -13,8 +13,8 @@ from mlesim.errors import InputError
 from mlesim.report.figures.style import number, short
 from mlesim.simulation import Study
 from mlesim.simulation.cell_results import CellResult
-from mlesim.simulation.measures import long_tables
 from mlesim.simulation.measures.definitions import Replicates
+from mlesim.simulation.measures.series import replicates_of, series_of
 
 _LONGEST_LEVEL = 40
 
@@ -77,8 +77,8 @@ class StudyView:
     def replicates(self, cell_result: CellResult, name: str) -> dict[str, Replicates]:
         """By estimator, the results for one name in one cell, as the measures read them."""
         return {
-            one.estimator: long_tables.replicates_of(self.study, [one], {}, one.estimator)
-            for one in long_tables.series_of([cell_result])
+            one.estimator: replicates_of(self.study, [one], {}, one.estimator)
+            for one in series_of([cell_result])
             if one.parameter == name
         }
 

@@ -316,17 +316,21 @@ class Replicates:
         return _scaled_mean(Mean(self.groups, widths, self.has_interval & self._succeeded), unit)
 
     def power(self) -> Measured:
-        tested = np.where(np.isnan(self.null), np.nan, 1)
-        return self._share(~self._covers(self.groups.spread(self.null)), tested)
+        """A test that has no intervals has the power of its p-values."""
+        return self._rejections(by_pvalue=self.is_test & (self._intervals == 0))
 
     def rejection_rate(self) -> Measured:
-        """Over the p-values that were given. A group without a test has its intervals' power."""
-        pvalue = np.broadcast_to(self.pvalue, len(self.estimate))
-        count = self.groups.count(~np.isnan(pvalue))
-        share = self.groups.sum(pvalue <= self.alpha) / count
-        return Measured(
-            *np.where(self.is_test, (share, share_mcse(share, count), count), self.power())
-        )
+        """A group that is not a test has the power of its intervals."""
+        return self._rejections(by_pvalue=self.is_test)
+
+    def _rejections(self, *, by_pvalue: Bools | bool) -> Measured:
+        tested = np.where(np.isnan(self.null), np.nan, 1)
+        excluded = self._share(~self._covers(self.groups.spread(self.null)), tested)
+        if not np.any(by_pvalue):
+            return excluded
+        count = self.groups.count(~np.isnan(self.pvalue))
+        share = self.groups.sum(np.less_equal(self.pvalue, self.alpha)) / count
+        return Measured(*np.where(by_pvalue, (share, share_mcse(share, count), count), excluded))
 
     def relative_precision(self) -> Measured:
         if self.pairing is None:

@@ -1,0 +1,1 @@
+"""The sample size that gives a test its power."""
