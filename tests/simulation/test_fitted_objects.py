@@ -68,6 +68,9 @@ def test_cut_points_are_not_their_logged_gaps():
     direct = fit(study.sample())
     cuts = direct.model.transform_threshold_params(direct.params)[1:-1]
     np.testing.assert_allclose(study.estimates["estimate"], [direct.params["x1"], *cuts])
+    generator = mlesim.DataGenerator(draw, {"x1": 1, "cut": [-1, -1, 0.5]})
+    study = mlesim.simulate(generator, {}, n=200, replicates=1, estimators={"e": fit})
+    assert "an outcome is absent" in study.failures()["message"].item()
 
 
 def test_a_group_variance_is_on_the_scale_of_the_data():

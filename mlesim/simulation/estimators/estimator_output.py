@@ -20,7 +20,12 @@ from mlesim.inference.intervals import wald_multiplier
 from mlesim.simulation.estimates import Estimates
 from mlesim.simulation.estimators.conversion import allows
 from mlesim.simulation.estimators.estimate import Estimate
-from mlesim.simulation.estimators.fitted_objects import estimate_from, has_converged, library_of
+from mlesim.simulation.estimators.fitted_objects import (
+    MissingOutcomeError,
+    estimate_from,
+    has_converged,
+    library_of,
+)
 from mlesim.simulation.estimators.isolation import brief
 from mlesim.simulation.sources import Origin
 
@@ -82,12 +87,8 @@ class OutputReader:
             self._status[rows] = _STATUS_BY_LABEL[output.status]
             output = Estimate(output.params, output.se, output.confint(self._level, "wald"))
         elif type(output) is not dict and (library := library_of(output)):
-            if not isinstance(rows, int):
-                raise InputError("A batched estimator must return arrays, not one fitted object.")
-            if not has_converged(output):
-                self.fail(rows, Status.NOT_CONVERGED, f"{library} says that it did not converge")
-            data = partial(self._samples.one, rows)
-            output = estimate_from(output, self._origin, data, self._level)
+            if (output := self._from_library(rows, output, library)) is None:
+                return
         self._batched = not isinstance(rows, int)
         shape = () if isinstance(rows, int) else (rows.stop - rows.start,)
         detailed = isinstance(output, Estimate)
@@ -100,6 +101,19 @@ class OutputReader:
         if not found and (not detailed or output.pvalue is None):
             wanted = f"none of {', '.join(self._origin.names)}" if self._values else "no estimate"
             raise InputError(f"The estimator {self._label} returned {wanted}, and no p-value.")
+
+    def _from_library(self, rows: int | slice, fitted: Any, library: str) -> Estimate | None:
+        if not isinstance(rows, int):
+            raise InputError("A batched estimator must return arrays, not one fitted object.")
+        if not has_converged(fitted):
+            self.fail(rows, Status.NOT_CONVERGED, f"{library} says that it did not converge")
+        try:
+            return estimate_from(
+                fitted, self._origin, partial(self._samples.one, rows), self._level
+            )
+        except MissingOutcomeError as error:
+            self.fail(rows, Status.NO_MLE, str(error))
+            return None
 
     def _add_details(self, rows: int | slice, shape: tuple[int, ...], output: Estimate) -> None:
         if output.se is not None:

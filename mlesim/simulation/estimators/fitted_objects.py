@@ -20,6 +20,10 @@ from mlesim.simulation.estimators.estimate import Estimate
 from mlesim.simulation.sources import Origin
 
 
+class MissingOutcomeError(Exception):
+    """An ordinal fit has too few cut points, so that their numbers are not the model's."""
+
+
 class _Map(NamedTuple):
     """A monotone function, and the size of its slope."""
 
@@ -119,6 +123,9 @@ def estimate_from(fitted: Any, origin: Origin, data: Callable[[], Any], level: f
         _lifelines_terms(fitted, level) if is_lifelines else _statsmodels_terms(fitted, data, level)
     )
     known = {*origin.names, *(() if model is None else model.declared)}
+    cuts = sum(term.name.startswith("cut[") for term in terms)
+    if cuts and f"cut[{cuts}]" in known:
+        raise MissingOutcomeError(f"an outcome is absent, so {kind} has only {cuts} cut points")
     found: dict[str, Floats] = {}
     left = []
     for term in terms:
