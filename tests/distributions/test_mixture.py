@@ -223,3 +223,13 @@ def test_an_angle_keeps_its_label_across_the_cut():
 def test_what_makes_no_sense_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_mixed_regressions_are_ordered_only_if_their_covariates_are_the_same():
+    data, rest = {"x": [0, 1, 2], "z": [1, 0, 1]}, {"weight": [0.3, 0.7], "sigma": [1, 2]}
+    lines = {"mu[0].Intercept": 5, "mu[0].x": -1, "mu[1].Intercept": 0, "mu[1].x": 2}
+    alike = mlesim.regression(two_normals, "y ~ x", data)
+    assert alike.at(lines | rest)[1] == pytest.approx([0, 2, 5, -1, 0.7, 2, 1])
+    unlike = mlesim.regression(two_normals, "y ~ x", data, on="mu[0]", formulas={"mu[1]": "~ z"})
+    lines = {"Intercept": 5, "x": -1, "mu[1].Intercept": 0, "mu[1].z": 2}
+    assert unlike.at(lines | rest)[1] == pytest.approx([5, -1, 0, 2, 0.3, 1, 2])
