@@ -26,8 +26,8 @@ def sections(check: Verification, verbose: bool) -> Iterator[str]:
     largest = max((errors.n for errors in check.errors), default=0)
     sizes = f" up to n = {largest:,}" * bool(largest)
     yield _filled(
-        f"{check.fits:,} fits{sizes}, seed {check.seed}. fit.check() answers for your own n"
-        + ("." if verbose else "; --verbose or .details() says more.")
+        f"{check.fits:,} fits{sizes}, seed {check.seed}. These are limits; for your own n, use "
+        "simulate or fit.check()." + " More: --verbose, or .details()." * (not verbose)
     )
 
 

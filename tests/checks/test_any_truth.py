@@ -58,14 +58,20 @@ def test_a_rare_event_is_not_the_estimators_fault():
     assert verify(rare, {}, estimator=lambda share: 0.0, **options).exit_status == 1
 
 
+def test_a_very_skewed_mean_is_slow_but_not_violated():
+    skewed = DataGenerator(lambda rng, n: rng.lognormal(0, 3, n), {"effect": np.exp(4.5)})
+    options = {"properties": ["coverage"], "max_n": 1600, "max_fits": 6000, "workers": 1}
+    assert verify(skewed, {}, estimator=complete_cases, **options).exit_status == 3
+
+
 def test_a_budget_counts_the_rows_of_groups():
     rows = []
-    groups = DataGenerator(lambda rng, n: rng.normal(size=(n, 50)), {"mu": 0})
+    groups = DataGenerator(lambda rng, n: rng.normal(size=(n, 10)), {"mu": 0})
     check = verify(
-        groups, {}, estimator=lambda x: rows.append(x.size) or x.mean(), max_fits=700, workers=1
+        groups, {}, estimator=lambda x: rows.append(x.size) or x.mean(), max_fits=600, workers=1
     )
     assert check.observations == sum(rows)
-    assert max(rows) <= 6400 * 50
+    assert max(rows) <= 25_600 * 10
 
 
 def test_an_overdispersed_poisson_fit_needs_only_the_sandwich():

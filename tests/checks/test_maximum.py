@@ -119,6 +119,15 @@ def test_a_miss_of_the_built_in_search_is_no_fault_of_the_model(monkeypatch):
     assert "mlesim's own search" in found.reason
 
 
+def test_what_is_filled_in_for_an_unreported_parameter_convicts_nobody():
+    """The MLE of b is under the reported a, but b may rise to meet the constraint."""
+    model = Model(
+        lambda x, a, b: -((x - a) ** 2 + (x + 0.01 - b) ** 2) / 2, params={"a": real, "b": real}
+    ).restrict(lambda a, b: a < b)
+    found = find_higher(model, model.read([0.0, 1.0]), np.array([[0.515], [np.nan]]))
+    assert not found.gain[0] > 1e-3
+
+
 def test_a_wrong_closed_form_is_the_models_fault():
     model = Model(
         lambda x, rate: np.log(rate) - rate * x,

@@ -61,7 +61,7 @@ def _blurred_cover(lower: Floats, upper: Floats) -> Floats:
 
 class IntervalCoverage(Discrepancy):
     measure_name, label = "coverage", "coverage of {}"
-    target, is_bounded = LEVEL, True
+    target, is_bounded, is_coverage = LEVEL, True, True
 
     def measure(self, at_n: ReplicatesAtN, z: float) -> Band | None:
         """The control is an interval around L that is as many standard deviations wide."""

@@ -47,11 +47,15 @@ class Gaps:
 
 
 def is_member(model: Distribution, theta: Floats) -> Bools:
+    return _in_domains(model, theta) & model.region.contains(theta)
+
+
+def _in_domains(model: Distribution, theta: Floats) -> Bools:
     pairs = zip(model.params.values(), theta, strict=True)
     inside: Bools = np.all(
         [np.isfinite(t) & (d.circular | d.contains(t)) for d, t in pairs], axis=0
     )
-    return inside & model.region.contains(theta)
+    return inside
 
 
 def gains(maxima: Floats, claimed: Floats) -> Floats:
@@ -78,12 +82,14 @@ def loglik_at(fits: Fits, estimates: Floats, wanted: Bools | bool = True) -> Flo
     if len(rows := np.flatnonzero(wanted & given.any(axis=0) & ~whole)):
         theta = np.where(given, estimates[:size], fits.peaks.point)[:, rows]
         values[rows] = -np.inf
-        inside = is_member(fits.model, theta)
+        inside = _in_domains(fits.model, theta)
         theta, rows = theta[:, inside], rows[inside]
         if len(rows):
             lengths, held = fits.lengths[:, rows], given[:, rows]
             peaks = climb_from(fits.likelihood, theta, rows, lengths=lengths, held=held)
-            values[rows] = np.where(peaks.found | (peaks.value == -np.inf), peaks.value, np.nan)
+            # The values filled in may break a joint constraint, which is not the estimate's fault.
+            impossible = (peaks.value == -np.inf) & fits.model.region.contains(theta)
+            values[rows] = np.where(peaks.found | impossible, peaks.value, np.nan)
     for j in range(size, len(estimates)):
         reported = wanted & np.isfinite(estimates[j]) & fits.peaks.found
         same = np.abs(estimates[j] - fits.estimate[j]) < _SAME_ESTIMATE * fits.se[j]

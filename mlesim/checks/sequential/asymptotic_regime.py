@@ -42,6 +42,9 @@ class Obstacle(NamedTuple):
 
 
 class AsymptoticRegime(Protocol):
+    #: Whether it rests on a likelihood.
+    has_theory: bool
+
     def predicted(self, names: Sequence[str], n: int) -> Obstacle | None:
         """The worst of the obstacles that need no fits."""
 
@@ -60,6 +63,8 @@ class _EmpiricalRegime:
 
     A rare event does so by failed fits and by equal estimates, which get fewer as n grows.
     """
+
+    has_theory = False
 
     def __init__(self, ladder: Ladder) -> None:
         self._ladder = ladder
@@ -91,6 +96,8 @@ def _degenerate(at_n: ReplicatesAtN, name: str) -> Bools:
 
 class _LikelihoodRegime:
     """Its answers concern the model's parameters, together with any further `names`."""
+
+    has_theory = True
 
     def __init__(self, reference: LikelihoodReference) -> None:
         self.reference = reference

@@ -28,6 +28,8 @@ class Discrepancy(ABC):
     decay = DECAY
     #: Whether it cannot exceed 1, so that it may stand still while the estimator improves.
     is_bounded = False
+    #: Whether it is the proportion of intervals that cover.
+    is_coverage = False
     #: Whether a rare outlier can decide it, as it does a mean or a variance.
     is_moment = False
     #: Whether its estimate alone can speak against a smaller n. That suits a measure whose noise
@@ -87,8 +89,16 @@ class Discrepancy(ABC):
         return self.size(n, z), self.size(n // STRIDE, z)
 
     def persistent(self, n: int, z: float) -> Band | None:
+        """What must be over the tolerance for `violated`, beside d(n) itself."""
         now, before = self.trend(n, z)
-        return now and before and persistent_part(now, before, self.decay)
+        if now is None or before is None:
+            return None
+        part = persistent_part(now, before, self.decay)
+        if self.is_coverage and self.ladder.reference.lacks_bound:
+            # A coverage with no control is noisy, and the persistent part doubles that noise. So
+            # here it need only be positive, which says that d is not shrinking.
+            return Band(*map(min, now, part.plus(self.tolerance)))
+        return part
 
     def band_is_valid(self, n: int) -> bool:
         """Whether the band at n may be trusted for `holds`."""

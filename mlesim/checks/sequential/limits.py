@@ -40,6 +40,8 @@ _TINY_SIZES = (10, 25)
 #: Once anything is violated, the verification has failed, and uses no more than this share of
 #: `max_observations`.
 _SHARE_AFTER_VIOLATION = 0.25
+#: The limits of a faulty model say little, so they get about twice the cost of the first samples.
+_SHARE_AFTER_MODEL_FAULT = 1 / 12
 
 Report = Callable[[int, str], None]
 
@@ -87,7 +89,7 @@ def judge_limits(
     ladder, regime = case.ladder, regime_for(case.ladder)
     budget = case.budget
     if failed:
-        budget.share = _SHARE_AFTER_VIOLATION
+        budget.share = _SHARE_AFTER_MODEL_FAULT if case.validity.fault else _SHARE_AFTER_VIOLATION
     size, has_likelihood = len(ladder.reference.theta), case.source.with_likelihood() is not None
     # `maximum` screens a user's replicates for rare faults. Other uses call for more as needed.
     first_count = (
@@ -272,7 +274,7 @@ def _settle(properties: list[_Property], planner: Planner, report: Report) -> No
             one.decide()
         inconsistent = bool(properties[0].having(Verdict.violated))
         if any(one.having(Verdict.violated) for one in properties):
-            ladder.budget.share = _SHARE_AFTER_VIOLATION
+            ladder.budget.share = min(ladder.budget.share, _SHARE_AFTER_VIOLATION)
         plans = [one.plans(inconsistent) for one in properties]
         if not any(plans):
             return

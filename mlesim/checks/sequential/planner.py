@@ -76,7 +76,7 @@ class Planner:
         likely, strict = d.persistent(n, Z_PLAN), d.persistent(n, z)
         if not (likely and strict) or likely.upper <= d.tolerance or self.rule.is_excused(d, n):
             return None
-        growth = _growth(d, strict.below, likely.upper - d.tolerance)
+        growth = _growth(d, strict.below, min(likely.upper, self._ceiling(d, n)) - d.tolerance)
         now, before = d.trend(n, z)
         assert now and before
         # Each end of the trend grows if it adds at least half as much noise as the other.
@@ -88,6 +88,16 @@ class Planner:
                 wanted = max(self.ladder.count(m) * (growth if grows else 1), FULL_REPLICATES)
                 plan = self._plan(m, wanted)._replace(also=plan)
         return plan
+
+    def _ceiling(self, d: Discrepancy, n: int) -> float:
+        """The most that d(n) is likely to be, if it agrees with a smaller size that is over too.
+
+        Otherwise the wide band of a few large samples would promise more than any other way.
+        """
+        own = d.size(n, Z_PLAN)
+        smaller = filter(None, (d.size(m, Z_PLAN) for m in self.rule.simulated if m < n))
+        alike = (b.upper for b in smaller if own and b.lower > d.tolerance and b.upper > own.lower)
+        return min(alike, default=math.inf)
 
     def _plan(self, n: int, replicates: float) -> Plan:
         return Plan(n, max(replicates, next_count(self.ladder.count(n))))

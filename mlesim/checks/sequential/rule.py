@@ -26,6 +26,8 @@ Z_PLAN = 2.0
 _EXPECTED_OUTLIERS = 6
 #: In standard deviations. An offset of this size alone moves a distribution function by 0.2.
 _LARGE_DEPARTURE = 0.5
+#: Over a stride, this is the rate n^(-1/12). The mean of a lognormal law with sigma = 3 is faster.
+_SLOW_DECAY = 0.8
 
 
 class Decision(NamedTuple):
@@ -110,7 +112,10 @@ class Rule:
     def _is_violated(self, d: Discrepancy, n: int) -> bool:
         if min(self.ladder.count(n), self.ladder.count(n // STRIDE)) < FULL_REPLICATES:
             return False
-        return self._looks_violated(d, n, self.z) and not self.is_excused(d, n)
+        if not self._looks_violated(d, n, self.z):
+            return False
+        # A plan is given up only for a clear fall, but a verdict is withheld for any.
+        return not (self._falls_slowly(d, n, clearly=False) or self.is_excused(d, n))
 
     def _looks_violated(self, d: Discrepancy, n: int, z: float) -> bool:
         size = d.size(n, z)
@@ -121,7 +126,21 @@ class Rule:
 
     def is_excused(self, d: Discrepancy, n: int) -> bool:
         """Whether d may yet vanish, even if it is over the tolerance at n and not shrinking."""
-        return bool(self._falls_later(d, n) or self._is_catching_up(d, n) or self.obstacle(d, n))
+        fading = (
+            self._falls_later(d, n)
+            or self._is_catching_up(d, n)
+            or self._falls_slowly(d, n, clearly=True)
+        )
+        return bool(fading or self.obstacle(d, n))
+
+    def _falls_slowly(self, d: Discrepancy, n: int, clearly: bool) -> bool:
+        """Where no theory says that the limit should have set in, even a slow fall is an excuse."""
+        now, before = d.trend(n, Z_PLAN)
+        if self.regime.has_theory or now is None or before is None:
+            return False
+        if clearly:
+            return now.upper < _SLOW_DECAY * before.lower
+        return now.value < _SLOW_DECAY * before.value
 
     def _falls_later(self, d: Discrepancy, n: int) -> bool:
         """Whether a larger n shows less than what seems to persist at n."""
