@@ -103,6 +103,7 @@ class Search:
 
     def highest(self, peaks: Peaks, rows: Ints, held: Bools | None = None) -> Peaks:
         """`peaks`, or higher ones on the samples `rows`, with the `held` parameters as they are."""
+        peaks = self._with_known_rivals(peaks, rows, held)
         doubtful, weak = self._doubts.about(self._objective(rows, held), peaks)
         has_candidates = held is None and self.starts.candidates is not None
         chosen = np.flatnonzero(doubtful | weak | peaks.nonsmooth.any(axis=0) | has_candidates)
@@ -115,6 +116,25 @@ class Search:
                 part, better = part[labelled], better.take(labelled)
             peaks.put(part, better)
         return peaks
+
+    def _with_known_rivals(self, peaks: Peaks, rows: Ints, held: Bools | None) -> Peaks:
+        found = self.likelihood.rival_starts(peaks.point, peaks.value, rows)
+        if found is None:
+            return peaks
+        start, places = found
+        kept = None if held is None else held[:, places]
+        start = start if kept is None else np.where(kept, peaks.theta[:, places], start)
+        lengths = self.starts.lengths[:, rows[places]]
+        more = climb_from(
+            self.likelihood,
+            start,
+            rows[places],
+            lengths=lengths,
+            held=kept,
+            rivals=places,
+            to_beat=np.where(peaks.found, peaks.value, -np.inf)[places],
+        )
+        return Peaks.join([peaks, more]).best_of_each(np.r_[np.arange(len(rows)), places])
 
     def _improved(self, peaks: Peaks, rows: Ints, held: Bools | None, doubtful: Bools) -> Peaks:
         """The best of `peaks`, of climbs from varied starts, and of those along their profiles."""
