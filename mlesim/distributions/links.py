@@ -81,6 +81,10 @@ class LinkHints:
     solver: Solver | None = None
     #: Whether the values count successes, in one trial or in the constant `trials`.
     binomial: bool = False
+    #: By parameter and link: the log-density from that predictor, where it is simpler so.
+    logpdfs: Mapping[tuple[str, str], Callable[[Any, Any, Values], Any]] = field(
+        default_factory=dict
+    )
 
 
 def for_successes(link: Link) -> Link:

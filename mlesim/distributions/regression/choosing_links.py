@@ -204,6 +204,7 @@ def _plain(family: Model, on: str, domain: Domain, name: str | None) -> Link:
         lambda values: {PREDICTOR: scale.to((values[on] - origin) / span)},
         response=response if (origin, span) == (0, 1) else None,
         entry=entry,
+        logpdf=family.link_hints.logpdfs.get((on, name)),
     )
 
 

@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -102,7 +103,8 @@ class Covariates:
     def _materialised(self, table: pd.DataFrame) -> Any:
         with _explained(self.text):
             # Without these Formulaic would drop rows silently, and read the caller's variables.
-            return self._spec.get_model_matrix(table, context={}, na_action="raise", output="numpy")
+            options = {"context": {"bs": _extended_spline()}, "na_action": "raise"}
+            return self._spec.get_model_matrix(table, output="numpy", **options)
 
     def _cleaned(self, frame: pd.DataFrame, name: str) -> Any:
         """One covariate as numbers, or as the labels of categories."""
@@ -200,6 +202,13 @@ def _parsed(text: str, ordering: str = "degree", free: Collection[str] = ()) -> 
     if not isinstance(formula, SimpleFormula):
         raise InputError(f"{text!r} has several parts; a formula takes one ~ and no |.")
     return formula
+
+
+def _extended_spline() -> Any:
+    """Formulaic's `bs`, but continued past the first table's range, which later rows may pass."""
+    from formulaic.transforms import basis_spline
+
+    return update_wrapper(partial(basis_spline, extrapolation="extend"), basis_spline)
 
 
 def _finite(matrix: Any, frame: pd.DataFrame) -> Floats:

@@ -1,6 +1,7 @@
 """A regression's likelihood: one row's derivatives in its predictors, summed against the design."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -9,6 +10,7 @@ from mlesim.arrays import Floats, Ints
 from mlesim.compiler import Derivatives
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
+from mlesim.distributions.regression.fused import MOST_COORDINATES, FusedSums
 from mlesim.distributions.regression.linear import (
     CACHED,
     LinearPredictor,
@@ -79,10 +81,30 @@ class RegressionLikelihood(Likelihood):
         assert terms is not None
         return terms
 
-    def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
-        rows = self.rows(rows)
-        local, moves = self._directions(units)
-        count, size, _ = moves.shape
+    @cached_property
+    def _fused(self) -> FusedSums | None:
+        graph, others = self.row.term_graph(), len(self.domains) - self._size
+        is_narrow = self._length + others <= MOST_COORDINATES
+        return FusedSums(graph, self.predictors) if graph and is_narrow else None
+
+    def _sums(self, theta: Floats, local: Floats, rows: Ints) -> tuple[Floats, Floats, Floats]:
+        """The value, score and Hessian in the bases' coordinates and the other parameters."""
+        if self._fused is None:
+            return self._by_products(theta, local, rows)
+        coefficients = np.ascontiguousarray(theta[: self._size].T)[:, None]
+        point = np.vstack([(coefficients @ self._triangle.T)[:, 0].T, theta[self._size :]])
+        value, score, hessian = self._fused(point, local, rows)
+        # Only the row's own loops follow zeros and infinities with care.
+        spoiled = np.isfinite(value) & ~np.isfinite(score.sum(axis=1) + hessian.sum(axis=(1, 2)))
+        if len(again := np.flatnonzero(spoiled)):
+            mended = self._by_products(theta[:, again], local[:, again], rows[again])
+            value[again], score[again], hessian[again] = mended
+        return value, score, hessian
+
+    def _by_products(
+        self, theta: Floats, local: Floats, rows: Ints
+    ) -> tuple[Floats, Floats, Floats]:
+        count, size = len(rows), self._length + len(theta) - self._size
         value, score = np.empty(count), np.empty((count, size))
         hessian = np.empty((count, size, size))
         for part in self._parts(count):
@@ -91,6 +113,12 @@ class RegressionLikelihood(Likelihood):
             value[part] = terms.value.sum(axis=1)
             bases = [predictor.basis_for(own) for predictor in self.predictors]
             score[part], hessian[part] = weighted_sums(bases, terms.score, terms.hessian)
+        return value, score, hessian
+
+    def derivatives(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
+        rows = self.rows(rows)
+        local, moves = self._directions(units)
+        value, score, hessian = self._sums(theta, local, rows)
         hessian = moves.transpose(0, 2, 1) @ hessian @ moves - self._filling(moves, rows)
         hessian = hessian.transpose(1, 2, 0)
         return Derivatives(
@@ -98,6 +126,23 @@ class RegressionLikelihood(Likelihood):
             np.ascontiguousarray((score[:, None] @ moves)[:, 0].T),
             np.ascontiguousarray((hessian + hessian.transpose(1, 0, 2)) / 2),
         )
+
+    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+        if self._fused is not None:
+            return super().score(theta, units, rows)
+        rows, count = self.rows(rows), len(self.predictors)
+        local, moves = self._directions(units)
+        sums = np.empty((len(rows), self._length + len(theta) - self._size))
+        for part in self._parts(len(rows)):
+            own = rows[part]
+            scores = self.row.term_scores(self.point(theta[:, part], own), local[:, part], own)
+            assert scores is not None
+            for one, place, score in zip(
+                self.predictors, spans(self._lengths), scores, strict=False
+            ):
+                sums[part, place] = (one.basis_for(own) @ score[..., None])[..., 0]
+            sums[part, self._length :] = scores[count:].sum(axis=-1).T
+        return np.ascontiguousarray((sums[:, None] @ moves)[:, 0].T)
 
     def _filling(self, moves: Floats, rows: Ints) -> Floats | float:
         """A curvature of about 1 along the directions that move none of a sample's rows.

@@ -88,12 +88,12 @@ class LinearPredictor:
         """From (p, B) to (B, n), where `rows` says which sample goes with each column."""
         along = np.ascontiguousarray(coefficients.T)[:, None] @ self.triangle.T
         values: Floats = (along @ self.basis_for(rows))[:, 0]
-        if self._has_offset:
+        if self.has_offset:
             values += _of_samples(self.offset, rows)
         return values
 
     @cached_property
-    def _has_offset(self) -> bool:
+    def has_offset(self) -> bool:
         return bool(self.offset.any())
 
     @cached_property

@@ -105,11 +105,13 @@ class RegressionModel(Distribution):
 
     def _still_alike(self) -> tuple[LikeComponents, ...]:
         """A mixture's components can be exchanged if they have the same covariates and links."""
-        has_offset = self._tables.exposure is not None or self._tables.offset is not None
-        predictors = {}
-        for link, names in zip(self.links, self._tables.coefficients, strict=True):
+        tables, predictors = self._tables, {}
+        has_offset = tables.exposure is not None or tables.offset is not None
+        for link, names, is_main in zip(
+            self.links, tables.coefficients, tables.is_main, strict=True
+        ):
             columns = tuple(name.removeprefix(f"{link.replaced[0]}.") for name in names)
-            kind = link.name, columns, has_offset and link is self.link
+            kind = link.name, columns, has_offset and is_main
             predictors[link.replaced[0]] = kind, names
         return tuple(
             new for like in self.like_components for new in like.with_predictors(predictors)
@@ -276,10 +278,15 @@ class RegressionModel(Distribution):
             [coefficients, *(rest[name] for name in list(self.params)[len(coefficients) :])]
         )
 
-    def closed_form(self, samples: Samples) -> Floats | None:
+    @property
+    def is_solved_exactly(self) -> bool:
         declared = self.declared | self._family.declared
         narrowed = self.restrictions or any(d != declared[k] for k, d in self.params.items())
-        if self.link.solver is None or len(self.links) > 1 or narrowed or not self._free.any():
+        has_solver = self.link.solver is not None and len(self.links) == 1
+        return bool(has_solver and not narrowed and self._free.any())
+
+    def closed_form(self, samples: Samples) -> Floats | None:
+        if not self.is_solved_exactly or self.link.solver is None:
             return None
         (predictor,), values = self.linear(samples), self._plain(samples).values
         theta = np.empty((len(self.params), samples.count))

@@ -50,10 +50,12 @@ def row_model(links: Sequence[Link], family: Model, *, vectorised: bool = False)
 
     def logpdf(x: Any, /, **theta: Any) -> Any:
         values = arguments(theta)
-        if main.logpdf is None:
-            density = family.logpdf(x, **values)
+        for link, (predictor, offset) in zip(links, names, strict=True):
+            if link.logpdf is not None:
+                density = link.logpdf(x, theta[predictor] + theta[offset], values)
+                break
         else:
-            density = main.logpdf(x, theta[PREDICTOR] + theta[OFFSET], values)
+            density = family.logpdf(x, **values)
         if not conditions:
             return density
         holds = reduce(np.logical_and, (call_with(one.holds, values) for one in conditions))
