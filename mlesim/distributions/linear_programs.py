@@ -9,6 +9,9 @@ from mlesim.arrays import Floats
 
 #: Keeps the observations on the envelope inside the support, whatever the rounding.
 _MARGIN = 1e-11
+#: Newton's steps on signs end within about n^(-3/4) of the solution, so of n residuals some n^(1/4)
+#: for each coefficient may still change their sign. This many times as many are kept.
+_KEPT, _NEWTON_STEPS = 10, 5
 
 #: The coefficients, and the other parameters.
 Solution = tuple[Floats, dict[str, float]]
@@ -17,17 +20,50 @@ Solver = Callable[[Floats, Floats, Floats, Floats], Solution]
 
 
 def laplace_regression(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
-    """Least absolute deviations. The multipliers of the dual program are the coefficients."""
+    """Least absolute deviations, exactly.
+
+    Near the solution only the smallest residuals can change their sign, so the program is solved
+    for those alone. If another one does change, it is solved again for more of them.
+    """
+    rows, size = design.shape
+    start = np.linalg.lstsq(design, y - offset)[0]
+    kept = int(_KEPT * max(size, 1) * rows**0.25)
+    if kept < rows / 2:
+        start = _near_median(design, y - offset, weights, start)
+    rest = y - offset - design @ start
+    while True:
+        free = np.ones(rows, dtype=bool)
+        if kept < rows / 2:
+            free = np.abs(rest) <= np.partition(np.abs(rest), kept)[kept]
+        signs = np.where(free, 0, np.sign(rest))
+        change = _least_deviations(
+            design[free], rest[free], weights[free], weights * signs @ design
+        )
+        residuals = rest - design @ change
+        if free.all() or (residuals * signs >= 0).all():
+            return start + change, {"scale": float(np.average(np.abs(residuals), weights=weights))}
+        kept *= 4
+
+
+def _least_deviations(design: Floats, y: Floats, weights: Floats, pull: Floats) -> Floats:
+    """The multipliers of the dual program. `pull` is the score of the rows that are left out."""
     from scipy.optimize import linprog
 
-    start = np.linalg.lstsq(design, y - offset)[0]
-    rest = y - offset - design @ start
-    unit = np.median(np.abs(rest)) or np.abs(rest).max() or 1.0
-    bounds: Any = np.outer(weights / weights.min(), [-1, 1])
-    dual = linprog(-rest / unit, A_eq=design.T, b_eq=0 * start, bounds=bounds, method="highs-ipm")
-    change = -unit * dual.eqlin.marginals if dual.success else np.nan * start
-    scale = np.average(np.abs(rest - design @ change), weights=weights)
-    return start + change, {"scale": float(scale)}
+    unit, least = np.median(np.abs(y)) or np.abs(y).max() or 1.0, weights.min()
+    bounds: Any = np.outer(weights / least, [-1, 1])
+    dual = linprog(-y / unit, A_eq=design.T, b_eq=-pull / least, bounds=bounds, method="highs-ipm")
+    return np.asarray(-unit * dual.eqlin.marginals if dual.success else np.nan * pull)
+
+
+def _near_median(design: Floats, y: Floats, weights: Floats, start: Floats) -> Floats:
+    """Newton's steps on the residuals' signs, with their density at 0 from the smallest of them."""
+    inverse = np.linalg.pinv(design.T * weights @ design, hermitian=True)
+    near = int(len(y) ** 0.75)
+    for _ in range(_NEWTON_STEPS):
+        residuals = y - design @ start
+        width = np.partition(np.abs(residuals), near)[near] * len(y) / near
+        start = start + width * inverse @ (weights * np.sign(residuals) @ design)
+    return start
 
 
 def _upper_envelope(design: Floats, values: Floats, weights: Floats) -> Floats:
