@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import mlesim
-from mlesim.cli import families, fit, performance, run, verify
+from mlesim.cli import families, fit, performance, run, sample_size, verify
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(verify.verify)
 app.command()(fit.fit)
+app.command()(sample_size.sample_size)
 app.command()(run.run)
 app.command()(performance.performance)
 app.command()(families.models)

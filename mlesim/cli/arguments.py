@@ -122,13 +122,3 @@ def estimator_named(spec: str | None, **options: str | None) -> Any:
     if not isinstance(named, Distribution | str | None):
         raise InputError(f"--{min(chosen)} is for the built-in estimator, not for {spec}.")
     return mle(model=named, **chosen)
-
-
-def model_named(spec: str, fix: Sequence[str] | None) -> Any:
-    return origin_named(spec, fix)
-
-
-def fitted(model: Distribution, *arguments: Any) -> Any:
-    from mlesim.cli import data
-
-    return data.fitted(model, None, *arguments)

@@ -129,3 +129,21 @@ def test_a_density_without_a_sampler_is_drawn_at_each_rows_value():
 def test_what_would_go_wrong_in_silence_is_refused(right, function, message):
     with pytest.raises(InputError, match=message):
         regression("normal", f"y ~ {right}", function)
+
+
+def test_a_spline_continues_past_the_rows_that_fixed_it():
+    model = regression("normal", "y ~ bs(x, df=3)", people)
+    frame = pd.DataFrame({"x": np.linspace(-9, 9, 20), "y": np.cos(np.arange(20))})
+    cubic = smf.ols("y ~ x + I(x**2) + I(x**3)", frame).fit()
+    assert mlesim.fit(model, frame).loglik == pytest.approx(cubic.llf)
+
+
+@pytest.mark.parametrize(("family", "formulas"), [("normal", {}), ("weibull", {"shape": "~ arm"})])
+def test_summed_derivatives_are_the_sums_of_each_rows(family, formulas):
+    model = regression(family, "y ~ x", people, formulas=formulas, offset="years").prepared()
+    rng, rows = np.random.default_rng(0), np.array([2, 0, 2, 1])
+    theta, units = rng.uniform(0.2, 0.6, (2, len(model.params), len(rows)))
+    likelihood = model.likelihood(model.draw(rng, theta[:, 0], 3, 30))
+    sums, terms = likelihood.derivatives(theta, units, rows), likelihood.terms(theta, units, rows)
+    for summed, each in zip(sums, terms, strict=True):
+        np.testing.assert_allclose(summed, each.sum(axis=-1), 1e-9, 1e-12)
