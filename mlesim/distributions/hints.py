@@ -21,6 +21,11 @@ class FitHints(Parameterized):
     single_peaked: bool | None = None
     link_hints = LinkHints()
 
+    @property
+    def is_solved_exactly(self) -> bool:
+        """Whether `closed_form` comes from a solver that proves it the highest maximum."""
+        return False
+
     def closed_form(self, samples: Samples) -> Floats | None:
         """The exact MLEs, (p, B), if there is a formula."""
         if self.mle is None or self.params != self.declared or self.restrictions:
