@@ -29,6 +29,11 @@ class NodeArray(np.ndarray[Any, np.dtype[np.object_]]):
             return _looked_up(self, key)
         return wrapped(plain(self)[key])
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if has_nodes(key):
+            raise Untraceable("it assigns through a mask; np.where can be traced")
+        np.asarray(self)[key] = value if isinstance(value, Node) else plain(value)
+
     def __iter__(self) -> Iterator[Any]:
         return (self[k] for k in range(len(self)))
 

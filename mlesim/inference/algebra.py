@@ -31,13 +31,12 @@ def newton_step(score: Floats, information: Floats, radius: Floats) -> Step:
     """
     size = len(score)
     matrix, step = information.copy(), score.copy()
-    decrement, reach = np.zeros(score.shape[1]), np.maximum(radius, 1)
-    concave, ill = np.ones(len(decrement), dtype=bool), np.zeros(len(decrement), dtype=bool)
+    decrement, reach = np.zeros_like(radius), np.maximum(radius, 1)
+    concave, ill = matrix[0, 0] > 0, radius < 0
     for j in range(size):
         pivot = np.abs(matrix[j, j])
-        concave &= matrix[j, j] > 0
-        if j:
-            ill |= pivot < ILL_CONDITIONED * np.abs(information[j, j])
+        concave = concave & (matrix[j, j] > 0)
+        ill = ill | (pivot < ILL_CONDITIONED * np.abs(information[j, j]))
         # A radius that rejections have shrunk must not pass for convergence.
         slope = np.abs(step[j])
         decrement += slope * np.fmin(slope / pivot, reach)
@@ -45,8 +44,7 @@ def newton_step(score: Floats, information: Floats, radius: Floats) -> Step:
         if j + 1 < size:
             # After a pivot has been altered, the full multipliers could be of any size.
             multipliers = matrix[j, j + 1 :] / pivot
-            if not concave.all():
-                multipliers = np.where(concave, multipliers, np.clip(multipliers, -1, 1))
+            multipliers = np.where(concave, multipliers, np.clip(multipliers, -1, 1))
             matrix[j + 1 :, j + 1 :] -= multipliers[:, None] * matrix[j, j + 1 :]
             step[j + 1 :] -= multipliers * step[j]
             matrix[j + 1 :, j] = multipliers

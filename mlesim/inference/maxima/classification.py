@@ -12,9 +12,10 @@ from mlesim.inference.maxima.weakest_direction import Course, push
 from mlesim.inference.objective import Objective
 from mlesim.inference.optimize.ascent import ascend, ascend_directly
 from mlesim.inference.optimize.direct_search import LEVEL_SPREAD
-from mlesim.inference.optimize.newton import COLLAPSED_STEP, MOST_CORRECTIONS, newton
+from mlesim.inference.optimize.newton import MOST_CORRECTIONS, newton
 from mlesim.inference.optimize.optimizer_state import Kind, OptimizerState, Peaks, Stop
 from mlesim.inference.optimize.singularities import is_on_sloping_end, sides_beyond_support
+from mlesim.inference.optimize.step_control import COLLAPSED_STEP
 
 #: Limits within limits, and peaks found on the way, each take a round.
 _MOST_ROUNDS = 8
