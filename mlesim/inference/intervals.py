@@ -16,6 +16,7 @@ from mlesim.inference.profile import (
     profile_of,
     profile_values,
 )
+from mlesim.inference.profile_ends import predicted_ends
 from mlesim.inference.status import Status
 
 #: The intervals that need only the sample, and all of them.
@@ -121,16 +122,21 @@ class _Ends:
         profile, ends = self._profile, self._ends.copy()
         ends[np.isnan(profile.origin)] = np.nan
         active = np.flatnonzero((self._estimate != ends) & ~np.isnan(ends))
-        distance = np.minimum(self._z, self._farthest)
+        predicted, each = predicted_ends(profile, self._sides, self._z), np.arange(len(ends))
+        is_predicted, distance = np.isfinite(predicted[0]), np.minimum(self._z, self._farthest)
+        if is_predicted.any():
+            way = profile.travel(profile.origin, profile.quantity(predicted, each))
+            distance = np.where(is_predicted, np.abs(way) / self._stride, distance)
         for iteration in range(_MOST_ITERATIONS):
             if not len(active):
                 break
             here = distance[active]
             target = self._target(here, active)
             space = profile.objective.space.take(active)
-            peaks = profile.at(
-                target, active, self._path.take(active).predictions(space, here, target)
-            )
+            guesses = self._path.take(active).predictions(space, here, target)
+            if not iteration:
+                guesses = np.where(is_predicted[active], predicted[:, None, active], guesses)
+            peaks = profile.at(target, active, guesses)
             root = self._root(peaks, active)
             solved = self._is_end(here, root, active)
             if solved.any():  # Another branch of the profile may be higher here.
