@@ -72,8 +72,8 @@ class Substitute:
             vars(self).setdefault("pdf", lambda *a, **k: np.exp(methods["logpdf"](*a, **k)))
 
     def __call__(self, *args: Any, **keywords: Any) -> "Substitute":
-        def frozen(method: Callable[..., Any], x: Any) -> Any:
-            return method(x, *args, **keywords)
+        def frozen(method: Callable[..., Any], *x: Any, **options: Any) -> Any:
+            return method(*x, *args, **keywords, **options)
 
         return Substitute(**{name: partial(frozen, f) for name, f in vars(self).items()})
 
@@ -131,7 +131,13 @@ FACTORIES: dict[str, Callable[[Any], Substitute]] = {}
 def distribution_substitute(thing: Any) -> Substitute | None:
     for kind in type(thing).__mro__:
         if kind.__name__ in _DISTRIBUTIONS:
-            return _DISTRIBUTIONS[kind.__name__]
+            return Substitute(**vars(_DISTRIBUTIONS[kind.__name__]), rvs=partial(_rvs, thing))
         if kind.__name__ in FACTORIES:
-            return FACTORIES[kind.__name__](thing)
+            return Substitute(**vars(FACTORIES[kind.__name__](thing)), rvs=partial(_rvs, thing))
     return None
+
+
+def _rvs(distribution: Any, *args: Any, size: Any = None, random_state: Any, **named: Any) -> Any:
+    """SciPy's own draw, without its checks of arrays, for a generator whose draws are nodes."""
+    shapes, loc, scale = distribution._parse_args(*args, **named)
+    return distribution._rvs(*shapes, size=size, random_state=random_state) * scale + loc
