@@ -10,10 +10,13 @@ import argparse
 import os
 from pathlib import Path
 
+from .any_truth import CASES
 from .corpus import MODULES
 from .execution import complete, read_rows
 from .runs import PARTS, planned_runs
 from .summary import SLOW_SECONDS, summary
+
+SPLITS = [*MODULES, *CASES]
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -26,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="append the results that the file lacks")
     run.add_argument("results", type=Path, help="a file of JSON lines")
     run.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    run.add_argument("--splits", nargs="+", choices=list(MODULES), default=list(MODULES))
+    run.add_argument("--splits", nargs="+", choices=SPLITS, default=SPLITS)
     run.add_argument("--names", nargs="+", default=[""], help="only names with one of these texts")
     run.add_argument("--seeds", type=int, default=6, help="for each case and theta")
     run.add_argument("--first-seed", type=int, default=1)

@@ -9,12 +9,13 @@ import numpy as np
 
 from mlesim import verify
 
+from . import any_truth
 from .baselines import baseline_alarms
 from .corpus import cases
 from .families import CORNER_SHARE, REGULAR_FAMILIES, random_theta
-from .records import Multiple, Theta
+from .records import Frequency, Kind, Multiple, Theta
 
-PARTS = ("models", "estimators", "defects", "families")
+PARTS = ("models", "estimators", "defects", "families", "any_truth")
 #: The fields that tell one run from another, in a `Run` and in its row of results.
 KEY = ("split", "part", "name", "theta_number", "seed", "method")
 #: As many as a model from the literature has.
@@ -60,15 +61,17 @@ def planned_runs(parts: Sequence[str], seeds: range, baselines: bool) -> list[Ru
     runs = [run for seed in seeds for part in parts for run in _runs_of(part, seed)]
     if baselines:
         first = [run for run in runs if (run.seed, run.theta_number) == (seeds.start, 0)]
-        runs += [replace(run, method="baselines") for run in first]
+        runs += [
+            replace(run, method="baselines") for run in first if run.split not in any_truth.CASES
+        ]
     return sorted(
         runs, key=lambda r: (r.seed, r.method != "verify", r.theta_number, crc32(r.name.encode()))
     )
 
 
 def _runs_of(part: str, seed: int) -> Iterator[Run]:
-    if part == "families":
-        yield from _family_runs(seed)
+    if part in ("families", "any_truth"):
+        yield from _family_runs(seed) if part == "families" else _any_truth_runs(seed)
         return
     for split, name, case in cases(part):
         start = split, part, name, seed, case.model
@@ -78,9 +81,23 @@ def _runs_of(part: str, seed: int) -> Iterator[Run]:
         elif part == "estimators":
             yield Run(*start, case.theta, case.estimator, facts={"breaks": []})
         else:
-            size = "multiple" if isinstance(case.size, Multiple) else "frequency"
-            facts = {"kind": case.kind.value, "breaks": case.breaks.split(), size: case.size.value}
+            facts = _defect_facts(case.kind, case.size, case.breaks)
             yield Run(*start, case.theta, case.estimator, facts=facts)
+
+
+def _defect_facts(kind: Kind, size: Multiple | Frequency, breaks: str) -> Row:
+    measure = "multiple" if isinstance(size, Multiple) else "frequency"
+    return {"kind": kind.value, "breaks": breaks.split(), measure: size.value}
+
+
+def _any_truth_runs(seed: int) -> Iterator[Run]:
+    """They have no baselines, which need the true model's information."""
+    for split, named in any_truth.CASES.items():
+        for name, case in named.items():
+            part, facts = "models", {"breaks": case.breaks.split()}
+            if case.defect:
+                part, facts = "defects", _defect_facts(*case.defect, case.breaks)
+            yield Run(split, part, name, seed, case.model, case.theta, case.estimator, facts=facts)
 
 
 def _family_runs(seed: int) -> Iterator[Run]:
