@@ -45,7 +45,7 @@ class Relabeller:
         for name, estimator in estimators.items():
             model = estimator.fitted_model if isinstance(estimator, Estimator) else estimator
             found = chunk.estimates[name]
-            if not _can_relabel(model, truth, found):
+            if model is None or not _can_relabel(model, truth, found):
                 continue
             # A model that is only fitted need not have a sampler that works.
             with one_thread(), np.errstate(all="ignore"), suppress(InputError):
