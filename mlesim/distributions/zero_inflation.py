@@ -1,14 +1,17 @@
 """A model whose values are replaced by 0 with some probability."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from mlesim.arrays import Floats
 from mlesim.compiler.special import smooth_switch
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain, unit
+from mlesim.distributions.links import LinkHints
 from mlesim.distributions.model import Model
 from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.distributions.sampling import at_draws, sampler_of
@@ -48,6 +51,16 @@ class ZeroInflatedModel(TransformedModel):
             at_zero = only_where(True, inner.logpdf, constant_like(x, 0), theta)
             return smooth_switch(x == 0, log_weighted_sum([zero, 1 - zero], [0.0, at_zero]), other)
 
+        def from_logit(x: Any, logit: Any, values: Mapping[str, Any]) -> Any:
+            """The same in a regression on `zero`, at two thirds of the cost."""
+            theta = {name: value for name, value in values.items() if name != "zero"}
+            at_zero = logit
+            if has_zeros:
+                also = only_where(True, inner.logpdf, constant_like(x, 0), theta)
+                at_zero = np.logaddexp(logit, also)
+            other = inner.density(x, theta, nonzero)
+            return smooth_switch(x == 0, at_zero, other) + special.log_expit(-logit)
+
         def tail(holds_zero: Any, zero: Any, log: Any) -> Any:
             both = log_weighted_sum([zero, 1 - zero], [0.0, log])
             return smooth_switch(holds_zero, both, np.log1p(-zero) + log)
@@ -72,6 +85,9 @@ class ZeroInflatedModel(TransformedModel):
             sample=sample,
             support=support,
             params={"zero": unit},
+            link_hints=LinkHints(
+                family.link_hints.default, logpdfs={("zero", "logit"): from_logit}
+            ),
             name=f"zero-inflated {family.name}",
         )
         self._has_zeros, self.expression = has_zeros, call_of("zero_inflated", [family])
