@@ -153,6 +153,8 @@ def assert_order_invariant(
     """Fail if sorting, reversing or shuffling the observations changes the fit."""
     __tracebackhide__ = True
     trial = Trial("order_invariant", model, data, estimator, tolerance, objective, min_n)
+    if not trial.model.has_rows:
+        raise InputError(f"{trial.model.name} does not take its data for independent rows.")
     ascending = np.argsort(trial.columns(trial.samples).values[0], kind="stable")
     orders = {
         "the sorted data": ascending,

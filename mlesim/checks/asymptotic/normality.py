@@ -86,8 +86,8 @@ class NormalDistance(Discrepancy):
             return "Nearly all the estimates are one and the same value."
         if reference.is_irregular(self.name):
             return (
-                f"The model is not regular in {self.name}, as when the support moves with it, so "
-                "even the MLE need not be normal. Do not use Wald intervals for it."
+                f"The model is not regular in {self.name}, as when the support moves with it or at "
+                "a unit root, so even the MLE need not be normal. Do not use Wald intervals for it."
             )
         if at_n.offset(self.name) > _TELLING_OFFSET:
             return (
