@@ -11,7 +11,10 @@ from mlesim.arrays import Floats
 _MARGIN = 1e-11
 #: Newton's steps on signs end within about n^(-3/4) of the solution, so of n residuals some n^(1/4)
 #: for each coefficient may still change their sign. This many times as many are kept.
-_KEPT, _NEWTON_STEPS = 10, 5
+_KEPT, _NEWTON_STEPS = 10, 4
+#: The pivots allowed for each coefficient, of which about two are needed, and the share of a row's
+#: weight by which rounding may take its multiplier past its bound.
+_PIVOTS, _OPTIMAL = 20, 1e-8
 
 #: The coefficients, and the other parameters.
 Solution = tuple[Floats, dict[str, float]]
@@ -22,37 +25,65 @@ Solver = Callable[[Floats, Floats, Floats, Floats], Solution]
 def laplace_regression(design: Floats, y: Floats, offset: Floats, weights: Floats) -> Solution:
     """Least absolute deviations, exactly.
 
-    Near the solution only the smallest residuals can change their sign, so the program is solved
-    for those alone. If another one does change, it is solved again for more of them.
+    Near the solution only the smallest residuals can change their sign, so a large program is
+    solved for those alone. If another one does change, it is solved again for more of them.
     """
     rows, size = design.shape
-    start = np.linalg.lstsq(design, y - offset)[0]
-    kept = int(_KEPT * max(size, 1) * rows**0.25)
+    start, change = np.linalg.lstsq(design, y - offset)[0], None
+    kept = int(_KEPT * size * rows**0.25)
     if kept < rows / 2:
         start = _near_median(design, y - offset, weights, start)
     rest = y - offset - design @ start
-    while True:
-        free = np.ones(rows, dtype=bool)
-        if kept < rows / 2:
-            free = np.abs(rest) <= np.partition(np.abs(rest), kept)[kept]
+    while change is None and kept < rows / 2:
+        free = np.abs(rest) <= np.partition(np.abs(rest), kept)[kept]
         signs = np.where(free, 0, np.sign(rest))
-        change = _least_deviations(
-            design[free], rest[free], weights[free], weights * signs @ design
-        )
-        residuals = rest - design @ change
-        if free.all() or (residuals * signs >= 0).all():
-            return start + change, {"scale": float(np.average(np.abs(residuals), weights=weights))}
-        kept *= 4
+        change = _simplex(design[free], rest[free], weights[free], weights * signs @ design)
+        if change is None or ((rest - design @ change) * signs < 0).any():
+            change, kept = None, 4 * kept
+    change = _whole_program(design, rest, weights) if change is None else change
+    scale = np.average(np.abs(rest - design @ change), weights=weights)
+    return start + change, {"scale": float(scale)}
 
 
-def _least_deviations(design: Floats, y: Floats, weights: Floats, pull: Floats) -> Floats:
-    """The multipliers of the dual program. `pull` is the score of the rows that are left out."""
+def _whole_program(design: Floats, y: Floats, weights: Floats) -> Floats:
+    """The multipliers of the dual program are the coefficients."""
     from scipy.optimize import linprog
 
-    unit, least = np.median(np.abs(y)) or np.abs(y).max() or 1.0, weights.min()
-    bounds: Any = np.outer(weights / least, [-1, 1])
-    dual = linprog(-y / unit, A_eq=design.T, b_eq=-pull / least, bounds=bounds, method="highs-ipm")
-    return np.asarray(-unit * dual.eqlin.marginals if dual.success else np.nan * pull)
+    unit, zeros = np.median(np.abs(y)) or np.abs(y).max() or 1.0, np.zeros(design.shape[1])
+    bounds: Any = np.outer(weights / weights.min(), [-1, 1])
+    dual = linprog(-y / unit, A_eq=design.T, b_eq=zeros, bounds=bounds, method="highs-ipm")
+    return np.asarray(-unit * dual.eqlin.marginals if dual.success else np.nan * zeros)
+
+
+def _simplex(design: Floats, y: Floats, weights: Floats, pull: Floats) -> Floats | None:
+    """From the rows nearest to 0, a few pivots cost a tenth of a call of SciPy's solver.
+
+    `pull` is the score of the rows that are left out. The answer is None unless the multipliers
+    prove it optimal, which ties among the rows may prevent.
+    """
+    from scipy.linalg import qr
+
+    size, nearness = design.shape[1], 1 / (np.abs(y) + np.median(np.abs(y)) / len(y) + 1e-100)
+    basis = qr(design.T * nearness, mode="r", pivoting=True)[1][:size]
+    if np.linalg.matrix_rank(design[basis]) < size:
+        return None
+    for _ in range(_PIVOTS * size):
+        inverse = np.linalg.inv(design[basis])
+        residuals = y - design @ (solution := inverse @ y[basis])
+        residuals[basis] = 0
+        multipliers = (weights * np.sign(residuals) @ design + pull) @ inverse
+        excess = np.abs(multipliers) - weights[basis]
+        if excess[leaving := excess.argmax()] <= _OPTIMAL * weights.max():
+            return np.asarray(solution)
+        # Along this edge the loss falls by `excess`, and by less after each residual that crosses.
+        speeds = design @ inverse[:, leaving] * np.sign(multipliers[leaving])
+        crossing = np.flatnonzero(residuals * speeds > 0)
+        crossing = crossing[np.argsort(residuals[crossing] / speeds[crossing])]
+        turn = np.searchsorted(2 * np.cumsum((weights * np.abs(speeds))[crossing]), excess[leaving])
+        if turn == len(crossing):
+            return None
+        basis[leaving] = crossing[turn]
+    return None
 
 
 def _near_median(design: Floats, y: Floats, weights: Floats, start: Floats) -> Floats:

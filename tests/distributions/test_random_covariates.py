@@ -103,15 +103,24 @@ def test_each_replicate_stops_at_its_own_failure():
     assert [sample.event.sum() for sample, _ in replicates_of(study)] == [12] * 5
 
 
-def test_a_density_without_a_sampler_is_drawn_at_each_rows_value():
-    rayleigh = mlesim.Model(
-        lambda x, scale: np.log(x / scale**2) - x**2 / (2 * scale**2),
-        params={"scale": mlesim.positive},
-        support=mlesim.positive,
-    )
-    model = regression(rayleigh, "y ~ x", people).prepared()
-    sample = model.draw(np.random.default_rng(0), np.array([1.0, 2.0]), 2, 1000).one(1)
-    assert stats.kstest(sample.y / np.exp(1 + 2 * sample.x), "rayleigh").pvalue > 1e-3
+@pytest.mark.parametrize(
+    ("logpdf", "support", "law"),
+    [
+        (
+            lambda x, a: np.log(x / a**2) - x**2 / (2 * a**2),
+            "positive",
+            lambda a: stats.rayleigh(0, a),
+        ),
+        (lambda x, a: np.log(a) - (a + 1) * np.log1p(x), "positive", stats.lomax),
+        (lambda x, a: np.log(a / 2) - a * np.abs(x), "real", lambda a: stats.laplace(0, 1 / a)),
+    ],
+    ids=["a scale", "a shape", "a rate on the whole line"],
+)
+def test_a_density_without_a_sampler_is_drawn_at_each_rows_value(logpdf, support, law):
+    family = mlesim.Model(logpdf, None, {"a": mlesim.positive}, getattr(mlesim, support))
+    model = regression(family, "y ~ x", people).prepared()
+    sample = model.draw(np.random.default_rng(0), np.array([1.0, 0.5]), 2, 500).one(1)
+    assert stats.kstest(law(np.exp(1 + 0.5 * sample.x)).cdf(sample.y), "uniform").pvalue > 1e-3
 
 
 @pytest.mark.parametrize(

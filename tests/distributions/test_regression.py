@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import mlesim
 from mlesim import InputError, censored, regression
+from mlesim.distributions.regression.likelihood import RegressionLikelihood
 
 
 @pytest.fixture(scope="module")
@@ -214,3 +215,33 @@ def test_a_covariate_may_have_the_name_of_the_parameter_that_it_sets():
     frame = pd.DataFrame({"rate": [0, 0, 1, 1], "y": [8, 10, 1, 5]})
     fit = mlesim.fit(regression("poisson", "y ~ rate", frame), frame)
     assert fit.params == pytest.approx({"Intercept": np.log(9), "rate": -np.log(3)})
+
+
+@pytest.mark.parametrize("kept", [10, 0.1])
+def test_least_deviations_on_many_rows_solve_the_whole_linear_program(monkeypatch, kept):
+    monkeypatch.setattr("mlesim.distributions.linear_programs._KEPT", kept)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.lognormal(size=1001), "y": rng.standard_cauchy(1001)})
+    fit = mlesim.fit(regression("laplace", "y ~ x", frame), frame)
+    design = np.column_stack([np.ones(len(frame)), frame["x"]])
+    dual = optimize.linprog(-frame["y"], A_eq=design.T, b_eq=[0, 0], bounds=(-1, 1))
+    assert list(fit.params.values()) == pytest.approx([*-dual.eqlin.marginals, -dual.fun / 1001])
+
+
+def test_many_profile_intervals_need_one_hessian_for_each_end(monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 14))).add_prefix("x").assign(y=rng.poisson(2, 300))
+    fit, points = mlesim.fit(regression("poisson", "y ~ .", frame), frame), []
+    plain = RegressionLikelihood.derivatives
+
+    def counted(self, theta, *rest):
+        points.append(theta.shape[1])
+        return plain(self, theta, *rest)
+
+    monkeypatch.setattr(RegressionLikelihood, "derivatives", counted)
+    limits = fit.confint()
+    assert sum(points) == 2 * len(limits)
+    others = sm.add_constant(frame.drop(columns=["x0", "y"]))
+    for end in limits["x0"]:
+        held = sm.Poisson(frame["y"], others, offset=end * frame["x0"]).fit(disp=0)
+        assert 2 * (fit.loglik - held.llf) == pytest.approx(stats.chi2.ppf(0.95, 1))

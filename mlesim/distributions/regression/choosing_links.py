@@ -208,6 +208,15 @@ def _plain(family: Model, on: str, domain: Domain, name: str | None) -> Link:
     )
 
 
+def shifting_scale(row: Model) -> LinkFunction | None:
+    """The scale on which the predictor alone shifts a row's whole distribution, if there is one."""
+    symmetry = row.symmetry
+    rescaled = {name for name, power in symmetry.powers.items() if power} | {*symmetry.offsets}
+    moved = symmetry.locations or rescaled
+    is_alone = moved == {PREDICTOR} and not row.support.shape
+    return _response(symmetry, row.support, PREDICTOR, "identity") if is_alone else None
+
+
 def _response(symmetry: Symmetry, support: Domain, on: str, link: str) -> LinkFunction | None:
     if link == "identity" and on in symmetry.locations:
         return LINK_FUNCTIONS["identity"]

@@ -35,6 +35,8 @@ class RegressionLikelihood(Likelihood):
         self.nonsmooth, self.analytic, self.errors = row.nonsmooth, row.analytic, row.errors
         self._triangle = block_diagonal([predictor.triangle for predictor in predictors])
         self._length, self._size = self._triangle.shape
+        #: From theta to the bases' coordinates and the other parameters.
+        self._chain = block_diagonal([self._triangle, np.eye(len(domains) - self._size)])
         self._lengths = [len(predictor.triangle) for predictor in predictors]
         self._places = spans([predictor.size for predictor in predictors])
 
@@ -64,17 +66,19 @@ class RegressionLikelihood(Likelihood):
 
     def _directions(self, units: Floats) -> tuple[Floats, Floats]:
         """The row model's units, (L, B), and each direction in them, (B, bases + others, p)."""
-        size, length = self._size, self._length
-        moves = units if units.ndim == 3 else np.eye(len(units))[..., None] * units
-        moves = np.ascontiguousarray(moves.transpose(2, 0, 1))
-        moves = np.concatenate([self._triangle @ moves[:, :size], moves[:, size:]], axis=1)
-        sizes = [np.abs(moves[:, own]).max(axis=1, initial=0) for own in spans(self._lengths)]
-        shortest = [np.where(own > 0, own, np.inf).min(axis=1, keepdims=True) for own in sizes]
-        local = np.hstack([*shortest, np.abs(moves[:, length:]).max(axis=2)])
+        if units.ndim == 3:
+            moves = self._chain @ np.ascontiguousarray(units.transpose(2, 0, 1))
+            moves = np.ascontiguousarray(moves.transpose(1, 2, 0))
+        else:
+            moves = self._chain[..., None] * units
+        # With the samples on the last axis, each step is a few long operations.
+        sizes = np.abs(moves)
+        each = [sizes[own].max(axis=0, initial=0) for own in spans(self._lengths)]
+        shortest = [np.where(own > 0, own, np.inf).min(axis=0) for own in each]
+        local = np.vstack([*shortest, sizes[self._length :].max(axis=1)])
         local = np.where((local > 0) & (local < np.inf), local, 1.0)
-        copies = [*self._lengths, *[1] * (len(units) - size)]
-        moves /= np.repeat(local, copies, axis=1)[..., None]
-        return local.T, moves
+        moves /= np.repeat(local, [*self._lengths, *[1] * (len(units) - self._size)], 0)[:, None]
+        return local, np.ascontiguousarray(moves.transpose(2, 0, 1))
 
     def _row_terms(self, point: Floats, local: Floats, rows: Ints) -> Derivatives:
         terms = self.row.terms(point, local, rows)
@@ -95,8 +99,9 @@ class RegressionLikelihood(Likelihood):
         point = np.vstack([(coefficients @ self._triangle.T)[:, 0].T, theta[self._size :]])
         value, score, hessian = self._fused(point, local, rows)
         # Only the row's own loops follow zeros and infinities with care.
-        spoiled = np.isfinite(value) & ~np.isfinite(score.sum(axis=1) + hessian.sum(axis=(1, 2)))
-        if len(again := np.flatnonzero(spoiled)):
+        if not (np.isfinite(hessian).all() and np.isfinite(score).all()):
+            finite = np.isfinite(score).all(axis=1) & np.isfinite(hessian).all(axis=(1, 2))
+            again = np.flatnonzero(np.isfinite(value) & ~finite)
             mended = self._by_products(theta[:, again], local[:, again], rows[again])
             value[again], score[again], hessian[again] = mended
         return value, score, hessian

@@ -23,6 +23,7 @@ from mlesim.distributions.links import Link
 from mlesim.distributions.model import Model
 from mlesim.distributions.reading import known_values
 from mlesim.distributions.regression import starts
+from mlesim.distributions.regression.choosing_links import shifting_scale
 from mlesim.distributions.regression.design import Design, RegressionSamples
 from mlesim.distributions.regression.formula import stacked
 from mlesim.distributions.regression.information import RegressionScores
@@ -402,22 +403,27 @@ class RegressionModel(Distribution):
     ) -> RegressionSamples:
         """Responses at these rows of a design. `shift` is added to the main predictor."""
 
-        def sampling_row() -> RowDistribution:
-            family = row_model(self.links, self._family, vectorised=True)
-            return self._with_settings(self._base.with_family(family))
-
         shape, (columns, at) = (replicates, positions.shape[-1]), self._columns(theta, design)
         columns = {k: np.broadcast_to(v[positions], shape).ravel() for k, v in columns.items()}
         if shift is not None:
             columns[self._offsets[0]] = columns[self._offsets[0]] + shift.ravel()
-        row = self.remembered("sampling row", sampling_row)
         # As a function, a column of censoring times is shared out among the replicates.
-        drawn = {k: partial(_given, v) for k, v in columns.items() if k in row.may_be_random}
-        row = row.fix(**columns | drawn).prepared()
-        assert row.family is not None
-        flat = row.family.draw(rng, at, 1, shape[0] * shape[1])
+        drawn = {k: partial(_given, v) for k, v in columns.items() if k in self.may_be_random}
+        row = self.remembered("sampling row", self._sampling_row).fix(**columns | drawn).prepared()
+        at_zero, size = self.row.family, shape[0] * shape[1]
+        assert row.family is not None and at_zero is not None
+        if at_zero.sample is None and len(self.links) == 1 and (scale := shifting_scale(at_zero)):
+            # One table of quantiles then serves all the rows, and no tail need be integrated.
+            values = scale.to(at_zero.draw(rng, at, 1, size).values) + columns[self._offsets[0]]
+            flat = ColumnSamples({at_zero.response: scale.back(values)})
+        else:
+            flat = row.family.draw(rng, at, 1, size)
         true = replace(flat, columns={k: v.reshape(shape) for k, v in flat.columns.items()})
         return self._tables.samples(_observed(row.observe(rng, true)), design, positions)
+
+    def _sampling_row(self) -> RowDistribution:
+        family = row_model(self.links, self._family, vectorised=True)
+        return self._with_settings(self._base.with_family(family))
 
     def _columns(self, theta: Floats, design: Design) -> tuple[dict[str, Floats], Floats]:
         """The row model's constants in each row, the predictors among them, and its theta."""
