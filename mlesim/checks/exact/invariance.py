@@ -165,7 +165,8 @@ def refit_afresh(
         continuous = sum(not domain.discrete for domain in model.params.values())
         found = []
         charts = [LogChart(fits, anchor), ReciprocalChart(fits, anchor), SumChart(fits, anchor)]
-        for chart in charts[: continuous + 1]:
+        # Where the maximum needs a solver, a search for it is slow, so it is made only once.
+        for chart in charts[: 1 if model.is_solved_exactly else continuous + 1]:
             theta, loglik = chart.refit()
             gain, fresh = gains(loglik, claimed), chart.shown(theta)
             pairs = (Refits(k, values, fresh[k], gain) for k, values in chart.shown(own).items())
