@@ -1,6 +1,6 @@
 """Models built from other models, vectors and constraints, and defects planted in them."""
 
-from . import combined, defects, regressions, vectors
+from . import combined, defects, regressions, series, vectors
 
-MODELS = combined.MODELS | vectors.MODELS | regressions.MODELS
-DEFECTS = defects.DEFECTS
+MODELS = combined.MODELS | vectors.MODELS | regressions.MODELS | series.MODELS
+DEFECTS = defects.DEFECTS | series.DEFECTS
