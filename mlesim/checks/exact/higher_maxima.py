@@ -37,9 +37,15 @@ def find_higher(
     """
     with np.errstate(all="ignore"):
         search = Search(model.prepared(), samples)
-        each, built_in = np.arange(samples.count), search.run(trusts_formula=False)
+        each, is_exact = np.arange(samples.count), search.model.is_solved_exactly
+        built_in = search.run(trusts_formula=is_exact)
         if estimates is None:
             estimates = np.where(built_in.found, built_in.point, np.nan)
+        if is_exact:  # No search can better the solution of a linear program.
+            fits, attained = Fits(search.model, search, built_in), built_in.kind == Kind.ATTAINED
+            gain = gains(built_in.value, loglik_at(fits, estimates, attained))
+            gain, is_local = np.where(attained, gain, np.nan), np.zeros_like(attained)
+            return Comparison(built_in.theta, gain, fits, estimates, is_local)
         own, own_rows = _climbs(search, _filled(model, estimates, built_in.point), built_in)
         parts, rows = [built_in, own], [each, own_rows]
         if truth is not None:
