@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from mlesim.checks.budget import MAX_FITS, MAX_OBSERVATIONS, Budget, count_observations
+from mlesim.checks.arguments import (
+    ALPHA,
+    read_budget,
+    read_properties,
+    read_tolerances,
+    require_targets,
+)
+from mlesim.checks.budget import MAX_OBSERVATIONS, count_observations
 from mlesim.checks.call import Call
 from mlesim.checks.case import Case, Check, ExactCheck
 from mlesim.checks.catalogue import CHECKS
@@ -19,20 +24,18 @@ from mlesim.checks.causes import with_causes
 from mlesim.checks.exact.criterion import Objective, read_objective
 from mlesim.checks.reference import LEVEL, SMALL_N
 from mlesim.checks.sequential.even_ladder import errors_of, even_evidence
-from mlesim.checks.sequential.limits import SMALLEST_MAX_N, LimitCheck, judge_limits
+from mlesim.checks.sequential.limits import LimitCheck, judge_limits
 from mlesim.checks.verdicts import Finding, Target, Verdict, Verification
 from mlesim.checks.wording import runnable
-from mlesim.errors import InputError, one_of, probability, whole_number
+from mlesim.errors import InputError, probability, whole_number
 from mlesim.simulation import Study
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import as_estimator
 from mlesim.simulation.execution.progress import Progress, reporting
 from mlesim.simulation.execution.scheduler import Scheduler
 from mlesim.simulation.execution.thread_limits import one_thread
-from mlesim.simulation.sources import DataSource, Origin, resolve_origin, shown_value, source_at
-from mlesim.simulation.targets import TRUE, Targets, read_target, require_fitted_model, targets_for
-
-ALPHA = 0.001
+from mlesim.simulation.sources import Origin, resolve_origin, shown_value, source_at
+from mlesim.simulation.targets import TRUE, read_target, require_fitted_model, targets_for
 
 
 def verify(
@@ -67,18 +70,15 @@ def verify(
     `objective(sample, **theta)` is what the estimator maximises, if that is not the likelihood: a
     partial, conditional or penalised log-likelihood. docs/verify.md is the reference.
     """
-    source, checks, target = (
-        source_at(model, theta),
-        read_properties(properties),
-        read_target(target),
-    )
-    limits, objective = _read_tolerances(tolerances), read_objective(objective)
+    source, target = source_at(model, theta), read_target(target)
+    checks = read_properties(properties)
+    limits, objective = read_tolerances(tolerances), read_objective(objective)
     budget = read_budget(max_fits, max_observations, min_n, max_n)
     seed, alpha = whole_number("seed", seed, 0), probability("alpha", alpha)
     method = as_estimator(estimator, source.model)
     require_fitted_model(target, {method.label: method})
     targets = targets_for(source, method, target, seed)
-    _require_targets(source, targets)
+    require_targets(source, targets)
     options = {
         "target": None if target == TRUE else f'"{target}"',
         "seed": seed or None,
@@ -93,104 +93,62 @@ def verify(
         "properties": None if properties is None else [check.name for check in checks],
     }
     call = Call.of(resolve_origin(model), theta, method, targets.misspecified, objective, options)
-    limit_tolerances, scheduler = _limit_tolerances(checks, limits), Scheduler(workers)
-    has_limits = bool(limit_tolerances)
+    has_limits = any(isinstance(check, LimitCheck) for check in checks)
     case = Case(
-        source, targets, method, seed, alpha, budget, objective, call, has_limits, scheduler
-    )
-    gating = {
-        c.name
-        for c in checks
-        if properties is not None or c.gates_by_default(objective is not None)
-    }
-    with scheduler, reporting(progress) as report, np.errstate(all="ignore"):
-        budget.unit_size = _unit_size(case)
-        findings = with_causes(_run(case, checks, limits, report), [c.name for c in checks])
-        errors = tuple(errors_of(case.ladder))
-    advice = budget.advice(f.needs for f in findings.values() if f.name in gating)
-    true = source.with_likelihood()
-    return Verification(
-        {name: _finished(f, name in gating, case, advice) for name, f in findings.items()},
-        source.model,
-        true.model.named(true.theta) if true else {k: shown_value(v) for k, v in theta.items()},
-        {
-            k: Target(kind, targets.values[k], targets.errors[k])
-            for k, kind in targets.kinds.items()
-        },
-        method.label,
+        source,
+        targets,
+        method,
         seed,
         alpha,
-        str(call),
+        budget,
+        objective,
+        call,
+        has_limits,
+        Scheduler(workers),
+    )
+    with case.scheduler, reporting(progress) as report, np.errstate(all="ignore"):
+        budget.unit_size = _unit_size(case)
+        findings = with_causes(_run(case, checks, limits, report), [c.name for c in checks])
+        gating = [
+            c.name
+            for c in checks
+            if properties is not None or c.gates_by_default(objective is not None)
+        ]
+        return _gathered(case, theta, findings, gating, _limit_tolerances(checks, limits))
+
+
+def _gathered(
+    case: Case,
+    scenario: Mapping[str, Any],
+    findings: dict[str, Finding],
+    gating: list[str],
+    tolerances: dict[LimitCheck, float],
+) -> Verification:
+    budget, targets, true = case.budget, case.targets, case.source.with_likelihood()
+    advice = budget.advice(findings[name].needs for name in gating)
+    values, errors = targets.values, targets.errors
+    return Verification(
+        {name: _finished(found, name in gating, case, advice) for name, found in findings.items()},
+        case.source.model,
+        true.model.named(true.theta) if true else shown_value(scenario),
+        {name: Target(kind, values[name], errors[name]) for name, kind in targets.kinds.items()},
+        case.estimator.label,
+        case.seed,
+        case.alpha,
+        str(case.call),
         budget.fits,
         budget.observations,
-        errors,
+        tuple(errors_of(case.ladder)),
         advice,
         targets.sentence,
         build_study=partial(_study, case),
-        fill_ladder=partial(even_evidence, case.ladder, limit_tolerances, scheduler),
+        fill_ladder=partial(even_evidence, case.ladder, tolerances, case.scheduler),
     )
-
-
-def read_budget(
-    max_fits: int | None, max_observations: int, min_n: int | None, max_n: int | None
-) -> Budget:
-    budget = Budget(
-        MAX_FITS if max_fits is None else whole_number("max_fits", max_fits),
-        whole_number("max_observations", max_observations),
-        1 if min_n is None else whole_number("min_n", min_n),
-        None if max_n is None else whole_number("max_n", max_n, SMALLEST_MAX_N),
-    )
-    if budget.max_n and budget.min_n > budget.max_n:
-        raise InputError(f"min_n={budget.min_n} is over max_n={budget.max_n}; no size is left.")
-    return budget
 
 
 def _unit_size(case: Case) -> float:
     n = max(SMALL_N, case.budget.min_n)
     return max(count_observations(case.ladder.reference.cell(n).samples(0, 1).one(0)) / n, 1.0)
-
-
-def read_properties(properties: Iterable[str] | None) -> list[Check]:
-    """The named checks, in the catalogue's order."""
-    if properties is None:
-        return list(CHECKS.values())
-    single = isinstance(properties, str) or not isinstance(properties, Iterable)
-    names = [properties] if single else list(properties)
-    if not names:
-        raise InputError(f"properties is empty; choose from {', '.join(CHECKS)}, or leave it out.")
-    for name in names:
-        one_of("property", name, CHECKS)
-    return [check for name, check in CHECKS.items() if name in names]
-
-
-def _read_tolerances(tolerances: Mapping[str, float] | None) -> dict[str, float]:
-    limits = {name: check.tolerance for name, check in CHECKS.items() if check.tolerance}
-    if not isinstance(tolerances, Mapping | None):
-        raise InputError(
-            f'tolerances must be a dict such as {{"efficiency": 0.05}}, not {tolerances!r}.'
-        )
-    for name, value in (tolerances or {}).items():
-        one_of("tolerance for", name, limits)
-        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-            raise InputError(f"The tolerance for {name} must be a positive number, not {value!r}.")
-        limits[name] = float(value)
-    return limits
-
-
-def _require_targets(source: DataSource, targets: Targets) -> None:
-    if not targets.kinds:
-        raise InputError(f"{source.name} has no `truth`, so there is nothing to judge against.")
-    for name, value in targets.values.items():
-        if targets.kinds[name] == TRUE and not math.isfinite(value):
-            raise InputError(
-                f"The derived quantity {name} is {value} at this theta, so there is nothing to "
-                "estimate. Choose another theta, or leave it out of the model."
-            )
-    if all(map(math.isnan, targets.values.values())):
-        raise InputError(
-            f"The fitted model's MLE has no limit on data from {source.name} at {source.label}, so "
-            "no estimate has a target. mlesim.pseudo_true says why."
-        )
 
 
 def _limit_tolerances(checks: list[Check], tolerances: dict[str, float]) -> dict[LimitCheck, float]:

@@ -9,13 +9,13 @@ import numpy as np
 from hypothesis import currently_in_test_context, settings
 
 from mlesim.checks import Verdict, Verification, verify
+from mlesim.checks.arguments import ALPHA
 from mlesim.checks.exact.counterexamples import shortfall
 from mlesim.checks.exact.criterion import Objective
 from mlesim.checks.exact.higher_maxima import find_higher
 from mlesim.checks.exact.invariance import refit_afresh, why_not_invariant
 from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE
 from mlesim.checks.exact.maximum import why_lower
-from mlesim.checks.verification import ALPHA
 from mlesim.distributions import Distribution
 from mlesim.errors import InputError
 from mlesim.simulation.sources import Origin

@@ -18,9 +18,9 @@ from typing import Any, TypeVar, cast
 from filelock import FileLock
 from hypothesis.strategies import SearchStrategy
 
+from mlesim.checks.arguments import ALPHA, read_budget, read_properties
 from mlesim.checks.budget import MAX_OBSERVATIONS
 from mlesim.checks.exact.criterion import Objective, read_objective
-from mlesim.checks.verification import ALPHA, read_budget, read_properties
 from mlesim.distributions import Distribution
 from mlesim.errors import InputError, probability, whole_number
 from mlesim.simulation.estimators import read_estimator

@@ -145,7 +145,7 @@ def test_a_pass_is_short_unless_details_are_asked_for():
 
     filled = check.for_figures()
     sizes = filled["coverage"].curves[0].n
-    assert (sizes[2:] == 2 * sizes[1:-1]).all() and sizes[-1] == 102_400
+    assert (sizes[2:] == 2 * sizes[1:-1]).all() and sizes[-1] == check.study.sizes[-1]
     assert [f.reason for f in filled.values()] == [f.reason for f in check.values()]
     assert len(check.study.sizes) < len(sizes)
 

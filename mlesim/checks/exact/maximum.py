@@ -105,9 +105,9 @@ def why_lower(criterion: Criterion, found: Comparison, tolerance: float) -> str:
             "clipped, or the estimator maximises something else."
         )
     return (
-        "The likelihood still rises from the estimate, so either a search stops short or is "
-        "clipped, or this is another estimator than the MLE. If it maximises a penalised or "
-        "partial likelihood, pass that as objective=."
+        "The likelihood still rises from the estimate. If this is meant to be the MLE of this "
+        "model, its search stops short or is clipped. If it maximises something else, such as a "
+        "penalised likelihood or that of another model, pass that as objective=."
     )
 
 

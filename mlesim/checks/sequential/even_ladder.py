@@ -16,8 +16,10 @@ from mlesim.simulation.execution.scheduler import Scheduler
 #: With compiled fits: the replicates at one size, unless they would hold more observations than
 #: the second number. A coverage then has a standard error of 0.005.
 _COMPILED = 2048, 2**21
-#: The same for Python code, whose calls may take any time. It gets under half as many again.
+#: The same for Python code, whose calls may take any time.
 _INTERPRETED = 128, 2**18
+#: Smaller samples often have no maximum.
+_ROWS_FOR_A_PARAMETER = 8
 
 
 def errors_of(ladder: Ladder) -> Iterator[Errors]:
@@ -34,18 +36,13 @@ def even_evidence(
 ) -> Evidence:
     """From a copy of the ladder that has every doubling of n, as far as `max_fits` allows."""
     ladder = judged.copy()
-    sizes = [at_n.n for at_n in ladder.simulated]
     with scheduler, np.errstate(all="ignore"):
-        if tolerances and sizes:
-            doublings = [
-                n for k in range(-2, 20) if sizes[0] <= (n := int(100 * 2.0**k)) <= sizes[-1]
-            ]
-            for n in doublings:
+        if tolerances and ladder.simulated:
+            sizes, least = _doublings(ladder), ladder.simulated[0]
+            for n in sizes:
                 ladder.extend(n, _replicates(ladder, n))
             # The exact checks leave a few replicates at odd sizes, which would only add noise.
-            ladder.keep(
-                [sizes[0], *doublings] if ladder.count(sizes[0]) >= FULL_REPLICATES else doublings
-            )
+            ladder.keep([*sizes, least.n] if least.count >= FULL_REPLICATES else sizes)
         curves = {
             check.name: check.curves(check.discrepancies(ladder, tolerance))
             for check, tolerance in tolerances.items()
@@ -53,9 +50,20 @@ def even_evidence(
         return curves, tuple(errors_of(ladder))
 
 
+def _is_compiled(ladder: Ladder) -> bool:
+    return ladder.estimator.compiled and ladder.reference.source.compiled
+
+
+def _doublings(ladder: Ladder) -> list[int]:
+    """Over the sizes simulated; with compiled fits, also over smaller ones."""
+    least, largest = ladder.simulated[0].n, ladder.simulated[-1].n
+    if _is_compiled(ladder):
+        least = min(least, _ROWS_FOR_A_PARAMETER * len(ladder.reference.theta))
+    return [n for k in range(20) if least <= (n := 25 * 2**k) <= largest]
+
+
 def _replicates(ladder: Ladder, n: int) -> int:
-    compiled = ladder.estimator.compiled and ladder.reference.source.compiled
-    most, observations = _COMPILED if compiled else _INTERPRETED
+    most, observations = _COMPILED if _is_compiled(ladder) else _INTERPRETED
     if n <= SMALL_N and len(ladder.reference.theta) > 2:  # Such samples need a long search.
         most = min(most, FULL_REPLICATES)
     return min(max(observations // ladder.budget.observations_in(n), PROBE_REPLICATES), most)

@@ -112,7 +112,7 @@ def judge_limits(
         ]
     report(0, "the first samples of each size")
     sizes = _sizes(budget)
-    lacking = _simulate_first(ladder, regime, sizes)
+    lacking = _simulate_first(ladder, regime, sizes, _probe_n(case))
     asked = {check: check.discrepancies(ladder, limit) for check, limit in tolerances.items()}
     z = violation_z(case.alpha_each, sum(map(len, asked.values())), budget, sizes)
     planner = Planner(Rule(ladder, regime, sizes, z))
@@ -145,10 +145,24 @@ def _needs_to_reach(budget: Budget, n: float) -> Needs:
     return budget.needs(FULL_REPLICATES, FULL_REPLICATES * budget.observations_in(size), size)
 
 
-def _simulate_first(ladder: Ladder, regime: AsymptoticRegime, sizes: list[int]) -> Needs:
+def _probe_n(case: Case) -> int:
+    """The largest samples look for code that changes its ways as n grows.
+
+    With independent rows and mlesim's own search, the user's code never sees n. The largest size,
+    which would cost a third of the run, is then simulated only if a verdict calls for it.
+    """
+    if case.estimator.is_user_function or case.objective or not case.source.with_likelihood():
+        return PROBE_N
+    criterion, regular = case.criterion, case.ladder.reference.regular.all()
+    return PROBE_N // 4 if criterion.is_our_search and case.model.has_rows and regular else PROBE_N
+
+
+def _simulate_first(
+    ladder: Ladder, regime: AsymptoticRegime, sizes: list[int], probe_n: int
+) -> Needs:
     """Half as many replicates at each size as at the one before, or else what that would need.
 
-    The sizes reach PROBE_N observations, and also any n that theory predicts the limits to need.
+    The sizes reach `probe_n` observations, and also any n that theory predicts the limits to need.
     """
     budget = ladder.budget
     starts = [
@@ -158,7 +172,7 @@ def _simulate_first(ladder: Ladder, regime: AsymptoticRegime, sizes: list[int]) 
     if starts[0] is None:
         beyond = 4 * sizes[-1] if sizes else max(FIRST_N, budget.min_n)
         return _needs_to_reach(budget, beyond)
-    top = max(_ladder_size(PROBE_N / budget.unit_size / 2), *filter(None, starts))
+    top = max(_ladder_size(probe_n / budget.unit_size / 2), *filter(None, starts))
     counts = {
         n: max(FULL_REPLICATES >> k, PROBE_REPLICATES) for k, n in enumerate(sizes) if n <= top
     }
