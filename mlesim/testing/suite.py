@@ -126,7 +126,7 @@ def parametrize_with_checks(
     def swept() -> Tallies:
         sweep = Sweep(cast(Distribution, resolved), names, *budget, options)
         if drawn:
-            sweep.over_strategy(as_strategy(resolved, theta))
+            sweep.over_strategy(as_strategy(cast(Distribution, resolved), theta))
         else:
             sweep.over_list(listed)
         return sweep.tallies

@@ -185,11 +185,17 @@ class Coverage(LimitCheck):
 
     def remark(self, discrepancies: list[Discrepancy]) -> str:
         others = left_out(discrepancies)
-        return f"There are no intervals for {others}." if others else ""
+        if not others:
+            return ""
+        if discrepancies[0].ladder.estimator.is_user_function:
+            return f"There are no intervals for {others}."
+        return f"The model is not regular in {others}, so no intervals are judged there."
 
     def excuse(self, ladder: Ladder) -> Finding:
         if not ladder.estimator.is_user_function:
-            return self.inapplicable("the model is not regular, so there are no standard errors")
+            return self.inapplicable(
+                "the model is not regular, so the usual intervals do not apply"
+            )
         return self.inapplicable(
             "the estimator reports no standard errors or intervals",
             "The estimator reports neither standard errors nor intervals. To have them checked, "

@@ -12,7 +12,7 @@ from mlesim.checks.wording import listed, listed_apart, literal, runnable, sourc
 from mlesim.simulation.estimators import UserFunction
 
 #: One data set `x` as a batch of one, by the type of a batch.
-_AS_BATCH = {list: "[x]", dict: "{name: x[name].to_numpy()[None] for name in x}"}
+_AS_BATCH: dict[type, str] = {list: "[x]", dict: "{name: x[name].to_numpy()[None] for name in x}"}
 
 
 def shortfall(witness: Witness) -> str:

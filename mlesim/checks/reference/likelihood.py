@@ -54,12 +54,9 @@ class LikelihoodReference(Reference, ABC):
         assert model is not None
         super().__init__(source, model, targets, seed, scheduler)
         # An estimator that is the MLE, with intervals that cost little, need not be fitted twice.
-        built_in = isinstance(estimator, MaximumLikelihood)
-        if built_in and estimator.is_plain_mle and estimator.interval == "wald":
-            self._mle_estimator = estimator
-        else:
-            plain = MaximumLikelihood(model=estimator.model if built_in else None)
-            self._mle_estimator = plain.at(source.model)
+        own = estimator if isinstance(estimator, MaximumLikelihood) else MaximumLikelihood()
+        is_mle = own is estimator and own.is_plain_mle and own.interval == "wald"
+        self._mle_estimator = own if is_mle else MaximumLikelihood(model=own.model).at(source.model)
         self._mle: dict[int, Chunk] = {}
         self._predicted, self.shape = cache(self._prediction), cache(self._shape)
 
