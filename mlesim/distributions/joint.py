@@ -21,7 +21,8 @@ class JointModel(Distribution):
 
     A data set may be of any type. `sample` is needed only to simulate. `start(data)` and
     `mle(data)` give start values and a closed-form estimate, as a dict or in `params` order.
-    `size(data)` gives the n of a user's data set, where `len` would not.
+    `size(data)` gives the n of a user's data set, where `len` would not. It is never compiled,
+    so a `TimeSeriesModel` is far quicker for a series that follows a recursion.
     """
 
     # Each data set costs a Python call, so blocks are small and few draws are wasted.

@@ -11,7 +11,7 @@ import numpy as np
 from mlesim.arrays import Floats
 from mlesim.errors import InputError
 
-#: It takes numbers by name, and gives a fixed count of them.
+#: It takes `values`, which are numbers by name, and gives a fixed count of numbers.
 Step = Callable[[Mapping[str, Any]], Sequence[Any]]
 #: The further names that `draw` gets: a NumPy Generator, and how many values to draw.
 GENERATOR, SIZE = "<generator>", "<size>"

@@ -102,5 +102,5 @@ def _outputs(
     step: Step, values: Mapping[str, Node], others: Mapping[str, Any] | None = None
 ) -> list[Node]:
     graph = next(iter(values.values())).graph
-    answers = traced(lambda **named: step(named), {**values, **(others or {})})
+    answers = traced(step, {"values": {**values, **(others or {})}})
     return [graph.number(answer) for answer in answers]

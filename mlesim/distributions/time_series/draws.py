@@ -9,8 +9,9 @@ from mlesim.arrays import Floats
 from mlesim.distributions.domains import Domain
 from mlesim.errors import InputError
 
-#: A series that has grown by this factor has exploded. Counts are the first to overflow, at 9e18.
-_EXPLODED = 1e12
+#: A series that has grown by this factor has exploded. Soon its noise is lost in rounding, and a
+#: count overflows at 9e18. The first and the last few values are compared, since one may be wild.
+_EXPLODED, _FEW = 1e12, 8
 #: Squares of larger values overflow, and no likelihood could be computed.
 _LARGEST = 1e150
 
@@ -20,16 +21,11 @@ def validated(series: Floats, support: Domain, theta: Mapping[str, float]) -> Fl
     closed = replace(support, closed_low=support.low > -np.inf, closed_high=support.high < np.inf)
     ends = np.array([series.min(), series.max()])
     if closed.contains(series if support.discrete else ends).all() and max(abs(ends)) < _LARGEST:
+        _refuse_explosions(series, _FEW, theta)
         return series if support.contains(ends).all() else np.clip(series, *support.extremes)
     step, row = np.argwhere(~(closed.contains(series) & (np.abs(series) < _LARGEST)).T)[0]
-    bad, sizes = series[row, step], np.abs(series[row, : step + 1])
-    if np.nanmax(sizes, initial=0) > _EXPLODED * np.fmax(sizes[0], 1) and step:
-        raise InputError(
-            f"The series explodes at {theta}: after {step:,} values it has grown to "
-            f"{sizes[:-1].max():.3g}, and is about to overflow. Choose a theta at which it is "
-            "stable, or a smaller n."
-        )
-    if abs(bad) < _LARGEST:
+    _refuse_explosions(series[row, None, :step], 1, theta)
+    if abs(bad := series[row, step]) < _LARGEST:
         raise InputError(
             f"The sampler drew {bad:g} at {theta}, which is outside the support {support}. "
             "Mend `sample`, or declare the right `support`."
@@ -39,3 +35,16 @@ def validated(series: Floats, support: Domain, theta: Mapping[str, float]) -> Fl
         "impossible argument, such as a negative or infinite variance. If the model does not exist "
         "at this theta, say so with `restrict`."
     )
+
+
+def _refuse_explosions(series: Floats, last: int, theta: Mapping[str, float]) -> None:
+    if series.shape[1] < 2:
+        return
+    first = np.abs(series[:, : min(_FEW, series.shape[1] // 2)]).max(axis=1)
+    reached = np.abs(series[:, -last:]).min(axis=1)
+    if (exploded := reached > _EXPLODED * np.where(first > 0, first, 1)).any():
+        raise InputError(
+            f"The series explodes at {theta}: it grows to {reached[exploded][0]:.3g} within "
+            f"{series.shape[1]:,} values, where floating point can no longer follow it. Choose a "
+            "theta at which it is stable, or a smaller n."
+        )

@@ -113,8 +113,8 @@ class Functions:
             if name in sources.values()
         ]
 
-        def call(given: Mapping[str, Any]) -> Any:
-            values = dict(given)
+        def call(values: Mapping[str, Any]) -> Any:
+            values = dict(values)
             for name, entries, implied in arrays:
                 values |= {entry: call_with(rule, values) for entry, rule in implied.items()}
                 values[name] = joined(entries, values)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,20 +12,18 @@ from mlesim.compiler.codegen.instructions import LANES
 from mlesim.compiler.recursion import Recursion, Steps
 from mlesim.distributions.domains import Domain, example_values, real, require_domain
 from mlesim.distributions.exact_rows import ExactRows
-from mlesim.distributions.information.scores import ScoreDistribution
+from mlesim.distributions.information.scores import ScoreDistribution, SimulatedScores
 from mlesim.distributions.likelihood import SumLikelihood
 from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.distributions.symmetry import Symmetry
 from mlesim.distributions.time_series.draws import validated
 from mlesim.distributions.time_series.functions import Functions, require_draws
+from mlesim.distributions.time_series.information import series_scores
 from mlesim.distributions.time_series.symmetry import series_symmetry
 from mlesim.errors import InputError
 
 #: As many as `example_values` gives.
 _EXAMPLES = 5
-#: The first length at which the information is compared with that at four times the length. Their
-#: gap is the effect of the start, and a third of it is left: under 0.5%, beyond simulation's noise.
-_LONG_SERIES, _SAME_INFORMATION = 6400, 0.015
 
 
 class _Traced(NamedTuple):
@@ -119,21 +117,13 @@ class TimeSeriesModel(ExactRows):
         return SumLikelihood(bound, list(self.params.values()))
 
     def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
-        """From shorter series, where the information in each value has stopped changing with n."""
         simulate = super().simulated_scores
 
-        def at(length: int) -> ScoreDistribution:
-            return self.remembered((length, theta.tobytes()), lambda: simulate(theta, length))
+        def at(length: int) -> SimulatedScores:
+            scores = self.remembered((length, theta.tobytes()), lambda: simulate(theta, length))
+            return cast(SimulatedScores, scores)
 
-        length = _LONG_SERIES
-        while length * 4 < n:
-            shorter, longer = at(length), at(length := length * 4)
-            # Each parameter's basis is its standard deviation for one observation.
-            ratio = (np.diag(longer.basis) / np.diag(shorter.basis)) ** 2
-            ratio *= np.diag(shorter.information) / np.diag(longer.information)
-            if (np.abs(ratio - 1) < _SAME_INFORMATION + 4 * shorter.noise).all():
-                return longer
-        return at(n)
+        return series_scores(at, n)
 
     # Hints for the fitter.
 

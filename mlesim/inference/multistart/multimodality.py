@@ -67,15 +67,14 @@ def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     samples = _awkward_samples(model, _SMALL_COUNT, len(model.params) + 1)
     if samples is None or samples.shared:  # Odd constants can make rivals in a small sample.
         return Modality(Rivals.ANYWHERE)
-    if is_series(model):  # Their climbs are dear, and a few samples mostly settle it.
-        found = _modality_on(samples.take(slice(None, None, _THINNING)), model, search)
+    if is_series(model):  # Their climbs are dear, and a few quick ones mostly settle it.
+        found = _modality_of_climbs(model, *search(samples.take(slice(0, None, _THINNING)), False))
         if found.rivals is Rivals.ANYWHERE:
             return found
-    return _modality_on(samples, model, search)
+    return _modality_of_climbs(model, *_climbs(samples, search))
 
 
-def _modality_on(samples: Samples, model: Distribution, search: ManyClimbs) -> Modality:
-    peaks, group = _climbs(samples, search)
+def _modality_of_climbs(model: Distribution, peaks: Peaks, group: Ints) -> Modality:
     best = peaks.best_of_each(group)
     lower = peaks.found & (peaks.value < best.value[group] - DISTINCT)
     unbounded = bool(((peaks.kind == Kind.UNBOUNDED) & best.found[group]).any())

@@ -1,0 +1,158 @@
+"""Fits, studies and verdicts on series, against R and against theory."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from scipy import optimize, signal
+
+import mlesim
+from benchmarks.calibration.composed import series
+from benchmarks.calibration.records import LIMIT_TOLERANCES
+from mlesim import strategies
+from mlesim.distributions.information import cramer_rao
+from mlesim.inference import fit_samples
+
+
+def drawn(model, theta, replicates, n):
+    model, values = model.at(theta)
+    return model.prepared().draw(np.random.default_rng(0), values, replicates, n)
+
+
+@pytest.mark.parametrize(
+    ("name", "r_names"), [("ar1", "mean ar1 sigma2"), ("arma11", "mean ar1 ma1 sigma2")]
+)
+def test_the_hormone_series_agrees_with_r(name, r_names, shared_data):
+    folder = shared_data / "models"
+    reference = json.loads((folder / "reference.json").read_text("utf-8"))["lh"]["fits"][name]
+    fit = mlesim.fit(getattr(series, name), pd.read_csv(folder / "lh.csv")["lh"])
+    assert fit.loglik == pytest.approx(reference["loglik"], abs=1e-8)
+    for ours, theirs in zip(fit.params, r_names.split(), strict=True):
+        assert fit.params[ours] == pytest.approx(reference["estimates"][theirs], rel=1e-6)
+        assert fit.se[ours] == pytest.approx(reference["se_observed"][theirs], rel=1e-4)
+
+
+def test_autoregressions_are_least_squares():
+    x = drawn(series.ar2, {"c": 1, "a": 0.5, "b": -0.3, "sigma": 2}, 1, 300).one(0)
+    lags = np.column_stack([np.ones(300), np.r_[0, x[:-1]], np.r_[0, 0, x[:-2]]])
+    fit = mlesim.fit(series.ar2, x)
+    assert [*fit.params.values()][:3] == pytest.approx(np.linalg.lstsq(lags, x)[0], rel=1e-8)
+
+    pairs = drawn(series.var1, {"a": [0.5, 0.2], "b": [-0.3, 0.4], "sigma": 1.5}, 1, 300).one(0)
+    expected = np.linalg.lstsq(pairs[:-1], pairs[1:])[0].T.ravel()
+    assert series.var1.sampler_path.compiled
+    assert [*mlesim.fit(series.var1, pairs).params.values()][:4] == pytest.approx(expected, 1e-8)
+
+
+def test_a_covariate_comes_from_its_column():
+    model = mlesim.TimeSeriesModel(
+        initial=lambda z: z,
+        logpdf=lambda x, state, a, b, z: -((x - a * state - b * z) ** 2),
+        update=lambda x: x,
+        params={"a": mlesim.real, "b": mlesim.real},
+        constants={"z": mlesim.real},
+    )
+    rain, y = np.random.default_rng(0).normal(size=(2, 30))
+    fit = mlesim.fit(model.fix(z="rain"), pd.DataFrame({"rain": rain, "y": y}))
+    expected = np.linalg.lstsq(np.column_stack([np.r_[rain[0], y[:-1]], rain]), y)[0]
+    assert [*fit.params.values()] == pytest.approx(expected, rel=1e-8)
+
+
+def highest_garch_peak(x):
+    def loss(theta):
+        omega, alpha, beta = theta
+        if min(theta) < 0 or alpha + beta >= 1:
+            return 1e10
+        shocks = np.r_[omega / (1 - alpha - beta), omega + alpha * x[:-1] ** 2]
+        return -series.normal_logpdf(x, 0, signal.lfilter([1], [1, -beta], shocks)).sum()
+
+    starts = [(0.05, 0.05, 0.9), (0.5, 0.3, 0.2), (0.01, 0.01, 0.98), (0.2, 0.3, 0.65)]
+    return -min(optimize.minimize(loss, s, method="Nelder-Mead", tol=1e-7).fun for s in starts)
+
+
+@pytest.fixture(scope="module")
+def returns():
+    return drawn(series.garch, {"omega": 0.05, "alpha": 0.1, "beta": 0.85}, 11, 2000)
+
+
+def test_garch_follows_the_size_of_the_returns(returns):
+    x = returns.one(0)
+    large, small = mlesim.fit(series.garch, x), mlesim.fit(series.garch, x / 100)
+    assert large.loglik == pytest.approx(highest_garch_peak(x), abs=1e-6)
+    for ours, theirs in ((small.params, large.params), (small.se, large.se)):
+        assert ours == pytest.approx(theirs | {"omega": theirs["omega"] / 1e4}, rel=1e-8)
+
+
+def test_an_estimate_depends_on_its_series_alone(returns):
+    together = fit_samples(series.garch, returns)
+    for k in (0, 7, 10):
+        alone = fit_samples(series.garch, returns.take(slice(k, k + 1)))
+        assert np.array_equal(alone.theta[:, 0], together.theta[:, k])
+        assert np.array_equal(alone.se[:, 0], together.se[:, k])
+
+
+def test_the_rival_peak_of_an_outlier_is_found():
+    """On this series the first climb ends, with small standard errors, on a peak 2.9 lower."""
+    x = drawn(series.garch, {"omega": 0.05, "alpha": 0.1, "beta": 0.85}, 56, 1000).one(50)
+    x[500] = 12
+    assert mlesim.fit(series.garch, x).loglik == pytest.approx(highest_garch_peak(x), abs=1e-6)
+
+
+def test_a_study_labels_the_regimes_as_the_truth_does():
+    theta = {"mu0": 3, "mu1": 0, "sigma": 1, "stay0": 0.9, "stay1": 0.7}
+    study = mlesim.simulate(series.hidden_markov, theta, n=1000, replicates=12, workers=1)
+    errors = study.performance().query("measure == 'rmse'")
+    assert len(errors) == 5
+    assert (errors["value"] < 0.15).all()
+
+
+def test_least_squares_has_kendalls_bias():
+    @mlesim.batched
+    def least_squares(x):
+        before, after = (v - v.mean(axis=1, keepdims=True) for v in (x[:, :-1], x[:, 1:]))
+        return {"rho": (before * after).sum(axis=1) / (before**2).sum(axis=1)}
+
+    theta = {"mean": 0, "rho": 0.5, "sigma2": 1}
+    study = mlesim.simulate(
+        series.ar1, theta, n=200, replicates=40_000, estimators={"ls": least_squares}, workers=1
+    )
+    bias = study.performance().query("measure == 'bias'").iloc[0]
+    assert bias["mcse"] < 0.00035
+    assert bias["value"] == pytest.approx(-(1 + 3 * 0.5) / 200, abs=3 * bias["mcse"])
+
+
+def test_the_bound_on_a_long_series_comes_from_shorter_ones():
+    bound = cramer_rao(series.ar1_from_zero.prepared(), np.array([0.6, 1.0]), 10**9)[0]
+    assert bound == pytest.approx((0.64 / 10**9) ** 0.5, rel=0.01)
+
+
+def test_a_root_near_one_is_still_regular():
+    model = series.ar1_from_zero.prepared()
+    assert np.isfinite(cramer_rao(model, np.array([0.999, 1.0]), 1600)).all()
+
+
+def test_every_property_holds_for_an_autoregression():
+    theta = {"mean": 10, "rho": 0.6, "sigma2": 2}
+    result = mlesim.verify(series.ar1, theta, seed=0, workers=1)
+    for name in ("model", "maximum", "invariance", *LIMIT_TOLERANCES):
+        assert result[name].verdict == "holds"
+
+
+def test_the_estimate_is_not_normal_at_a_unit_root():
+    theta = {"rho": 1, "sigma": 1}
+    result = mlesim.verify(series.ar1_from_zero, theta, properties="normality", seed=0, workers=1)
+    assert result["normality"].verdict == "violated"
+    assert "rho" in result["normality"].reason
+
+
+def test_a_series_is_never_reordered():
+    with pytest.raises(mlesim.InputError, match="independent rows"):
+        mlesim.testing.assert_order_invariant(series.ar1, [1, 3, 2, 5, 4.0])
+
+
+@settings(max_examples=5)
+@given(strategies.thetas(series.garch))
+def test_drawn_thetas_are_stationary(theta):
+    assert theta["alpha"] + theta["beta"] < 1
