@@ -219,7 +219,7 @@ class Search:
         objective = replace(self._objective(each), likelihood=early)
         theta, value = approach(objective, starts[:, each, order.ravel()], _EARLY_STEPS)
         theta = theta[:, rows * count + value.reshape(-1, count).argmax(axis=1)]
-        parts = [self._thinned(rows, n // _WARMING_SHARE)] * (n >= _WARMED * _WARMING_SHARE)
+        parts = [self._thinned(rows, n // _WARMING_SHARE)] if n >= _WARMED * _WARMING_SHARE else []
         for part in (*parts, self.likelihood):
             objective = replace(self._objective(rows), likelihood=part)
             theta = approach(objective, theta, MOST_CORRECTIONS)[0]
@@ -256,7 +256,9 @@ class Search:
         return objective if held is None else objective.holding(held)
 
     def _thinned(self, rows: Ints, most: int) -> Likelihood:
-        return self.model.constrained_likelihood(self.model.thinned(self._samples.take(rows), most))
+        is_all = np.array_equal(rows, self.likelihood.rows(None))  # Then nothing need be copied.
+        samples = self._samples if is_all else self._samples.take(rows)
+        return self.model.constrained_likelihood(self.model.thinned(samples, most))
 
     def many_climbs(
         self, rows: Ints, known: Peaks | None = None, held: Bools | None = None
