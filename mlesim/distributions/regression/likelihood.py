@@ -88,8 +88,9 @@ class RegressionLikelihood(Likelihood):
     @cached_property
     def _fused(self) -> FusedSums | None:
         graph, others = self.row.term_graph(), len(self.domains) - self._size
-        is_narrow = self._length + others <= MOST_COORDINATES
-        return FusedSums(graph, self.predictors) if graph and is_narrow else None
+        # A row on a kink must round to the same side of it in every method.
+        suits = self._length + others <= MOST_COORDINATES and not self.nonsmooth
+        return FusedSums(graph, self.predictors) if graph and suits else None
 
     def _sums(self, theta: Floats, local: Floats, rows: Ints) -> tuple[Floats, Floats, Floats]:
         """The value, score and Hessian in the bases' coordinates and the other parameters."""
