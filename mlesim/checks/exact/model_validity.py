@@ -24,6 +24,8 @@ from mlesim.inference import fit_samples
 from mlesim.simulation.cell import ModelCell
 
 COUNT, SIZE = 1024, 400
+#: Where each unit is a group of rows, a data set has about this many rows, in at least 20 groups.
+_MOST_VALUES, _FEWEST_UNITS = 2000, 20
 _MASS_TOLERANCE = 1e-4
 _LEVELS = expit(np.linspace(-11, 11, 67))
 #: The share by which var(U) may differ from the curvature.
@@ -59,7 +61,8 @@ class ModelValidity:
 
 def examine(model: Distribution, theta: Floats, seed: int, alpha: float) -> ModelValidity:
     """Noise finds a fault with a chance of at most `alpha`, a third for each test of draws."""
-    cell = ModelCell(model, theta, SIZE, seed)
+    size = min(SIZE, max(_MOST_VALUES // model.unit_size, _FEWEST_UNITS))
+    cell = ModelCell(model, theta, size, seed)
     cell.sampler_checksum()
     with np.errstate(all="ignore"):
         exam = _Exam(cell, alpha / 3)
@@ -157,7 +160,7 @@ class _Exam:
             return None
         raised = next(iter(self.likelihood.errors.values()), None)
         return self._sampler_fault(
-            f"{share:.1%} of its data sets of size {SIZE} are impossible at the true theta"
+            f"{share:.1%} of its data sets of size {self.cell.n} are impossible at the true theta"
             + (f" (the log-likelihood raised {raised})" if raised else "")
         )
 
@@ -196,12 +199,12 @@ class _Exam:
         ratio of N d^2 / 2, which gives the step that finds the smallest shift.
         """
         limit = math.log(8 * len(self.theta) / self.alpha)
-        for theta in self._all_neighbours(math.sqrt(2 * limit / (COUNT * SIZE))):
+        for theta in self._all_neighbours(math.sqrt(2 * limit / (COUNT * self.cell.n))):
             gain = float((self._loglik(theta) - self.loglik).sum())
             if gain > limit:
                 return self._sampler_fault(
-                    f"its {COUNT:,} data sets of size {SIZE} have a log-likelihood higher by "
-                    f"{gain:.4g} at {listed(self.model.named(theta))} than at the true theta, "
+                    f"its {COUNT:,} data sets of size {self.cell.n} have a log-likelihood higher "
+                    f"by {gain:.4g} at {listed(self.model.named(theta))} than at the true theta, "
                     f"where chance allows {limit:.3g} (or else the likelihood lacks a term)"
                 )
         self.passed.append("no nearby theta explains the simulated data better")
@@ -215,8 +218,10 @@ class _Exam:
         moments, step = score_moments(self.model, self.theta, FIRST_N), 0.5
         z, tested = -float(ndtri(self.alpha / (2 * len(self.theta)))), False
         for j, name in enumerate(self.model.params):
-            sides = self._neighbours(j, step / math.sqrt(SIZE))
-            if not (moments.regular[j] and abs(moments.kurtosis[j]) < SIZE and len(sides) == 2):
+            sides = self._neighbours(j, step / math.sqrt(self.cell.n))
+            if not (
+                moments.regular[j] and abs(moments.kurtosis[j]) < self.cell.n and len(sides) == 2
+            ):
                 continue
             logs = np.array([self._loglik(theta) - self.loglik for theta in sides])
             if not np.isfinite(logs).all():
@@ -268,7 +273,9 @@ class _Exam:
         return f" Its draws fit {listed(self.model.named(fitted), 4)}{hint}."
 
     def _slips(self, theta: Floats) -> tuple[Floats | None, list[str]]:
-        fits = fit_samples(self.model, ModelCell(self.model, theta, 16 * SIZE, 0).samples(0, 1))
+        fits = fit_samples(
+            self.model, ModelCell(self.model, theta, 16 * self.cell.n, 0).samples(0, 1)
+        )
         fitted, se = fits.theta[:, 0], np.nan_to_num(fits.se[: len(theta), 0])
         reach = np.maximum(4 * se, 2e-3 * np.abs(fitted))
         if not fits.success[0] or (np.abs(fitted - theta) < reach).all():
