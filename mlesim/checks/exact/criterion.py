@@ -46,6 +46,7 @@ class Criterion:
             return Criterion(model, theta)
         criterion = Criterion(model, theta, must_read=estimator.model is not None)
         closed = any(model.closed_form(one) is not None for _, one in criterion.batches(sample))
+        closed &= not model.is_solved_exactly  # That solver is ours, and no formula of a user's.
         return replace(criterion, is_our_search=not closed, is_closed_form=closed)
 
     @staticmethod
