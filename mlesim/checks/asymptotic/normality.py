@@ -12,9 +12,12 @@ from mlesim.checks.sequential.discrepancy import Z_HOLDS, Discrepancy
 from mlesim.checks.sequential.ladder import Ladder
 from mlesim.checks.sequential.limits import LimitCheck
 from mlesim.checks.sequential.replicates_at_n import ReplicatesAtN
-from mlesim.checks.verdicts import Finding
+from mlesim.checks.sequential.rule import FEWEST_REPLICATES
+from mlesim.checks.verdicts import Finding, Verdict
 
 _THRESHOLDS = ndtri(np.arange(1, 16) / 16)[:, None]
+#: So many normal errors all have one sign with a probability of 2e-12.
+_ONE_SIDED = 40
 #: Errors this many standard deviations off centre are twice the tolerance from normal.
 _TELLING_OFFSET = 0.15
 #: Distribution functions are compared after a blur of this many standard deviations. With sharp
@@ -60,6 +63,13 @@ def _radial_scores(errors: list[Floats], typical: Bools) -> Floats:
     return scores
 
 
+def _piling_up(name: str) -> str:
+    return (
+        f"{name} lies on the edge of its domain, where estimates pile up. That is the "
+        "mathematics, not a bug, but Wald intervals and chi-squared tests fail."
+    )
+
+
 class NormalDistance(Discrepancy):
     measure_name, label = "distance", "distance of {} from normal"
     is_bounded = True
@@ -78,10 +88,7 @@ class NormalDistance(Discrepancy):
     def diagnosis(self, n: int) -> str:
         reference, at_n = self.ladder.reference, self.ladder[n]
         if reference.on_edge:
-            return (
-                f"{reference.on_edge[0]} lies on the edge of its domain, where estimates pile up. "
-                "That is the mathematics, not a bug, but Wald intervals and chi-squared tests fail."
-            )
+            return _piling_up(reference.on_edge[0])
         if at_n.sd(self.name) == 0:
             return "Nearly all the estimates are one and the same value."
         if reference.is_irregular(self.name):
@@ -136,6 +143,20 @@ class Normality(LimitCheck):
             NormalDistance(ladder, name, tolerance) for name in _continuous(ladder)
         ]
         return [*single, joint] if len(joint.names) > 1 else single
+
+    def on_singular_edge(self, ladder: Ladder, n: int) -> Finding | None:
+        """As for a standard deviation of 0. Errors that all have one sign are never normal."""
+        for name in (name for name in ladder.reference.on_edge if name in ladder.names):
+            ladder.extend(n, FEWEST_REPLICATES)
+            errors = ladder[n].errors(name) if ladder.count(n) else np.empty(0)
+            if len(errors) >= _ONE_SIDED and not errors.min() < 0 < errors.max():
+                reason = (
+                    f"In {len(errors):,} samples of size {n:,}, no estimate of {name} lies beyond "
+                    f"the true value, and {np.mean(errors == 0):.0%} are exactly on it. "
+                    + _piling_up(name)
+                )
+                return self.finding(Verdict.violated, reason, parameter=name)
+        return None
 
     def excuse(self, ladder: Ladder) -> Finding:
         return self.inapplicable("an estimate from a finite set cannot become normal")

@@ -60,6 +60,10 @@ class LimitCheck(Check):
         """The finding if there are no discrepancies."""
         return self.inapplicable("the estimator reports nothing that this applies to")
 
+    def on_singular_edge(self, ladder: Ladder, n: int) -> Finding | None:
+        """A verdict from samples of size n that no slowness of convergence could excuse."""
+        return None
+
     def brief(self, discrepancies: list[Discrepancy], n: int) -> str:
         """A few words for `holds`, where the bands are within the tolerance from this n."""
         return f"within tolerance from n = {n:,}"
@@ -106,10 +110,14 @@ def judge_limits(
     if reason := case.validity.blocker or reasons.singular(ladder.reference):
         first, *rest = tolerances
         same = {"reason": reasons.SAME_REASON, "follows_from": first.name}
-        return [
+        undecided = [
             first.finding(Verdict.inconclusive, reason),
             *(check.finding(Verdict.inconclusive, **same) for check in rest),
         ]
+        if case.validity.blocker or not (sizes := _sizes(budget)):
+            return undecided
+        pairs = zip(tolerances, undecided, strict=True)
+        return [check.on_singular_edge(ladder, sizes[0]) or found for check, found in pairs]
     report(0, "the first samples of each size")
     sizes = _sizes(budget)
     lacking = _simulate_first(ladder, regime, sizes, _probe_n(case))
