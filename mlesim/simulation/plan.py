@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mlesim.distributions.expressions import UNKNOWN
 from mlesim.errors import InputError
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import EstimatorInfo, Scenario, require_distinct
@@ -105,13 +106,23 @@ class StudyPlan:
         if self.theta[0][0] is not None:
             theta = repr({s.scenario.name: s.scenario.values for s in self.settings})
         target = "" if self.target == TRUE else f", target={self.target!r}"
-        estimators = ", ".join(f"{name!r}: {e.expression}" for name, e in self.estimators.items())
+        if len(theta) > _LONGEST_CALL or any(s.cell.source.variant for s in self.settings):
+            theta = "scenarios"
+        estimators = ", ".join(f"{name!r}: {self._source_of(name)}" for name in self.estimators)
         return (
             f"mlesim.simulate({self.model.expression}, "
-            f"{theta if len(theta) <= _LONGEST_CALL else 'scenarios'}, n={self.sizes}, "
+            f"{theta}, n={self.sizes}, "
             f"replicates={self.replicates}, estimators={{{estimators}}}, level={self.level}, "
             f"seed={self.seed}{target})"
         )
+
+    def _source_of(self, name: str) -> str:
+        """Two models or functions that have no source must not go by the same word."""
+        estimator = self.estimators[name]
+        fitted = estimator.fitted(self.model)
+        unnamed = fitted is not self.model and fitted.expression == UNKNOWN
+        unnamed |= estimator.expression in ("estimator", "mlesim.batched(estimator)")
+        return f"estimators[{name!r}]" if unnamed else estimator.expression
 
 
 def _require_readable(name: str, estimator: Estimator, cell: Cell) -> None:

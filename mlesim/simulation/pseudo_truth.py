@@ -61,10 +61,11 @@ class PseudoTruth:
         if not self.regular:
             return np.full((len(self.model.names), len(self.theta)), np.nan)
         slopes = self.model.jacobian(self.theta[:, None], self.units[:, None])[:, :, 0]
-        return np.linalg.solve(self.sensitivity, slopes.T).T
+        return np.asarray(np.linalg.solve(self.sensitivity, slopes.T).T, dtype=float)
 
     def _sd(self, middle: Floats, n: int) -> Floats:
-        return np.sqrt(((self._loadings @ middle) * self._loadings).sum(axis=1) / n)
+        variances: Floats = ((self._loadings @ middle) * self._loadings).sum(axis=1)
+        return np.sqrt(variances / n)
 
     def prediction(self, n: int) -> Prediction:
         """Its `bound` is the sandwich's standard deviation, from A^-1 B A^-1."""

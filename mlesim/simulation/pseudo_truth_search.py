@@ -162,7 +162,7 @@ class _Search:
         spread = np.median(np.abs(estimates - theta[:, None]), axis=1)
         domains = self._model.params.values()
         room = [float(d.edge_distance(t)) for d, t in zip(domains, theta, strict=True)]
-        return np.fmin(spread, np.array(room) / (2 * _SLOPE_STEP))
+        return np.asarray(np.fmin(spread, np.array(room) / (2 * _SLOPE_STEP)))
 
     def _integrated(self, theta: Floats) -> PseudoTruth | None:
         true = self._source.with_likelihood()
@@ -175,7 +175,7 @@ class _Search:
         likelihood = self._model.likelihood(rule.as_rows())
         for _ in range(_MOST_STEPS):
             scores = IntegratedScores(likelihood, theta, rule)
-            influence = np.linalg.inv(scores.curvature)
+            influence = np.asarray(np.linalg.inv(scores.curvature), dtype=float)
             step, units = influence @ scores.mean, np.diag(scores.basis)
             theta = theta + units * step
             if not self._inside(theta):

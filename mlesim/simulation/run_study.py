@@ -161,10 +161,7 @@ def _run(
 
 def _relabelled(relabeller: Relabeller, job: Job, scenario: Scenario, chunk: Chunk) -> Chunk:
     for name, estimator in job.estimators.items():
-        if estimator.fitted_model is not None:
-            chunk = relabeller.relabelled(
-                job.cell, scenario.targets(name), chunk, {name: estimator}
-            )
+        chunk = relabeller.relabelled(job.cell, scenario.targets(name), chunk, {name: estimator})
     return chunk
 
 

@@ -177,9 +177,13 @@ class Study(Result):
         known = list(dict.fromkeys([*self.parameters, *self.tests, *self.extra_columns]))
         if parameter is None:
             return known
-        listed = isinstance(parameter, Iterable) and not isinstance(parameter, str)
+        names = (
+            [parameter]
+            if isinstance(parameter, str) or not np.iterable(parameter)
+            else [*parameter]
+        )
         found: list[str] = []
-        for name in list(parameter) or [parameter] if listed else [parameter]:
+        for name in map(str, names or [names]):
             entries = [entry for entry in known if name in (entry, array_name(entry))]
             found += entries or [one_of("parameter", name, known)]
         return list(dict.fromkeys(found))

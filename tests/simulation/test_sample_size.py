@@ -79,6 +79,14 @@ def test_a_size_at_which_the_test_cannot_be_made_is_no_answer():
     assert sample_size(generator, {}, "t", estimator=test, replicates=500, workers=1).n == 20
 
 
+def test_a_sampler_that_needs_an_even_n_is_not_taken_for_low_power():
+    generator = mlesim.DataGenerator(
+        lambda rng, n: np.tile([0.2, 0.4], n // 2) + rng.normal(size=n)
+    )
+    with pytest.raises(mlesim.InputError, match="Every n must work"):
+        sample_size(generator, {}, "mu", estimator="normal", replicates=500, workers=1)
+
+
 @pytest.mark.parametrize(
     ("effect", "options", "message"),
     [

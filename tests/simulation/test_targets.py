@@ -123,3 +123,14 @@ def test_scores_at_the_pseudo_true_value_give_the_efficient_error():
     np.testing.assert_allclose(pseudo.prediction(50).influence(0, chunk.score), errors, rtol=0.03)
     x = Cell(source, 50, 0).samples(3, 4).one(0)
     assert chunk.true_loglik[3] == pytest.approx(stats.poisson.logpmf(x, pseudo.theta[0]).sum())
+
+
+def test_a_studys_call_tells_two_models_apart_and_repeats_it():
+    model = mlesim.models.gamma.derive(mean=lambda shape, scale: shape * scale)
+    wrong = mlesim.models.exponential.derive(mean=lambda rate: 1 / rate)
+    estimators = {"wrong": wrong, "one": lambda x: {"mean": x[0]}, "two": lambda x: {"mean": x[1]}}
+    study = mlesim.simulate(
+        model, {"only": GAMMA}, n=5, replicates=4, estimators=estimators, target="pseudo_true"
+    )
+    again = eval(study.call, {"mlesim": mlesim, "model": model, "estimators": estimators})
+    assert again.estimates.equals(study.estimates)

@@ -299,7 +299,10 @@ class OutputReader:
         rows = np.flatnonzero(given.any(axis=1) | (not named))
         return Estimates(
             tuple(names[row] for row in rows),
-            *(field[rows] for field in (estimate, se, lower, upper)),
+            estimate[rows],
+            se[rows],
+            lower[rows],
+            upper[rows],
             loglik=loglik,
             status=self._status,
             success=success,

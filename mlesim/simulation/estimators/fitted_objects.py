@@ -107,7 +107,7 @@ def estimate_from(fitted: Any, origin: Origin, data: Callable[[], Any], level: f
     """Its results under the names of `origin`. `data()` is the sample that it was given."""
     is_lifelines = library_of(fitted) == "lifelines"
     kind = type(fitted if is_lifelines else getattr(fitted, "model", fitted)).__name__
-    if np.ndim(getattr(fitted, "params_" if is_lifelines else "params", None)) != 1:
+    if np.ndim(getattr(fitted, "params_" if is_lifelines else "params", 0)) != 1:
         raise InputError(
             f"The estimator returned a {type(fitted).__name__}, which has no list of fitted "
             'parameters. Return what .fit() gives, or a dict such as {"name": value}.'

@@ -92,10 +92,11 @@ def as_latex(
         index=heading, columns=heading
     )
     if "columns" in options:
-        kept = [table.columns.get_loc(name) for name in options.pop("columns")]
+        kept = [list(table.columns).index(name) for name in options.pop("columns")]
         formats = formats[: -len(columns)] + [formats[-len(columns) :][k] for k in kept]
         written = written.iloc[:, kept]
-    return written.to_latex(*arguments, **{"column_format": "".join(formats)} | options)
+    options.setdefault("column_format", "".join(formats))
+    return written.to_latex(*arguments, **options)
 
 
 def _aligned(cells: Sequence[str], mcse: bool) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -105,15 +106,12 @@ def _cell_texts(performance: pd.DataFrame, mcse: bool) -> list[str]:
     own = list(map(_decimals, values, errors))
     keys = [key for key in ("parameter", "measure") if key in performance]
     kinds = list(performance[keys].itertuples(index=False, name=None))
-    fewest: dict[tuple[Any, ...], int] = {}
-    for kind, decimals in zip(kinds, own, strict=True):
-        if decimals is not None:
-            fewest[kind] = min(fewest.get(kind, decimals), decimals)
+    counts = Counter((kind, d) for kind, d in zip(kinds, own, strict=True) if d is not None)
+    # For each kind, the decimals that suit the most cells come last, and so stay.
+    shared = dict(sorted(counts, key=lambda pair: counts[pair] + counts[pair[0], pair[1] + 1]))
     texts = [
-        with_mcse(
-            value, error, fewest[kind] if decimals == fewest.get(kind, math.nan) + 1 else None
-        )
-        for value, error, decimals, kind in zip(values, errors, own, kinds, strict=True)
+        with_mcse(value, error, shared[kind] if d is not None and d == shared[kind] + 1 else None)
+        for value, error, d, kind in zip(values, errors, own, kinds, strict=True)
     ]
     return texts if mcse else [text.partition(" ")[0] for text in texts]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -64,11 +65,12 @@ class Trials:
         try:
             self._run(n, tally, wanted)
         except InputError as error:
-            if n == max(self.tallies):
+            if not any(other.tested for other in self.tallies.values()):
                 raise
-            # A larger n worked, so this one is too small for the sampler or the model.
+            # Another n worked, so this one may be too small for the sampler or the model.
             tally.failures[str(error)] += wanted - tally.replicates
             tally.replicates = wanted
+        self._require_no_gap()
         if self._names:
             one_of("parameter or test", self.name, self._names)
             if not self.is_test and self.cell.source.truth.get(self.name) == self.null:
@@ -77,6 +79,17 @@ class Trials:
                     "power. Put in theta the effect that you want to detect."
                 )
         return tally
+
+    def _require_no_gap(self) -> None:
+        """A size that never gives a test counts as too small, which is wrong if a smaller works."""
+        least = min((n for n, tally in self.tallies.items() if tally.usable), default=math.inf)
+        for n, tally in self.tallies.items():
+            if n > least and not tally.tested:
+                raise InputError(
+                    f"There is a test at n = {least:,}, but none at n = {n:,}. Every n must work: "
+                    "if the groups must be equal, let n count the units in one of them. The cause "
+                    f"was: {tally.failures.most_common(1)[0][0]}"
+                )
 
     def _run(self, n: int, tally: Tally, stop: int) -> None:
         job = Job(self.cell.at_size(n), {"": self.estimator}, self.level)
