@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self, cast
@@ -12,6 +13,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.compiler import Path
 from mlesim.distributions.base import Distribution
+from mlesim.distributions.information.scores import ScoreDistribution, SimulatedScores
 from mlesim.distributions.random_effects.cholesky_form import CholeskyForm
 from mlesim.distributions.random_effects.covariance import EffectsCovariance, dot, lower_triangle
 from mlesim.distributions.random_effects.gaussian import GaussianMarginal, normal_scale
@@ -31,6 +33,14 @@ from mlesim.distributions.regression.formula import Covariates
 from mlesim.distributions.regression.model import RegressionModel
 from mlesim.distributions.samples import Samples, spread_rows
 from mlesim.errors import InputError
+
+#: The score's moments come from about this many rows. In groups of 10 they give the information to
+#: within 0.5%, and in larger groups more coarsely, which the checks allow for.
+_SIMULATED_ROWS = 400_000
+#: They are shared among so many samples, whose rows together stay under the last number.
+_FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_ROWS = 64, 4000, 4_000_000
+#: Each sample has at least this many groups if n does, which fill the lanes of a compiled loop.
+_ENOUGH_GROUPS = 32
 
 
 class MixedModel(Distribution):
@@ -240,6 +250,30 @@ class MixedModel(Distribution):
 
     def admits(self, samples: Samples) -> Bools:
         return self.conditional.admits(self._grouped(samples).rows)
+
+    # The score's distribution.
+
+    def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
+        """Groups are independent, so a larger n than the design's only repeats its moments."""
+        period = 1 if self._source else self._groups.sizes.shape[1]
+        affordable = max(_MOST_ROWS // (_FEWEST_SAMPLES * self.unit_size), _ENOUGH_GROUPS)
+        size = min(n, period * math.ceil(_ENOUGH_GROUPS / period), affordable)
+
+        def simulate() -> ScoreDistribution:
+            count = min(_SIMULATED_ROWS // (size * self.unit_size), _MOST_SAMPLES)
+            count = max(count, _FEWEST_SAMPLES, 4 * len(theta))
+            likelihood = self.likelihood(self.draw(np.random.default_rng(0), theta, count, size))
+            scores = SimulatedScores(likelihood, theta)
+            across = np.ones(count if self._source else 1)
+            points = np.outer(theta, across), np.outer(np.diag(scores.basis), across)
+            exact = likelihood.expected_information(*points, np.arange(len(across)))
+            if exact is not None and scores.regular.all():
+                scores.information = scores.curvature = exact.mean(axis=2) / size
+                spread = np.diagonal(exact).std(axis=0) / np.diagonal(exact).mean(axis=0)
+                scores.noise = float(spread.max() / len(across) ** 0.5)
+            return scores
+
+        return self.remembered(("simulated scores", theta.tobytes(), size), simulate)
 
     # Data, simulated and real.
 

@@ -26,6 +26,11 @@ from mlesim.distributions.regression.linear import LinearPredictor
 #: A rule is good enough if its errors in the groups' scores add up to less than this many root n,
 #: and so would move an estimate by about this many standard errors if they all had one sign.
 _TOLERANCE = 1e-3
+#: They must also add up to less than this. The log-likelihood's error is about a twentieth of it,
+#: so a change of rule moves that by less than any gain that counts against an estimator.
+_MOST_ERROR = 0.01
+#: With more groups than this, the coarsest rule is seldom good enough, and is not tried.
+_MANY_GROUPS = 250
 #: Newton's method descends an exponential wall by 1 in each step, so it crosses a factor of e**50.
 _MOST_STEPS = 60
 #: The rounding error of a sum of log-likelihoods, relative to their sizes.
@@ -210,7 +215,8 @@ class _Posteriors:
         marginal, effects = self.marginal, self.marginal.shape.effects
         has_modes, pending = self._find_modes(), np.arange(len(self.rows))
         found: list[Floats] = []
-        for count in NODES[effects]:
+        tolerance = min(_TOLERANCE * marginal.n**0.5, _MOST_ERROR)
+        for count in NODES[effects][marginal.n > _MANY_GROUPS :]:
             nodes, step = rule(effects, count), len(pending)
             if self.term is None:
                 size = len(nodes.nodes) * marginal.row.n
@@ -224,7 +230,7 @@ class _Posteriors:
                 for array, values in zip(found, arrays, strict=True):
                     array[part] = values
             error = found[-1]
-            error[error <= _TOLERANCE * marginal.n**0.5] = 0
+            error[error <= tolerance] = 0
             if not len(pending := np.flatnonzero((error > 0) & has_modes)):
                 break
         found[-1][~has_modes] = np.inf
