@@ -3,7 +3,7 @@
 python benchmarks/mixed_models.py [--rscript PATH]
 Needs the `bench` extra, and R with lme4. mlesim's time includes the draw and the standard errors.
 lme4's is that of the fit alone, with its default Laplace approximation. The Newton starts at the
-true theta, with the fewest nodes and steps that bring 99% of samples to mlesim's estimates.
+true theta, and has too few nodes and steps to reach every estimate, which is in its favour.
 """
 
 import argparse
@@ -28,7 +28,8 @@ jax.config.update("jax_enable_x64", True)
 
 #: Estimates agree within this many standard errors.
 AGREEMENT = 0.01
-COMPARED, IN_R = 200, 30
+COMPARED, IN_R = 100, 30
+NODES, STEPS = 15, 3
 LME4 = """
 suppressMessages(library(lme4))
 given <- commandArgs(TRUE)
@@ -38,7 +39,8 @@ fit <- function(d) suppressMessages(
     else glmer(y ~ x + (1 | g), d, binomial))
 invisible(fit(samples[[1]]))
 spent <- system.time(fits <- lapply(samples, fit))
-cat((spent[[1]] + spent[[2]]) / length(fits), sapply(fits, function(f) c(fixef(f), sigma(f) * f@theta)))
+cat((spent[[1]] + spent[[2]]) / length(fits),
+    sapply(fits, function(f) c(fixef(f), sigma(f) * f@theta)))
 """
 
 
@@ -97,29 +99,24 @@ class Contest:
         """For the logistic model: Gauss-Hermite nodes, automatic derivatives, and `vmap`."""
         y = jnp.array([sample["y"].to_numpy().reshape(self.x.shape) for sample in self.samples])
         start = jnp.array(list(self.theta.values()), dtype=float)
-        for count in (15, 20, 25, 30, 40):
-            nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(NODES)
 
-            def loglik(u: Any, y: Any, nodes: Any = nodes, weights: Any = weights) -> Any:
-                eta = u[0] + u[1] * self.x + u[2] * nodes[:, None, None]
-                groups = (y * eta - jax.nn.softplus(eta)).sum(axis=2)
-                return jax.nn.logsumexp(groups + np.log(weights)[:, None], axis=0).sum()
+        def loglik(u: Any, y: Any) -> Any:
+            eta = u[0] + u[1] * self.x + u[2] * nodes[:, None, None]
+            groups = (y * eta - jax.nn.softplus(eta)).sum(axis=2)
+            return jax.nn.logsumexp(groups + np.log(weights)[:, None], axis=0).sum()
 
-            def solve(y: Any, steps: Any, loglik: Any = loglik) -> Any:
-                def step(_: Any, u: Any) -> Any:
-                    h, g = jax.jacfwd(lambda u: (jax.grad(loglik)(u, y),) * 2, has_aux=True)(u)
-                    return u - jnp.linalg.solve(h, g)
+        def solve(y: Any) -> Any:
+            def step(_: Any, u: Any) -> Any:
+                h, g = jax.jacfwd(lambda u: (jax.grad(loglik)(u, y),) * 2, has_aux=True)(u)
+                return u - jnp.linalg.solve(h, g)
 
-                return jax.lax.fori_loop(0, steps, step, start)
+            return jax.lax.fori_loop(0, STEPS, step, start)
 
-            solver = jax.jit(jax.vmap(solve, (0, None)))
-            for steps in range(3, 8):
-                found = np.array(solver(y, steps))
-                found[:, 2] = np.abs(found[:, 2])
-                if (self.gaps(found) < AGREEMENT).mean() >= 0.99:
-                    each = seconds(lambda s=solver, k=steps: s(y, k).block_until_ready()) / len(y)
-                    return each, f"{count} nodes, {steps} steps"
-        return np.nan, "it did not reach the estimates"
+        solver = jax.jit(jax.vmap(solve))
+        share = (self.gaps(np.array(solver(y))) < AGREEMENT).mean()
+        each = seconds(lambda: solver(y).block_until_ready()) / len(y)
+        return each, f"{share:.0%} of estimates within {AGREEMENT} standard errors"
 
 
 def main() -> None:

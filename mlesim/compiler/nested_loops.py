@@ -80,7 +80,7 @@ class LoopNest:
     statements: list[_Statement] = field(default_factory=list)
 
     def array(self, name: str, axes: int, holds: Holds = "lanes") -> Array:
-        """An argument with so many axes, besides the lanes'. An axis of length 1 serves any index."""
+        """An argument with so many axes besides the lanes'. One of length 1 serves any index."""
         self.arrays.append(Array(self, name, axes, holds))
         return self.arrays[-1]
 

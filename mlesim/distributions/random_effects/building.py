@@ -41,6 +41,11 @@ def with_random_effects(
     source = RandomGroups(data, groups) if callable(data) else None
     frame = source.pilot() if source else as_frame(data)
     label, conditional = group_column(frame, groups), regression(frame)
+    if not conditional.prepared().independent_rows:
+        raise InputError(
+            "A test that stops at a number of failures ties the groups together, so it cannot have "
+            "random effects. To fit its data, use censored(family) without the stopping rule."
+        )
     effects = _effects(random, conditional.design.frame)
     if label in (*conditional.named_columns, *effects.variables):
         raise InputError(
@@ -51,8 +56,9 @@ def with_random_effects(
     most = MOST_LINEAR_EFFECTS if prepared.is_linear else MOST_INTEGRATED_EFFECTS
     if len(effects.names) > most:
         raise InputError(
-            f"random={random!r} makes {len(effects.names)} random effects for each group. The limit "
-            f"is {MOST_LINEAR_EFFECTS} for a linear model, and {MOST_INTEGRATED_EFFECTS} otherwise."
+            f"random={random!r} makes {len(effects.names)} random effects for each group. The "
+            f"limit is {MOST_LINEAR_EFFECTS} for a linear model, and {MOST_INTEGRATED_EFFECTS} "
+            "otherwise."
         )
     if not prepared.is_linear:
         _require_smooth(prepared.conditional)

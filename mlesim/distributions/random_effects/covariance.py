@@ -91,7 +91,7 @@ class EffectsCovariance:
         self.params |= dict.fromkeys(self._correlations, interval(-1, 1))
 
     def factor(self, values: Floats, order: int = 0) -> Derivatives:
-        """The factor's entries, (B, entries), and their derivatives, from `values`, (entries, B)."""
+        """The factor's entries, (B, entries), and their derivatives, at `values`."""
         rows = np.zeros(values.shape[1], dtype=np.int64)
         return _factor_formula(self.size).terms(values, np.ones_like(values), rows, order)
 

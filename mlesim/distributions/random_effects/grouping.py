@@ -80,7 +80,7 @@ class RandomGroups:
     def draw(
         self, rng: np.random.Generator, replicates: int, n: int
     ) -> tuple[pd.DataFrame, Groups, Ints]:
-        """All the rows in one table, their groups, and each data set's rows in those groups' order."""
+        """All the rows in one table, their groups, and each data set's rows, group by group."""
         frame, lengths = _stacked([self._called(rng, n) for _ in range(replicates)])
         codes, sample = _codes(frame, self.column), np.repeat(np.arange(replicates), lengths)
         keys = sample * (codes.max() + 1) + codes
@@ -112,7 +112,7 @@ class RandomGroups:
 
 
 def _stacked(tables: list[Any]) -> tuple[pd.DataFrame, list[int]]:
-    """One table below another, and their lengths. A DataFrame for each would cost more than its fit."""
+    """One table below another, and their lengths. A DataFrame each would cost more than a fit."""
     import pandas as pd
 
     if all(_is_plain(table) and table.keys() == tables[0].keys() for table in tables):

@@ -188,7 +188,7 @@ class MixedLikelihood(Likelihood):
         return Start(filled[coordinates.free], sds, largest, pooled)
 
     def rival_starts(self, theta: Floats, value: Floats, rows: Ints) -> tuple[Floats, Ints] | None:
-        """From large sds, and from small ones where the model without effects is nearly as likely."""
+        """Large sds, and small ones where the model without effects is nearly as likely."""
         coordinates, start = self.coordinates, self.start()
         sds = slice(coordinates.factor.start, coordinates.factor.start + len(start.sds))
         places = np.flatnonzero(np.isfinite(start.largest_sds[0, rows] + value))

@@ -67,7 +67,7 @@ def _in_lanes(values: Floats) -> Floats:
 
 
 class QuadratureMarginal(Marginal):
-    """`row`, `predictors` and `loadings`, (samples, effects, rows), are laid out as `slots.rows`."""
+    """`row`, `predictors` and `loadings`, (samples, effects, rows), are at `slots.rows`."""
 
     def __init__(
         self, row: Likelihood, predictors: list[LinearPredictor], loadings: Floats, slots: Slots
@@ -159,7 +159,7 @@ class _Posteriors:
         kernel({**self.marginal.arrays, **vars(self), "counts": counts, **arrays})
 
     def _table(self, shift: Floats, size: int, order: int) -> Floats:
-        """Each row's expansion in `size` local parameters: (entries, points, nodes, slots, lanes)."""
+        """Rows' expansions in `size` local parameters: (entries, points, nodes, slots, lanes)."""
         row, shape = self.marginal.row, self.marginal.shape
         count, nodes = shift.shape[:2]
         main, *further = self.predictors.swapaxes(0, 1)

@@ -67,7 +67,7 @@ class Groups:
         return along_rows(values, self.of_row)
 
     def sums(self, values: Floats) -> Floats:
-        """From (samples, rows) to (samples, groups). They run in order, so padding changes no bit."""
+        """From (samples, rows) to (samples, groups). In order, so that padding changes no bit."""
         values, n = np.where(self.is_real, values, 0), self.sizes.shape[1]
         places = self.of_row + n * np.arange(len(values))[:, None]
         return cast(Floats, np.bincount(places.ravel(), values.ravel()).reshape(-1, n))
