@@ -180,6 +180,12 @@ class Response:
 
 
 def sides(formula: Any) -> tuple[str, str]:
+    if isinstance(formula, str) and re.search(r"[~+]\s*\([^()|]*\|+[^()|]*\)", formula):
+        raise InputError(
+            f"{formula!r} has random effects as lme4 writes them. Give them as arguments: "
+            '(1 + x | school) is groups="school", random="1 + x". There can be only one grouping '
+            "factor, so no crossed or nested ones."
+        )
     left, _, right = formula.partition("~") if isinstance(formula, str) else ("", "", "")
     if not (left.strip() and right.strip()):
         raise InputError(f'A formula has the form "y ~ x + C(group)", not {formula!r}.')
