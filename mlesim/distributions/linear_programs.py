@@ -29,7 +29,7 @@ def laplace_regression(design: Floats, y: Floats, offset: Floats, weights: Float
     solved for those alone. If another one does change, it is solved again for more of them.
     """
     rows, size = design.shape
-    start, change = np.linalg.lstsq(design, y - offset)[0], None
+    start, change = np.asarray(np.linalg.lstsq(design, y - offset)[0], float), None
     kept = int(_KEPT * size * rows**0.25)
     if kept < rows / 2:
         start = _near_median(design, y - offset, weights, start)

@@ -102,7 +102,8 @@ class _Reader:
         for keyword in node.keywords:
             value = self.value(keyword.value, takes_domains=takes_domains)
             # Only `**{"mu[0]": 1}` can name an entry of an array.
-            named |= value if not keyword.arg and isinstance(value, dict) else {keyword.arg: value}
+            is_spread = keyword.arg is None and isinstance(value, dict)
+            named |= value if is_spread else {keyword.arg or "**": value}
         try:
             inspect.signature(function).bind(*arguments, **named)
         except TypeError as error:

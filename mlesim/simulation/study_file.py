@@ -234,7 +234,7 @@ def _table(
 
 def _values(entry: Any, where: str) -> dict[str, Any]:
     """Values by name. TOML reads a name with a dot, such as zero.x, as a table in a table."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in _table(entry, where).items():
         inner = _values(value, where) if isinstance(value, dict) else None
         values |= {name: value} if inner is None else {f"{name}.{k}": v for k, v in inner.items()}

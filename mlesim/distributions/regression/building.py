@@ -62,7 +62,7 @@ def regression(
         return with_random_effects(build, data, groups, "1" if random is None else random)
     if random is not None:
         raise InputError('random= needs the column of the groups, as in groups="school".')
-    return build(data)
+    return build(data=data)
 
 
 def _fixed_effects(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
 from math import comb
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -48,7 +48,7 @@ class _Piece:
     #: Each row's variables, mapped to [-1, 1], on a last axis.
     t: Floats
     #: From such rows to the polynomials' values, (rows, terms).
-    polynomials: Callable[[Floats], Floats]
+    polynomials: Callable[[Floats], Any]
     series: Floats
 
     @staticmethod
@@ -163,7 +163,7 @@ class RowMoments:
                     nodes, terms = [*nodes, node], [*terms, term]
                     values.append(self._at(table[:, candidates[node]]))
             polynomials = partial(_products, np.array(terms))
-            series = np.linalg.solve(polynomials(t[:, candidates[nodes]]), values)
+            series: Any = np.linalg.solve(polynomials(t[:, candidates[nodes]]), values)
             variances = polynomials(typical) @ series[:, self._variances]
             if last is not None:
                 size = np.abs(variances).mean(axis=0)
