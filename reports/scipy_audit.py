@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
+from audit_report import table, write_report
 from scipy import stats
 
 import mlesim
@@ -114,7 +115,7 @@ def mathematics(name: str, cells: list[Counts]) -> str:
     return ", ".join(notes)
 
 
-def row(name: str) -> tuple[str, list[list[str]]]:
+def row(name: str) -> tuple[list[str], list[list[str]]]:
     with warnings.catch_warnings(action="ignore"):
         cells = [audit_at(name, *place) for place in PLACES]
         texts = [f"`{name}({', '.join(map(str, SHAPES[name]))})`"]
@@ -123,7 +124,7 @@ def row(name: str) -> tuple[str, list[list[str]]]:
             clean = not (cell.below_truth or cell.below_maximum)
             texts.append("." if clean else f"{first} / {cell.below_maximum}")
         texts.append(mathematics(name, cells))
-    return f"| {' | '.join(texts)} |", [cell.worst_case for cell in cells if cell.worst_case]
+    return texts, [cell.worst_case for cell in cells if cell.worst_case]
 
 
 if __name__ == "__main__":
@@ -138,5 +139,4 @@ if __name__ == "__main__":
     summary = (
         f"**{sum(faulty)} of {len(rows)} distributions gave a fit less likely than the truth.**"
     )
-    table = [f"| {' | '.join(header)} |", "|---" * len(header) + "|", *rows]
-    (FOLDER / "README.md").write_text("\n".join([INTRODUCTION, summary, "", *table, ""]))
+    write_report(FOLDER, INTRODUCTION, summary, table(header, rows))
