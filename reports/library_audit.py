@@ -58,8 +58,8 @@ PROMISES = {
         "below its peak, so the gradient there passes for 0. Other `start_params` mend it."
     ),
     "negative_binomial_p": (
-        "No promise is broken, since it warns. In the witness the counts are nearly Poisson, and by "
-        "default it searches in alpha itself, whose edge at 0 is then near."
+        "No promise is broken, since it warns. In the witness the counts are nearly Poisson, and "
+        "by default it searches in alpha itself, whose edge at 0 is then near."
     ),
     "zero_inflated_poisson": (
         "`hessian` is documented as the second derivative of the log-likelihood. It leaves out the "
@@ -67,13 +67,13 @@ PROMISES = {
         "small. The estimates are right."
     ),
     "zero_inflated_negative_binomial": (
-        "No promise is broken: `fit` stops after its documented 35 iterations at most, and it warns. "
-        "The row shows only that the defaults often fail on four parameters and 20 rows."
+        "No promise is broken: `fit` stops after its documented 35 iterations at most, and it "
+        "warns. The row shows only that the defaults often fail on four parameters and 20 rows."
     ),
     "gaussian_mixture": (
         "It does what it documents: EM stops when an iteration gains less than `tol=1e-3` for each "
-        "observation, and it promises no global maximum. But that rule does not tighten as n grows, "
-        "so where components overlap, the estimate stays near its k-means start and is not "
+        "observation, and it promises no global maximum. But that rule does not tighten as n "
+        "grows, so where components overlap, the estimate stays near its k-means start and is not "
         "consistent. A smaller `tol` mends that."
     ),
 }
@@ -130,8 +130,12 @@ def outcome(findings: dict) -> str:
 def fault(name: str, findings: dict) -> list[str]:
     library, title, *_ = CASES[name]
     shown = [*causes(findings, "violated"), "consistency"]
-    reasons = [findings[k]["reason"] for k in shown if findings.get(k, {}).get("verdict") == "violated"]
-    found = " ".join(reason.removesuffix(" The sample is this finding's `witness.sample`.") for reason in reasons)
+    reasons = [
+        findings[k]["reason"] for k in shown if findings.get(k, {}).get("verdict") == "violated"
+    ]
+    found = " ".join(
+        reason.removesuffix(" The sample is this finding's `witness.sample`.") for reason in reasons
+    )
     paragraphs = [
         f"**Found.** {found}",
         f"**Confirmed** by `python reproduce.py {name}`. {CONFIRMATIONS[name]()}",
@@ -144,8 +148,16 @@ def fault(name: str, findings: dict) -> list[str]:
 def report() -> None:
     results = {name: json.loads(result_of(name).read_text()) for name in CASES}
     rows = [
-        (library, title, f"[{outcome(found['findings'])}](results/{name}.json)", f"{found['calls']:,}", glue(function))
-        for (name, (library, title, function, _)), found in zip(CASES.items(), results.values(), strict=True)
+        (
+            library,
+            title,
+            f"[{outcome(found['findings'])}](results/{name}.json)",
+            f"{found['calls']:,}",
+            glue(function),
+        )
+        for (name, (library, title, function, _)), found in zip(
+            CASES.items(), results.values(), strict=True
+        )
     ]
     faulty = [name for name, found in results.items() if causes(found["findings"], "violated")]
     versions = {f"{CASES[name][0]} {found['version']}": None for name, found in results.items()}

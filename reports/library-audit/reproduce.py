@@ -62,8 +62,9 @@ def unfinished(kind, samples, start, **theta):
             stopped, mended = stopped + 1, mended + (not again.llf < found.llf + 0.001)
     assert stopped
     return (
-        f"On {stopped} of {samples} samples of 20 it said that it had not converged. On {mended} of "
-        'those its result was NaN, or less likely than that of `method="nm"` from an ordinary start.'
+        f"On {stopped} of {samples} samples of 20 it said that it had not converged. On {mended} "
+        'of those its result was NaN, or less likely than that of `method="nm"` from an ordinary '
+        "start."
     )
 
 
