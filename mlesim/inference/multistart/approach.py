@@ -39,9 +39,10 @@ def approach(objective: Objective, start: Floats, steps: int) -> tuple[Floats, F
 
 
 def _short_of_edges(objective: Objective, theta: Floats, step: Floats) -> Floats:
+    """`step`, shortened in place."""
     low, high = (objective.space.on_edges(theta, np.full(theta.shape, side)) for side in (-1, 1))
     room = _TOWARD_EDGE * np.where(step > 0, high - theta, theta - low)
-    step = step / np.maximum(1, (np.abs(step) / room).max(axis=0))
+    step /= np.maximum(1, (np.abs(step) / room).max(axis=0))
     if (region := objective.likelihood.region) is None:
         return step
     for _ in range(_MOST_SHORTENINGS):

@@ -52,7 +52,7 @@ class Doubts:
         doubtful = self._has_rivals(objective, peaks)
         if self._is_screened or self.is_long_series(objective.likelihood):
             return doubtful, doubtful
-        return doubtful, self.weak_shapes(objective, peaks).any(axis=0)
+        return doubtful, np.asarray(self.weak_shapes(objective, peaks).any(axis=0))
 
     def weak_shapes(self, objective: Objective, peaks: Peaks) -> Bools:
         """The parameters, (p, B), whose profiles may lead to a higher limit."""

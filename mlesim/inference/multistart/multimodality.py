@@ -122,11 +122,15 @@ def _climbs(samples: Samples, search: ManyClimbs) -> tuple[Peaks, Ints]:
 
 def _awkward_samples(model: Distribution, count: int, size: int) -> ColumnSamples | None:
     """`count` squared samples, each pooled from `size` values at each of three thetas."""
-    rng, domains, parts = np.random.default_rng(0), model.params.values(), []
-    allowed = model.region.scattered(rng, count, _ALLOWED_REACH).T if model.constraints else []
+    rng, domains, parts = np.random.default_rng(0), model.params.values(), list[ColumnSamples]()
+    allowed = model.region.scattered(rng, count, _ALLOWED_REACH).T if model.constraints else None
     for k in range(count):
         theta = [d.move(d.centre, rng.normal(scale=0.8 if d.bounded else 2)) for d in domains]
-        if len(allowed) and not model.region.contains(np.array(theta)[:, None])[0]:
+        if (
+            allowed is not None
+            and len(allowed)
+            and not model.region.contains(np.array(theta)[:, None])[0]
+        ):
             theta = allowed[k % len(allowed)]
         try:
             part = model.draw(rng, np.array(theta), count, size)
@@ -134,13 +138,13 @@ def _awkward_samples(model: Distribution, count: int, size: int) -> ColumnSample
             return None
         if not isinstance(part, ColumnSamples):
             return None
-        parts.append(part.columns)
+        parts.append(part)
 
     def pooled(name: str) -> Floats:
-        if name in part.shared:
-            return np.tile(parts[0][name], 3)
-        stack = np.array([columns[name] for columns in parts])
+        if name in parts[0].shared:
+            return np.tile(parts[0].columns[name], 3)
+        stack = np.array([part.columns[name] for part in parts])
         thirds = [stack, np.roll(stack, 1, axis=0)[:, ::-1], np.roll(stack, 5, axis=(0, 1))]
         return np.concatenate(thirds, axis=2).reshape(count * count, -1)
 
-    return ColumnSamples({name: pooled(name) for name in parts[0]}, part.shared)
+    return ColumnSamples({name: pooled(name) for name in parts[0].columns}, parts[0].shared)

@@ -57,7 +57,9 @@ class RivalSearch:
         self._rows, self._lengths = rows, starts.lengths[:, rows]
         self._point = starts.ordinary[:, rows] if known is None else known.point
         self._held = np.zeros(self._point.shape, dtype=bool) if held is None else held
-        self._to_beat = np.full(len(rows), -np.inf) if known is None else value_to_beat(known, starts)
+        self._to_beat = (
+            np.full(len(rows), -np.inf) if known is None else value_to_beat(known, starts)
+        )
 
     def run(self, thorough: bool = True, *, varied: bool = True) -> tuple[Peaks, Ints]:
         """The climbs, and each one's place in `rows`. See ManyClimbs for `thorough`.
