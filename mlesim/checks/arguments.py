@@ -67,7 +67,7 @@ def require_targets(source: DataSource, targets: Targets) -> None:
                 f"The derived quantity {name} is {value} at this theta, so there is nothing to "
                 "estimate. Choose another theta, or leave it out of the model."
             )
-    if all(map(math.isnan, targets.values.values())):
+    if not any(map(math.isfinite, targets.values.values())):
         raise InputError(
             f"The fitted model's MLE has no limit on data from {source.name} at {source.label}, so "
             "no estimate has a target. mlesim.pseudo_true says why."

@@ -16,6 +16,8 @@ MAX_OBSERVATIONS = 200_000_000
 #: A budget in which a correct estimator of a regular model gets every verdict. A forecast covers
 #: only the next step, so no smaller budget is suggested.
 _ENOUGH = {"max_fits": 1500, "max_observations": 20_000_000}
+#: A budget is never cut below the observations in the first samples of each size, with a margin.
+_LEAST_CUT = 10_000_000
 #: Forecasts are optimistic, so a suggested budget is this many times what they need.
 _MARGIN = 2
 
@@ -54,6 +56,10 @@ class Budget:
     def portion(self, n: int, share: float) -> int:
         """As `room`, but within this share of the whole."""
         return min(int(share * self.capacity(n)), self.room(n))
+
+    def cut(self, share: float) -> None:
+        """From now on, use no more than this share of `max_observations` in all."""
+        self.share = min(self.share, max(share, _LEAST_CUT / self.max_observations))
 
     def spend(self, n: int, count: int) -> None:
         self.fits += count

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+
 from mlesim.arrays import Floats
 from mlesim.checks.budget import Budget
 from mlesim.checks.call import Call
@@ -89,9 +91,10 @@ class Case:
         if true is not None and not targets.misspecified:
             return TrueModelReference(true, self.estimator, self.seed, self.scheduler, trusts_score)
         # Finding theta* from a generator's data is slow, so it is done only for a target.
-        if (true is not None or PSEUDO_TRUE in targets.kinds.values()) and targets.pseudo:
+        pseudo = targets.pseudo if true or PSEUDO_TRUE in targets.kinds.values() else None
+        if pseudo is not None and np.isfinite(pseudo.theta).all():
             shared = self.seed, self.scheduler
-            return WrongModelReference(source, self.estimator, targets, targets.pseudo, *shared)
+            return WrongModelReference(source, self.estimator, targets, pseudo, *shared)
         estimands = fitted or Parameterized(dict.fromkeys(targets.values, real), name=source.name)
         return Reference(source, estimands, targets.values, self.seed, self.scheduler)
 

@@ -99,7 +99,7 @@ class Finding(Result):
 class Target(NamedTuple):
     #: "true" or "pseudo_true".
     kind: str
-    #: NaN if the fitted model's MLE has no limit.
+    #: Not finite if the fitted model's MLE has no limit.
     value: float
     #: Its Monte Carlo standard error, which is 0 unless it was found by simulation.
     mcse: float
@@ -159,7 +159,7 @@ class Verification(Result, Mapping[str, Finding]):
     @property
     def names(self) -> tuple[str, ...]:
         """The quantities that have a target."""
-        return tuple(name for name, target in self.targets.items() if not math.isnan(target.value))
+        return tuple(name for name, target in self.targets.items() if math.isfinite(target.value))
 
     def for_figures(self) -> Verification:
         """The same verdicts, with curves from evenly spaced sizes and from more replicates.

@@ -157,3 +157,16 @@ def test_a_line_to_paste_brings_its_imports(name, capsys):
     finding = verify(model, {"loc": 0}, estimator=np.median, properties=[name])[name]
     exec(finding.reproduce, {})
     assert capsys.readouterr().out
+
+
+def test_the_maximum_alone_has_a_study():
+    assert verify("gumbel", {"loc": 0, "scale": 1}, properties=["maximum"]).study.sizes == [100]
+
+
+def test_a_violation_cuts_a_large_budget_but_not_a_small_one():
+    def slowly_right(x):  # It is never the maximum, and no affordable n shows its limit.
+        return 1 / x.mean() + 3 * len(x) ** -0.3
+
+    options = {"estimator": slowly_right, "properties": ["maximum", "unbiasedness"], "workers": 1}
+    assert verify(*RATE, **options, max_observations=40_000_000).observations <= 10_000_000
+    assert verify(*RATE, **options, max_observations=7_000_000).study.sizes[-1] == 25_600

@@ -32,7 +32,7 @@ FEWEST_JUDGED = 8
 _SMALLEST_SAMPLE = 5
 #: The samples that are searched in full: the smallest, and by n the larger ones, in which a loose
 #: stopping rule shows. A likelihood that is not compiled gets a quarter of them.
-_SEARCHED_SMALLEST, _SEARCHED_LARGER = 128, {25: 32, 100: 16, 1600: 4}
+_SEARCHED_SMALLEST, _SEARCHED_LARGER = 128, {25: 32, 100: 24, 1600: 4}
 #: A fault on 1 sample in 1,000 shows in this many with a chance of 1 - exp(-3.5) = 97%.
 _SCREENED = 3500
 #: Where few of the smallest samples have an MLE, at most this many times as many are drawn.
@@ -165,9 +165,12 @@ class Maximum(MaximisationCheck):
         counts = {n: count for n, count in _SEARCHED_LARGER.items() if n >= 2 * least}
         # Samples that min_n has made large are no richer in rival maxima, and cost more.
         first = _SEARCHED_SMALLEST if least <= SMALL_N else _SEARCHED_LARGER[SMALL_N]
-        for n, most in ({least: first} | counts).items():
+        counts = {least: first} | counts
+        # One size is fitted as usual all the same, so that every verification has a study.
+        kept = min(n for n in counts if n >= SMALL_N)
+        for n, most in counts.items():
             count = max(most // share, FEWEST_JUDGED if n == least else 2)
-            if case.criterion.is_our_search:
+            if case.criterion.is_our_search and n != kept:
                 if count := min(count, case.budget.portion(n, case.exact_share)):
                     case.budget.spend(n, count)
                     yield case.ladder.reference.cell(n).samples(0, count), None

@@ -44,9 +44,9 @@ class Reference:
         seed: int,
         scheduler: Scheduler,
     ) -> None:
-        """`model` has the names and domains of the estimates. A name without a target is NaN."""
+        """`model` has the estimates' names and domains. Only finite targets are judged."""
         self.source, self.model, self._seed, self._scheduler = source, model, seed, scheduler
-        self.truth = {name: value for name, value in targets.items() if not math.isnan(value)}
+        self.truth = {name: value for name, value in targets.items() if math.isfinite(value)}
         #: The parameters at their targets, from which searches start.
         self.theta = np.array([self.truth.get(k, d.centre) for k, d in model.params.items()])
         self.unit = cache(self._unit)

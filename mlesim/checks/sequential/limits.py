@@ -93,7 +93,7 @@ def judge_limits(
     ladder, regime = case.ladder, regime_for(case.ladder)
     budget = case.budget
     if failed:
-        budget.share = _SHARE_AFTER_MODEL_FAULT if case.validity.fault else _SHARE_AFTER_VIOLATION
+        budget.cut(_SHARE_AFTER_MODEL_FAULT if case.validity.fault else _SHARE_AFTER_VIOLATION)
     size, has_likelihood = len(ladder.reference.theta), case.source.with_likelihood() is not None
     # `maximum` screens a user's replicates for rare faults. Other uses call for more as needed.
     first_count = (
@@ -296,7 +296,7 @@ def _settle(properties: list[_Property], planner: Planner, report: Report) -> No
             one.decide()
         inconsistent = bool(properties[0].having(Verdict.violated))
         if any(one.having(Verdict.violated) for one in properties):
-            ladder.budget.share = min(ladder.budget.share, _SHARE_AFTER_VIOLATION)
+            ladder.budget.cut(_SHARE_AFTER_VIOLATION)
         plans = [one.plans(inconsistent) for one in properties]
         if not any(plans):
             return
