@@ -89,6 +89,13 @@ def test_a_group_variance_is_on_the_scale_of_the_data():
     rows = results(generator, {}, {"theirs": fit, "anova": anova}, n=20, replicates=1)["estimate"]
     np.testing.assert_allclose(rows["theirs"][rows["anova"].index], rows["anova"], rtol=1e-3)
 
+    def on_arrays(d):
+        return sm.MixedLM(d["y"].to_numpy(), np.ones(len(d)), d["g"].to_numpy()).fit()
+
+    generator = mlesim.DataGenerator(draw, {"Group Var": 36})
+    variance = results(generator, {}, {"e": on_arrays}, n=20, replicates=1)["estimate"]
+    assert variance["e", 0, "Group Var"] == pytest.approx(rows["anova"].iloc[0] ** 2, rel=2e-3)
+
 
 def test_a_fit_that_did_not_converge_is_a_failure():
     model = mlesim.regression("bernoulli", "y ~ x1 + x2", ROWS)

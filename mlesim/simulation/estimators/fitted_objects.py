@@ -226,7 +226,7 @@ def _variance_components(fitted: Any) -> Iterator[_Term]:
         return _Term(name, np.array([value, np.nan, np.nan, np.nan]), [_Reading(name), reading])
 
     model, covariance = fitted.model, np.asarray(fitted.cov_re)
-    theirs = list(model.data.exog_re_names or ())[: len(covariance)]
+    theirs = [name.removesuffix(" Var") for name in model.data.exog_re_names[: len(covariance)]]
     ours = ["Intercept" if (model.exog_re[:, j] == 1).all() else k for j, k in enumerate(theirs)]
     for i, j in zip(*np.triu_indices(len(covariance)), strict=True):
         if i == j:
