@@ -6,11 +6,13 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from mlesim.arrays import Floats
+from mlesim.distributions.data_sets import draw_data_sets
 from mlesim.distributions.entries import entry_name
 from mlesim.distributions.expressions import UNKNOWN
 from mlesim.distributions.reading import column_names
@@ -116,14 +118,8 @@ class DataGenerator:
         """Data sets in the scenario that `at` has set."""
         wanted = wanted_names(self.sample, list(self.fixed), _LEADING)
         arguments = {name: self.fixed[name] for name in wanted}
-        try:
-            # Copied, in case the sampler fills the same buffer each time.
-            items = [copy.deepcopy(self.sample(rng, n, **arguments)) for _ in range(replicates)]
-        except Exception as error:
-            raise InputError(f"The sampler failed at n = {n}, {arguments}: {error!r}.") from error
-        if any(item is None for item in items):
-            raise InputError("The sampler returned None; it must return one data set.")
-        return GeneratedSamples(items, n)
+        draw = partial(self.sample, rng, n, **arguments)
+        return GeneratedSamples(draw_data_sets(draw, replicates, {"n": n} | arguments), n)
 
     def __repr__(self) -> str:
         return f"<{self.name}: {'; '.join(self.truth) or 'no estimand'}>"

@@ -183,7 +183,7 @@ class Study(Result):
             else [*parameter]
         )
         found: list[str] = []
-        for name in map(str, names or [names]):
+        for name in map(str, names or ["an empty list"]):
             entries = [entry for entry in known if name in (entry, array_name(entry))]
             found += entries or [one_of("parameter", name, known)]
         return list(dict.fromkeys(found))

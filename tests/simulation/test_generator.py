@@ -133,7 +133,12 @@ def test_arrays_work_in_scenarios_truths_and_estimates(tmp_path):
         (TRIAL, {"effect": 1}, "normal", "needs one column"),
         (TRIAL, {"effect": 1}, lambda d: {"X": 1.0}, "Did you mean 'x'"),
         (mlesim.DataGenerator(draw, {"x": "big"}), {"effect": 1}, slope, "finite numbers"),
-        (mlesim.DataGenerator(lambda rng, n: np.random.default_rng().random(n)), {}, len, "from the same seed"),
+        (
+            mlesim.DataGenerator(lambda rng, n: np.random.default_rng().random(n)),
+            {},
+            len,
+            "from the same seed",
+        ),
         (
             mlesim.DataGenerator(lambda rng, n: {"y": np.random.default_rng(1).random(n)}),
             {},

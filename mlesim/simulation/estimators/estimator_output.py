@@ -87,7 +87,8 @@ class OutputReader:
             self._status[rows] = _STATUS_BY_LABEL[output.status]
             output = Estimate(output.params, output.se, output.confint(self._level, "wald"))
         elif type(output) is not dict and (library := library_of(output)):
-            if (output := self._from_library(rows, output, library)) is None:
+            output = self._from_library(rows, output, library)
+            if output is None:
                 return
         self._batched = not isinstance(rows, int)
         shape = () if isinstance(rows, int) else (rows.stop - rows.start,)
