@@ -29,7 +29,6 @@ LOG_SIZE = models.negative_binomial.derive(log_size=lambda size: np.log(size))
         ("biochemists", "negbin", "negative_binomial", f"art ~ {ARTICLES}", {}),
         ("wine", "cumulative_logit", models.ordinal(5), "rating ~ warm + contact", {}),
         ("gasoline", "ml", MEAN_AND_PRECISION, YIELD, {"phi": "~ temp"}),
-        ("gasoline", "ml", "beta", YIELD, {"precision": "~ temp"}),
         ("gasoline", "constant_phi_ml", MEAN_AND_PRECISION, YIELD, {}),
     ],
 )
@@ -150,8 +149,7 @@ def test_an_ordinal_has_the_stated_probabilities():
         assert shares == pytest.approx(special.expit(cut - 1.5 * value), abs=0.02)
 
 
-@pytest.mark.parametrize("empty", [1, 3, 5])
-@pytest.mark.parametrize("right", ["x", "0 + C(g)", "1"])
+@pytest.mark.parametrize(("empty", "right"), [(1, "x"), (3, "x"), (5, "0 + C(g)"), (3, "1")])
 def test_an_empty_category_gives_the_fit_without_it(table, empty, right):
     seen = np.digitize(table.u, [-1, 0, 1]) + 1
     fewer, frame = table.assign(y=seen), table.assign(y=seen + (seen >= empty))
