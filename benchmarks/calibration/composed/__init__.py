@@ -1,6 +1,6 @@
 """Models built from other models, vectors and constraints, and defects planted in them."""
 
-from . import combined, defects, regressions, series, vectors
+from . import combined, defects, mixed, regressions, series, vectors
 
-MODELS = combined.MODELS | vectors.MODELS | regressions.MODELS | series.MODELS
-DEFECTS = defects.DEFECTS | series.DEFECTS
+MODELS = combined.MODELS | vectors.MODELS | regressions.MODELS | mixed.MODELS | series.MODELS
+DEFECTS = defects.DEFECTS | mixed.DEFECTS | series.DEFECTS
