@@ -71,9 +71,9 @@ class LinearPredictor:
 
     def holding(self, values: Floats, free: Bools) -> LinearPredictor:
         """With the coefficients that are not `free` at `values`, as a part of the offset."""
-        if free.all():
-            return self
-        offset = (self.triangle[:, ~free] @ values[~free]) @ self.basis + self.offset
+        offset = self.offset
+        if values[~free].any():
+            offset = (self.triangle[:, ~free] @ values[~free]) @ self.basis + offset
         return replace(self, triangle=self.triangle[:, free], offset=offset)
 
     @property
