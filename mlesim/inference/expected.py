@@ -7,7 +7,8 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.distributions import Distribution, Samples
 from mlesim.distributions.expectations.base import Expectations, Expected
-from mlesim.distributions.expectations.one_at_a_time import GivenEachSample, OneAtATime
+from mlesim.distributions.expectations.each_sample import GivenEachSample
+from mlesim.distributions.expectations.one_at_a_time import OneAtATime
 from mlesim.errors import InputError
 from mlesim.inference.coordinates import Coordinates
 

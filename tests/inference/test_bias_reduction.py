@@ -71,6 +71,18 @@ def test_firths_covariance_matrix_is_the_unbiased_one():
     assert list(fit.params.values())[2:] == pytest.approx(np.cov(x.T)[np.triu_indices(2)], rel=1e-5)
 
 
+def test_firths_residual_variance_is_the_unbiased_one():
+    data = pd.DataFrame({"x": np.arange(10.0), "y": X})
+    params = {"Intercept": mlesim.real, "x": mlesim.real, "v": positive}
+    model = mlesim.regression("normal", "y ~ x", data).reparameterize(
+        params, sigma=lambda v: v**0.5
+    )
+    squares = np.polyfit(data["x"], X, 1, full=True)[1][0]
+    assert mlesim.fit(model, data, method="firth").params["v"] == pytest.approx(
+        squares / 8, rel=1e-4
+    )
+
+
 def test_a_test_that_stops_at_a_failure_has_the_bias_of_that_many_failures():
     data = {"time": np.minimum(X, 2.2), "event": X <= 2.2}
     fit = mlesim.fit(mlesim.censored("exponential", stop_after=6), data, method="cox_snell")

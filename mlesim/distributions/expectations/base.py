@@ -33,7 +33,7 @@ class Expected(NamedTuple):
 
     def put(self, columns: Ints | slice, other: "Expected") -> None:
         for own, new in zip(self, other, strict=True):
-            own[..., columns] = new  # type: ignore[index]
+            own[..., columns] = new
 
     @property
     def covariance(self) -> Floats:

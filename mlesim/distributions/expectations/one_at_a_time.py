@@ -53,26 +53,3 @@ class OneAtATime(Expectations):
             np.array([centred]),
             np.array([regular]),
         )
-
-
-class GivenEachSample(Expectations):
-    """For a model that learns from each sample what it lacks, such as its censoring times."""
-
-    def __init__(self, model: Distribution, samples: Samples) -> None:
-        self._model, self._samples = model, samples
-        self._found: dict[int, Expectations] = {}
-        self.precision = self._for(0).precision
-
-    def _for(self, row: int) -> Expectations:
-        if row not in self._found:
-            sample = self._samples.take(slice(row, row + 1))
-            given = self._model.given(sample).prepared()
-            self._found[row] = given.expectations(sample) or OneAtATime(given, sample)
-        return self._found[row]
-
-    def at(self, theta: Floats, units: Floats, rows: Ints) -> Expected:
-        result = Expected.unknown(*theta.shape)
-        for row in np.unique(rows).tolist():
-            own = np.flatnonzero(rows == row)
-            result.put(own, self._for(row).at(theta[:, own], units[:, own], np.zeros_like(own)))
-        return result

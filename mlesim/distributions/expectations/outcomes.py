@@ -198,7 +198,7 @@ class _Integrand:
         width = int(np.prod(values.shape[1:]))
         places = (owners[:, None] * width + np.arange(width)).ravel()
         sums = np.bincount(places, values.ravel(), self._count * width)
-        return sums.reshape(self._count, *values.shape[1:])
+        return sums.astype(float).reshape(self._count, *values.shape[1:])
 
 
 def _chances(terms: Derivatives, weights: Floats | float) -> Floats:

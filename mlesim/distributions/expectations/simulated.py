@@ -1,7 +1,8 @@
-"""Expectations from simulated data, for vectors and for rows that depend on each other."""
+"""Expectations from simulated data, for vectors, for dependent rows and for groups."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions.expectations.base import Expected, inverse_root
 from mlesim.distributions.expectations.one_at_a_time import OneAtATime
+from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.samples import Samples
 
 if TYPE_CHECKING:
@@ -29,18 +31,27 @@ class Simulated(OneAtATime):
     parameters, that removes all the noise.
     """
 
-    def __init__(self, model: Distribution, samples: Samples, *, rows_alike: bool) -> None:
+    def __init__(self, model: Distribution, samples: Samples, *, rows_alike: bool = False) -> None:
         """If the rows are independent and alike, single ones are drawn instead of whole samples."""
         super().__init__(model, samples)
         self._size = 1 if rows_alike else samples.total
         whole = np.clip(_ROWS_OF_SAMPLES // self._size, _FEWEST_SAMPLES, _MOST_SAMPLES)
         self._count = _ROWS if rows_alike else int(whole)
 
+    def _likelihoods(self, model: Distribution, theta: Floats) -> Iterator[Likelihood]:
+        """Of the same draws each time, in blocks that fit in memory."""
+        rng, block = np.random.default_rng(0), max(1, _ROWS_OF_SAMPLES // self._size)
+        for first in range(0, self._count, block):
+            drawn = model.draw(rng, theta, min(block, self._count - first), self._size)
+            yield self._model.likelihood(drawn)
+
     def _one(self, theta: Floats, units: Floats, row: Ints) -> Expected:
-        model, across = self._given(row), np.ones(self._count)
-        drawn = model.draw(np.random.default_rng(0), theta, self._count, self._size)
-        likelihood, steps = self._model.likelihood(drawn), np.outer(units, across)
-        _, score, hessian = likelihood.derivatives(np.outer(theta, across), steps)
+        model = self._given(row)
+        found = [
+            likelihood.derivatives(*_across(likelihood, theta, units))[1:]
+            for likelihood in self._likelihoods(model, theta)
+        ]
+        score, hessian = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
         mean, centred = score.mean(axis=1), score - score.mean(axis=1, keepdims=True)
         whitening = inverse_root((centred @ centred.T)[..., None])[..., 0]
         slopes = whitening @ (whitening.T @ centred)  # Times values, their regression on the score.
@@ -50,13 +61,8 @@ class Simulated(OneAtATime):
         if not np.isfinite(root).all():
             return Expected.unknown(len(theta), 1)
         # By Bartlett's third identity, from the third derivatives and the covariance of H and U.
-        step = _STEP if likelihood.analytic else _STEP_OVER_DIFFERENCES
-        bends = sum(
-            likelihood.score(np.outer(theta + side * step * axis * units, across), steps) - score
-            for axis in root.T
-            for side in (1, -1)
-        )
-        adjustment = -repeats * (bends @ weights) / (2 * step**2)
+        bends = [_bends(one, theta, units, root) for one in self._likelihoods(model, theta)]
+        adjustment = -repeats * (np.hstack(bends) @ weights) / 2
         adjustment -= (hessian * slopes[:, None]).sum(axis=(0, 2))
         has_mean_zero = _is_about_zero(score)
         return Expected(
@@ -66,6 +72,22 @@ class Simulated(OneAtATime):
             has_mean_zero,
             has_mean_zero & _is_about_zero(score**2 + np.diagonal(hessian).T),
         )
+
+
+def _across(likelihood: Likelihood, theta: Floats, units: Floats) -> tuple[Floats, Floats]:
+    return np.outer(theta, np.ones(likelihood.count)), np.outer(units, np.ones(likelihood.count))
+
+
+def _bends(likelihood: Likelihood, theta: Floats, units: Floats, axes: Floats) -> Floats:
+    """The second derivatives of each sample's score, summed over the columns of `axes`."""
+    step = _STEP if likelihood.analytic else _STEP_OVER_DIFFERENCES
+    centre = likelihood.score(*_across(likelihood, theta, units))
+    differences = (
+        likelihood.score(*_across(likelihood, theta + side * step * axis * units, units)) - centre
+        for axis in axes.T
+        for side in (1, -1)
+    )
+    return np.asarray(sum(differences)) / step**2
 
 
 def _is_about_zero(values: Floats) -> Bools:

@@ -111,7 +111,7 @@ class RowSums(Expectations):
         point = [predictor.values(theta[own], rows) for predictor, own in pairs]
         point += [theta[own.start] for own in self._places[len(point) :]]
         local, bases = self._local_units(units), [of_samples(basis, rows) for basis in self._bases]
-        observed = self._observed and terms_at(self._observed, point, local, rows)
+        observed = terms_at(self._observed, point, local, rows) if self._observed else None
         second, third, identities = self._moments.at(point, local, rows, observed)
         second = self._weighted(second)
         root = inverse_root(self._information(bases, second))
