@@ -126,7 +126,11 @@ class LoopNest:
         return totals
 
     def repeat(self, stop: Index, body: Callable[[str], None], start: Index = 0) -> None:
-        self.sums(stop, lambda k: body(k) or (), start)
+        def no_terms(k: str) -> tuple[()]:
+            body(k)
+            return ()
+
+        self.sums(stop, no_terms, start)
 
     @contextmanager
     def if_any(self, condition: Node) -> Iterator[None]:

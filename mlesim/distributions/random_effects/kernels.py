@@ -314,7 +314,8 @@ class _Moments:
 
         def add_bends(slot: str) -> None:
             for k, (one, other) in enumerate(self._pairs):
-                place = self._bend_places.index(tuple(sorted((one.local, other.local))))
+                first, second = sorted((one.local, other.local))
+                place = self._bend_places.index((first, second))
                 bend = smooth_switch(counts, self._at_node[slot, p.shape.locals + place], 0.0)
                 self._bends[slot, k] += bend * (weight * multiplier(one) * multiplier(other))
 

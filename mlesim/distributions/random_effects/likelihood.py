@@ -16,7 +16,7 @@ from mlesim.compiler import Derivatives
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.random_effects.covariance import EffectsCovariance
-from mlesim.distributions.random_effects.starts import largest_sds, moment_estimate
+from mlesim.distributions.random_effects.starts import improved, largest_sds, moment_estimate
 from mlesim.distributions.regression.linear import block_diagonal
 
 #: The most values in the temporary arrays of one call: 8 MB, over which Python's share is small.
@@ -68,6 +68,10 @@ class Marginal(ABC):
     @abstractmethod
     def effect_scores(self, point: Floats, rows: Ints) -> EffectScores:
         """For start values, from a `point` that ignores the groups. It may improve on that."""
+
+    def coarse(self) -> "Marginal | None":
+        """A far cheaper approximation, if there is one."""
+        return None
 
     def error(self, point: Floats, rows: Ints) -> Floats | None:
         """How far the value may be off, or None if that must be measured."""
@@ -175,7 +179,7 @@ class MixedLikelihood(Likelihood):
             yield part, self.coordinates.point(theta[:, part]), rows[part]
 
     @np.errstate(all="ignore")
-    def guess(self, pooled: Floats) -> Start:
+    def guess(self, pooled: Floats, lengths: Floats) -> Start:
         """From a theta that ignores the groups."""
         coordinates, own = self.coordinates, self.coordinates.factor
         filled, size = coordinates.filled(pooled), coordinates.covariance.size
@@ -185,7 +189,11 @@ class MixedLikelihood(Likelihood):
             filled[own, part] = coordinates.covariance.values(moment_estimate(score, information))
             filled[own.stop :, part] = point[:, own.stop :].T
             largest[:, part] = largest_sds(score, information, conflicts, sds[:, part])
-        return Start(filled[coordinates.free], sds, largest, pooled)
+        theta = filled[coordinates.free]
+        if (coarse := self.marginal.coarse()) is not None:
+            cheaper = MixedLikelihood(coarse, coordinates, self.domains, self.start)
+            theta = improved(cheaper, theta, lengths)
+        return Start(theta, sds, largest, pooled)
 
     def rival_starts(self, theta: Floats, value: Floats, rows: Ints) -> tuple[Floats, Ints] | None:
         """Large sds, and small ones where the model without effects is nearly as likely."""

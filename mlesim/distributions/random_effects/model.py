@@ -48,6 +48,7 @@ class MixedModel(Distribution):
 
     # A covariates' function is called for each data set, so few draws should be wasted.
     max_block = 256
+    unit_name = "group"
 
     def __init__(
         self,
@@ -224,26 +225,26 @@ class MixedModel(Distribution):
 
     def _start(self, samples: Samples) -> Start:
         def find() -> Start:
-            likelihood = self.likelihood(samples)
+            likelihood, units = self.likelihood(samples), self.lengths(samples)
             pooled = self._ignoring_groups(samples, self.conditional.first_guess, 0.0)
             centres = [[domain.centre] for domain in self.params.values()]
             pooled = np.where(np.isfinite(pooled), pooled, centres)
             if self._normal_scale in self.row_constants:
                 # Rows of unequal precision need weighted least squares, which is one Newton step.
                 own = slice(sum(name in self.params for name in self.coefficients))
-                units = self.lengths(samples)
                 _, score, hessian = likelihood.derivatives(pooled, units)
                 inverse = np.linalg.pinv(-np.nan_to_num(hessian[own, own].T), hermitian=True)
                 pooled[own] += units[own] * (inverse @ score[own].T.copy()[..., None])[..., 0].T
-            return likelihood.guess(pooled)
+            return likelihood.guess(pooled, units)
 
         return self.conditional.while_alive(samples, "start", find)
 
     def first_guess(self, samples: Samples) -> Floats:
-        return self._start(samples).theta
+        return self._start(samples).theta.copy()
 
     def lengths(self, samples: Samples) -> Floats:
-        return self._ignoring_groups(samples, self.conditional.lengths, 1.0)
+        find = partial(self._ignoring_groups, samples, self.conditional.lengths, 1.0)
+        return self.conditional.while_alive(samples, "lengths", find)
 
     def thinned(self, samples: Samples, most: int) -> Samples:
         return self._grouped(samples).thinned(most)

@@ -1,5 +1,6 @@
 """The likelihood of any family with random effects, by adaptive quadrature in each group."""
 
+import copy
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any, cast
@@ -31,6 +32,8 @@ _TOLERANCE = 1e-3
 _MOST_ERROR = 0.01
 #: With more groups than this, the coarsest rule is seldom good enough, and is not tried.
 _MANY_GROUPS = 250
+#: The fewest nodes on each axis that see a posterior's skewness, for start values.
+_COARSE_NODES = 3
 #: Newton's method descends an exponential wall by 1 in each step, so it crosses a factor of e**50.
 _MOST_STEPS = 60
 #: The rounding error of a sum of log-likelihoods, relative to their sizes.
@@ -85,6 +88,7 @@ class QuadratureMarginal(Marginal):
             "edges": slots.edges,
             "live": slots.live,
         }
+        self.node_counts = NODES[shape.effects][self.n > _MANY_GROUPS :]
         self._term = None
         if (graph := row.term_graph()) is not None:
             self._term = Term(graph.value, graph.parameters, graph.constants, graph.data)
@@ -96,6 +100,11 @@ class QuadratureMarginal(Marginal):
         return Derivatives(
             *self._integrals(point, rows, order > 0, by_group and order > 1, by_group)[:3]
         )
+
+    def coarse(self) -> Marginal:
+        cheaper = copy.copy(self)
+        cheaper.node_counts = (_COARSE_NODES,)
+        return cheaper
 
     def error(self, point: Floats, rows: Ints) -> Floats:
         values, _, _, excess = self._integrals(point, rows, False, False, True)
@@ -216,7 +225,7 @@ class _Posteriors:
         has_modes, pending = self._find_modes(), np.arange(len(self.rows))
         found: list[Floats] = []
         tolerance = min(_TOLERANCE * marginal.n**0.5, _MOST_ERROR)
-        for count in NODES[effects][marginal.n > _MANY_GROUPS :]:
+        for count in marginal.node_counts:
             nodes, step = rule(effects, count), len(pending)
             if self.term is None:
                 size = len(nodes.nodes) * marginal.row.n
@@ -261,7 +270,8 @@ class _Posteriors:
             flat = np.moveaxis(array, 1, -2)
             flat = np.ascontiguousarray(flat).reshape(*flat.shape[:-2], array.shape[1] * LANES)
             if apart:
-                return np.moveaxis(along_rows(flat, of_samples(slots.lanes, self.rows)), -1, 1)
+                in_order: Floats = along_rows(flat, of_samples(slots.lanes, self.rows))
+                return np.moveaxis(in_order, -1, 1)
             return cast(Floats, flat[..., : self.marginal.n].sum(axis=-1)[:, None])
 
         value, error = arrays["results"]

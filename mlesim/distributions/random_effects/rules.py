@@ -10,7 +10,11 @@ from mlesim.arrays import Floats
 from mlesim.compiler.special import HALF_LOG_TWO_PI
 
 #: By the number of effects, the nodes along each axis of the rules that are tried in turn.
-NODES = {1: (8, 12, 20, 40, 80, 160, 512), 2: (7, 11, 17, 32, 56, 128), 3: (5, 7, 11, 17, 32, 56)}
+NODES = {
+    1: (8, 11, 15, 20, 40, 80, 160, 512),
+    2: (7, 11, 17, 32, 56, 128),
+    3: (5, 7, 11, 17, 32, 56),
+}
 #: A posterior that needs more Gauss-Hermite nodes than this is far from normal, as where all of a
 #: group's outcomes are 0: it is steep on one side, and as wide as the prior on the other. Evenly
 #: spaced nodes then do better, since their spacing falls as 1 / nodes, and not as its root.

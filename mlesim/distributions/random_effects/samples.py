@@ -40,7 +40,7 @@ class Groups:
     @cached_property
     def is_real(self) -> Bools:
         """Which rows are not padding."""
-        return cast(Bools, np.arange(self.lengths.max()) < self.lengths[:, None])
+        return np.arange(self.lengths.max()) < self.lengths[:, None]
 
     @cached_property
     def of_row(self) -> Ints:
@@ -163,7 +163,7 @@ class GroupedSamples(Samples):
         return replace(self, rows=at_rows(self.rows, index), groups=groups)
 
     def _followed_by(self, others: Sequence[GroupedSamples]) -> Self:
-        parts = [self, *others]
+        parts: list[GroupedSamples] = [self, *others]
         longest = np.arange(max(part.rows.n for part in parts))
         padded = [part.rows.at_rows(np.minimum(longest, part.rows.n - 1)) for part in parts]
         rows = cast(RegressionSamples, Samples.join(padded))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
+from mlesim.distributions.likelihood import Likelihood
 
 #: Added to a matrix with a unit diagonal, since a small sample may say nothing of some effect.
 _RIDGE = 1e-9
@@ -12,6 +13,26 @@ _FEW_GROUPS = 20
 #: Where the slopes within and between groups conflict, the further peak has sds large enough to
 #: explain the difference away: up to this many times the first guess.
 _FAR_LARGER = 30.0
+#: Two Newton steps take the first guess from 20% off to under 1%. They are not checked, so none
+#: is longer than half a unit, and none is taken where the likelihood is not concave.
+_STEPS, _LONGEST_STEP = 2, 0.5
+
+
+def improved(likelihood: Likelihood, theta: Floats, lengths: Floats) -> Floats:
+    """`theta` after a few cautious Newton steps."""
+    domains, identity = likelihood.domains, np.eye(len(theta))
+    lengths = np.where([[domain.bounded] for domain in domains], 1, lengths)
+    for _ in range(_STEPS):
+        units = lengths * [domain.unit(x) for domain, x in zip(domains, theta, strict=True)]
+        _, score, hessian = likelihood.derivatives(theta, units)
+        usable = np.isfinite(score).all(axis=0) & np.isfinite(hessian).all(axis=(0, 1))
+        sizes, axes = np.linalg.eigh(np.where(usable[:, None, None], -hessian.T, identity))
+        along = (np.ascontiguousarray(score.T)[:, None] @ axes)[:, 0] / sizes
+        step = (axes @ along[..., None])[..., 0].T
+        step = step / np.maximum(np.abs(step).max(axis=0) / _LONGEST_STEP, 1) * lengths
+        moved = [domain.move(x, move) for domain, x, move in zip(domains, theta, step, strict=True)]
+        theta = np.where(usable & (sizes[:, 0] > 0), moved, theta)
+    return theta
 
 
 def largest_sds(score: Floats, information: Floats, conflicts: Bools, sds: Floats) -> Floats:
