@@ -22,7 +22,8 @@ Every figure and verdict here comes from data that mlesim simulated, or from a t
 `python reports/gallery.py` rebuilds them all; [that script](gallery.py) holds the code of each.
 [Plots and reports](../docs/plots.md) says how to read and make each kind of figure.
 
-See also the audits of [SciPy's fitters](scipy-audit/) and of [five more libraries](library-audit/).
+See also the audits of [SciPy's fitters](scipy-audit/) and of [five more libraries](library-audit/),
+and three [short studies](studies/).
 """
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.compiler import Path
 from mlesim.distributions.base import Distribution
+from mlesim.distributions.data_sets import draw_data_sets
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.samples import ObjectSamples, Samples
@@ -56,15 +58,8 @@ class JointModel(Distribution):
         if self.sample is None:
             raise InputError(f"To simulate {self.name}, give it sample(rng, n, ...).")
         self.require_constants()
-        arguments = self.arguments(theta)
-        try:
-            # Copied, in case the sampler fills the same buffer each time.
-            items = [copy.deepcopy(self.sample(rng, n, **arguments)) for _ in range(replicates)]
-        except Exception as error:
-            raise InputError(f"The sampler failed at {self.named(theta)}: {error!r}.") from error
-        if any(item is None for item in items):
-            raise InputError("The sampler returned None; it must return one data set.")
-        return ObjectSamples(items, n)
+        draw = partial(self.sample, rng, n, **self.arguments(theta))
+        return ObjectSamples(draw_data_sets(draw, replicates, self.named(theta)), n)
 
     def read(self, data: Any) -> Samples:
         n = 0 if data is None else self._size(data)

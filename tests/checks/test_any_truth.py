@@ -98,6 +98,15 @@ def test_the_sandwich_is_not_advised_where_it_would_fail():
     assert "Even sandwich ones would be 0.7" in check["coverage"].reason
 
 
+def test_a_name_without_a_limit_is_left_out():
+    """On underdispersed counts the negative binomial's size runs off to infinity."""
+    true = models.binomial.fix(trials=4).derive(mean=lambda p: 4 * p)
+    options = {"properties": ["consistency"], "max_n": 400, "max_fits": 64, "workers": 1}
+    check = verify(true, {"p": 0.5}, estimator="negative_binomial", **options)
+    assert check.names == ("mean",)
+    assert "size = inf" in repr(check)
+
+
 def test_two_shapes_are_not_compared():
     check = verify(
         "gamma", {"shape": 2, "scale": 1}, estimator="weibull", properties=JUDGED[:2], **SMALL
