@@ -37,7 +37,7 @@ class NodeArray(np.ndarray[Any, np.dtype[np.object_]]):
     def __iter__(self) -> Iterator[Any]:
         return (self[k] for k in range(len(self)))
 
-    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
         return elementwise(
             lambda item: item.astype(dtype) if isinstance(item, Node) else item, self
         )
@@ -125,7 +125,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
     elif method == "__call__" and not options:
         result = elementwise(ufunc, *inputs)
     elif method == "reduce":
-        result = reduced(ufunc, inputs[0], **({"axis": 0} | options))
+        result = reduced(ufunc, inputs[0], options.pop("axis", 0), **options)
     elif method in ("accumulate", "outer"):
         result = wrapped(
             getattr(np.frompyfunc(ufunc, 2, 1), method)(*map(plain, inputs), **options)

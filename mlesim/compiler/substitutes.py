@@ -46,8 +46,8 @@ def _substitute_function(function: Any) -> Any:
     if module.startswith("numpy") and hasattr(function, "__name__"):
         return partial(_call_numpy, function)
     if module.startswith("scipy"):
-        found = distribution_substitute(function)
-        if found := found or FUNCTIONS.get(getattr(function, "__name__", "")):
+        name = getattr(function, "__name__", "")
+        if found := distribution_substitute(function) or FUNCTIONS.get(name):
             return found
     return partial(_call_copy, function) if isinstance(function, FunctionType) else function
 

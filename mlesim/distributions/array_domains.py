@@ -163,7 +163,8 @@ class Covariance(ArrayDomain):
 
     def conditions(self, array: Any) -> list[tuple[Any, Index]]:
         # Gaussian elimination. As shares of the variances, its pivots are free of units.
-        rows, found = [list(row) for row in array], []
+        rows = [list(row) for row in array]
+        found: list[tuple[Any, tuple[int, ...]]] = []
         for k in range(self.size - 1):
             for i in range(k + 1, self.size):
                 factor = rows[k][i] / rows[k][k]

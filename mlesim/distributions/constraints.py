@@ -104,7 +104,8 @@ class Region:
     def _holds(self, which: int, theta: Floats) -> Bools:
         (constraint, names), values = self._constraints[which], self._values(theta)
         arguments = {name: values[name] for name in names}
-        return derived_values("a constraint", constraint.holds, arguments, theta.shape[1:]) == 1
+        holds = derived_values("a constraint", constraint.holds, arguments, theta.shape[1:])
+        return np.asarray(holds == 1)
 
     def contains(self, theta: Floats) -> Bools:
         if theta.shape[1] <= _TRIALS or self._takes_batches or self.barrier is None:

@@ -70,7 +70,12 @@ def split(name: str, entries: Mapping[str, Index], value: Any, batch: Index = ()
     for index in own:
         if (other := _mirrored(index)) not in own and other < shape[len(batch) :]:
             _require_symmetry(name, array, index, other)
-    return {entry: array[..., *index][()] for entry, index in entries.items()}
+    return {entry: entry_of(array, index)[()] for entry, index in entries.items()}
+
+
+def entry_of(arrays: Any, index: Index) -> Any:
+    """That entry of each array in a batch."""
+    return arrays[..., *index]
 
 
 def _require_symmetry(name: str, array: Any, index: Index, other: Index) -> None:

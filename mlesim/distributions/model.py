@@ -186,7 +186,7 @@ class Model(ExactRows):
         x has a row for each entry of an observation. Any row constants are at their first.
         """
         if not x.size:
-            return x[0]
+            return np.empty(0)
         shape = (1, -1) if theta.shape[1] == 1 else (-1, 1)
         x = x.reshape(len(x), *shape)
         known = {k: np.full(x[0].shape, v[0, 0]) for k, v in self.known_columns(1).items()}
@@ -194,7 +194,7 @@ class Model(ExactRows):
             dict(zip(self.response_format.domains, x, strict=True)) | known
         )
         terms = bound.terms(theta, np.ones_like(theta), np.arange(x.shape[1]), order=0).value
-        return np.fmax(terms.ravel(), -np.inf)
+        return np.asarray(np.fmax(terms.ravel(), -np.inf))
 
     @property
     def symmetry(self) -> Symmetry:
@@ -260,7 +260,7 @@ class Model(ExactRows):
             lambda x: model.log_density(np.moveaxis(x, -1, 0), theta),
             self.support,
             np.array(hints),
-            draws and np.moveaxis(layout.joined(draws.columns)[0], 0, -1),
+            None if draws is None else np.moveaxis(layout.joined(draws.columns)[0], 0, -1),
         )
 
     def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:

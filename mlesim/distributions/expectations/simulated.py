@@ -87,7 +87,7 @@ def _bends(likelihood: Likelihood, theta: Floats, units: Floats, axes: Floats) -
         for axis in axes.T
         for side in (1, -1)
     )
-    return np.asarray(sum(differences)) / step**2
+    return np.asarray(sum(differences) / step**2)
 
 
 def _is_about_zero(values: Floats) -> Bools:

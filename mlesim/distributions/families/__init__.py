@@ -49,10 +49,7 @@ def resolve(model: Distribution | str) -> Distribution:
     """The model itself, or the built-in family of that name."""
     if isinstance(model, Distribution):
         return model
-    if any(
-        model is f or (isinstance(model, str) and model == k) for k, f in SIZED_FAMILIES.items()
-    ):
-        name = getattr(model, "__name__", model)
+    if isinstance(name := getattr(model, "__name__", model), str) and name in SIZED_FAMILIES:
         raise InputError(f"{name} needs its size, as in mlesim.models.{name}(3).")
     if not isinstance(model, str):
         raise InputError(

@@ -45,7 +45,7 @@ class _Multinomial(Model):
             is_table(data) and "trials" in column_names(data)
         )
         samples = (Model.read if is_given else _without_trials)(self, data)
-        totals = sum(samples.columns[name] for name in self.response_format.domains)
+        totals = np.sum([samples.columns[name] for name in self.response_format.domains], axis=0)
         if not is_given:
             samples = ColumnSamples(samples.columns | {"trials": totals}, frozenset({"trials"}))
         trials = np.broadcast_to(samples.columns.get("trials", self.fixed["trials"]), totals.shape)

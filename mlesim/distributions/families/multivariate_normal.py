@@ -67,7 +67,7 @@ def _with_moments(mean: Floats, cov: Floats) -> Floats:
     scale = np.where(spreads > 0, spreads, 1)
     values, vectors = np.linalg.eigh(np.nan_to_num(cov / scale / scale.mT))
     arms = (spreads * vectors * np.sqrt(np.maximum(values, 0) * mean.shape[1])[:, None]).mT
-    return mean[:, None] + np.concatenate([arms, -arms], axis=1)
+    return np.asarray(mean[:, None] + np.concatenate([arms, -arms], axis=1))
 
 
 @cache

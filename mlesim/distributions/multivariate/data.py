@@ -9,7 +9,7 @@ import numpy as np
 from mlesim.arrays import Bools, Floats
 from mlesim.distributions.array_domains import SUM_TOLERANCE, ArrayDomain
 from mlesim.distributions.domains import Domain, example_values
-from mlesim.distributions.entries import joined, split
+from mlesim.distributions.entries import entry_of, joined, split
 from mlesim.distributions.reading import Column, is_table, numeric_column, place, titled_column
 from mlesim.distributions.rows import ResponseFormat
 from mlesim.errors import InputError
@@ -28,7 +28,7 @@ class ArrayFormat(ResponseFormat):
 
     def split(self, values: Floats) -> dict[str, Floats]:
         entries = self.support.entries(self.name)
-        return {name: np.ascontiguousarray(values[..., *index]) for name, index in entries.items()}
+        return {name: np.ascontiguousarray(entry_of(values, at)) for name, at in entries.items()}
 
     def examples(self) -> dict[str, Floats]:
         return self.members(
@@ -83,7 +83,7 @@ class ArrayFormat(ResponseFormat):
 
     def _of_array(self, data: Any) -> list[Column]:
         try:
-            array = np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
+            array: Floats = np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
         except (TypeError, ValueError) as error:
             raise InputError(f"The sample must be an array of numbers, but: {error}") from None
         shape = self.support.shape

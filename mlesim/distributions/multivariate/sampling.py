@@ -102,14 +102,15 @@ class _Table(ArraySampler):
             if support.values or not any(short):
                 break
             pairs = zip(axes, short, strict=True)
-            axes = [support.low + np.arange(len(axis) * (1 + more)) for axis, more in pairs]
+            sizes = [len(axis) * (1 + more) for axis, more in pairs]
+            axes = [np.arange(support.low, support.low + size, dtype=float) for size in sizes]
         possible = table.ravel() > 0
         self._outcomes = outcomes.reshape(support.size, -1).T[possible]
         self._cumulative = np.cumsum(table.ravel()[possible])
 
     def _draw(self, rng: np.random.Generator, size: int) -> Floats:
         levels = rng.random(size) * self._cumulative[-1]
-        return self._outcomes[np.searchsorted(self._cumulative, levels)]
+        return np.asarray(self._outcomes[np.searchsorted(self._cumulative, levels)])
 
 
 def _first_values(support: ArrayDomain) -> Floats:

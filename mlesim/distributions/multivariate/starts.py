@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlesim.arrays import Floats
+from mlesim.arrays import Bools, Floats
 from mlesim.distributions.domains import Domain
 from mlesim.distributions.samples import spread_rows
 from mlesim.distributions.symmetry import Symmetry
@@ -53,7 +53,7 @@ def guess_from_entries(
     return Guess(theta, lengths)
 
 
-def _summary(column: Floats, symmetry: Symmetry) -> tuple[Floats, Floats, Floats]:
+def _summary(column: Floats, symmetry: Symmetry) -> tuple[Floats, Floats, Bools]:
     """Each sample's median and unit, and the side of the median on which each value lies."""
     ordered, n = np.sort(column), column.shape[1]
     centre, low, high = ordered[:, n // 2], ordered[:, n // 4], ordered[:, (3 * n) // 4]

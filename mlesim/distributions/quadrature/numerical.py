@@ -128,7 +128,7 @@ class NumericalDistribution:
         with np.errstate(all="ignore"):
             share = self._share_below(line.ravel()).reshape(x.shape)
         jumps = self._atom * (x >= 0) + self._never * (x >= _LARGEST)
-        return cast(Floats, self._rest * share + jumps)
+        return self._rest * share + jumps
 
     def quantile(self, u: ArrayLike) -> Floats:
         u = np.asarray(u, dtype=float)

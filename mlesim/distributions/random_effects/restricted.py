@@ -48,10 +48,10 @@ class _Covariances:
         self._places, self._identity = factor_entries(size), np.eye(size)[..., None, None]
         self._triangle = np.array([[of_samples(x, rows) for x in row] for row in model.triangle])
         factor = lower_triangle([entry[:, None] for entry in entries], size)
-        root = np.array(product([list(row) for row in self._triangle], factor))
+        root: Floats = np.array(product([list(row) for row in self._triangle], factor))
         covariance = _times(root, root.swapaxes(0, 1)) + self._identity * sigma**2
         white = inverse_of_lower(cholesky([list(row) for row in covariance]))
-        self._precision = np.array(product(transposed(white), white))
+        self._precision: Floats = np.array(product(transposed(white), white))
         slopes = [_both_ways(self._triangle[:, a], root[:, b]) for a, b in self._places]
         slopes.append(np.broadcast_to(2 * self._identity * sigma, covariance.shape))
         #: P V_i

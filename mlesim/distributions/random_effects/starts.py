@@ -25,7 +25,7 @@ def improved(likelihood: Likelihood, theta: Floats, lengths: Floats) -> Floats:
     for _ in range(_STEPS):
         units = lengths * [domain.unit(x) for domain, x in zip(domains, theta, strict=True)]
         _, score, hessian = likelihood.derivatives(theta, units)
-        usable = np.isfinite(score).all(axis=0) & np.isfinite(hessian).all(axis=(0, 1))
+        usable = np.asarray(np.isfinite(score).all(axis=0) & np.isfinite(hessian).all(axis=(0, 1)))
         sizes, axes = np.linalg.eigh(np.where(usable[:, None, None], -hessian.T, identity))
         along = (np.ascontiguousarray(score.T)[:, None] @ axes)[:, 0] / sizes
         step = (axes @ along[..., None])[..., 0].T

@@ -30,9 +30,10 @@ def climb_unconstrained(form: UnconstrainedForm, objective: Objective, start: Fl
     theta, inside = (np.where(kept, start[:, places], values) for values in (theta, inside))
     found = Peaks.at(climbs, objective.space.take(places).units(inside))
     slopes = jacobian * space.units(climbs.theta) / found.units[:, None]
-    lost = ~np.isfinite(slopes).all(axis=1)
+    lost = np.asarray(~np.isfinite(slopes).all(axis=1))
     covariance = sandwich(np.where(lost[:, None], 0, slopes), climbs.covariance)
     found.covariance = np.where(lost | lost[:, None], np.nan, covariance)
-    found.theta, found.point, found.on_boundary = theta, inside, (lost & ~kept).any(axis=0)
+    found.theta, found.point = theta, inside
+    found.on_boundary[:] = (lost & ~kept).any(axis=0)
     peaks.put(places, found)
     return peaks

@@ -48,7 +48,7 @@ class WithBarrier(Likelihood):
 
 def is_near_edge(objective: Objective, region: Region, theta: Floats, step: float) -> Bools:
     """Whether that step of some free parameter leads out of the region."""
-    moves = diagonal_matrices(step * objective.free)
+    moves = step * diagonal_matrices(objective.free)
     points = objective.space.moves(theta, np.concatenate([moves, -moves], axis=1))
     inside = region.contains(points.reshape(len(theta), -1)).reshape(points.shape[1:])
     return np.asarray(~inside.all(axis=0))
