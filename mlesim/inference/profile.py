@@ -162,6 +162,9 @@ def _range_of(model: Distribution, name: str) -> Domain:
                 if domain.values
                 else domain.move(domain.centre, steps)
             )
+        if model.constraints:
+            theta = model.region.repaired(theta, np.ones_like(theta))
+            theta = theta[:, model.region.contains(theta)]
         try:
             values = model.quantities(theta)[model.names.index(name)]
         except InputError:  # The function was not written for such values.

@@ -29,8 +29,12 @@ def test_a_log_binomial_maximum_with_a_fitted_probability_of_one(seed):
         eta = np.minimum(design @ coefficients, -1e-300)
         return -np.where(y == 1, eta, np.log(-np.expm1(eta))).sum()
 
-    inside = {"type": "ineq", "fun": lambda coefficients: -design @ coefficients}
-    best = optimize.minimize(depth, [-1, 0, 0, 0], method="SLSQP", constraints=inside, tol=1e-12)
+    def slope(coefficients):  # Differences would straddle the edge.
+        eta = np.minimum(design @ coefficients, -1e-100)
+        return -np.where(y == 1, 1, np.exp(eta) / np.expm1(eta)) @ design
+
+    inside = optimize.LinearConstraint(design, ub=0)
+    best = optimize.minimize(depth, [-1, 0, 0, 0], jac=slope, constraints=inside, tol=1e-12)
     fit = mlesim.fit(mlesim.regression("bernoulli", "y ~ a + b + c", data, link="log"), data)
     assert (fit.status, fit.loglik) == ("boundary", pytest.approx(-best.fun, abs=1e-5))
     assert np.isnan(list(fit.se.values())).all()

@@ -56,6 +56,8 @@ class ProfileWalk:
         self._error = objective.rounding(origin.theta) + np.where(
             origin.at_rest, origin.shortfall, 0
         )
+        #: What the search at the path's last point had still to gain, if it was not finished.
+        self.unfinished = np.zeros(count)
         self._failures = np.zeros(count, dtype=np.int64)
         self._on_support_end = origin.nonsmooth.any(axis=0) & origin.at_rest
         #: How the search stopped on the last step that failed, or UNBOUNDED if one still ahead did.
@@ -104,6 +106,7 @@ class ProfileWalk:
             done, t[usable], position[usable], found.theta[:, usable], found.value[usable]
         )
         self._error[done] = error[usable]
+        self.unfinished[done] = np.where(found.at_rest, 0, found.shortfall)[usable]
         # Shorter steps toward the end of floating point would gain next to nothing.
         self._failures[which] += ~usable * np.where(space.is_in_range(target), 1, 2)
         self.obstacle[which[~usable]] = found.stop[~usable]

@@ -78,6 +78,10 @@ def push(objective: Objective, climbs: OptimizerState) -> Pushes:
     course, remainder, edge = _extrapolated(objective, path, walked, walk.side[ahead], level[ahead])
     obstacle = np.where(walk.exhausted & ~level, walk.obstacle, Stop.UNFINISHED)[ahead]
     unchanged = ~(rose | fell[behind])
+    # The gains may have shrunk only because the last search fell short.
+    last_gain = path.value[-1] - path.value[-2]
+    lagging = (last_gain > MOST_ROUNDING) & (walk.unfinished[ahead] > last_gain)
+    course[lagging & (course == Course.LIMIT)] = Course.UNKNOWN
     cases = {  # The first that applies decides, and otherwise the extrapolation does.
         Course.FALLS: fell[ahead] & ~rose,
         Course.PEAK_AHEAD: rose & (fell[ahead] | (obstacle == Stop.BLOCKED)),
