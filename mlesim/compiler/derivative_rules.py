@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from mlesim.compiler.graph import Node
-from mlesim.compiler.special import HALF_LOG_TWO_PI, polynomial, smooth_switch
+from mlesim.compiler.special import HALF_LOG_TWO_PI, ROOT_HALF, polynomial, smooth_switch
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 
@@ -33,7 +33,7 @@ def _t_density(df: Node, t: Node) -> Any:
 def _normal_hazard(log_cdf: Node, x: Node) -> Any:
     """pdf / cdf. The first form cancels far to the left, and the second overflows to the right."""
     right = np.exp(-0.5 * x * x - HALF_LOG_TWO_PI - log_cdf)
-    return smooth_switch(x > -5, right, math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)))
+    return smooth_switch(x > -5, right, math.sqrt(2 / math.pi) / special.erfcx(-(x * ROOT_HALF)))
 
 
 def _erfcx_slope(y: Node, x: Node) -> Any:

@@ -14,6 +14,7 @@ from scipy import special
 from mlesim.compiler.graph import Node, deferred, make
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+ROOT_HALF = math.sqrt(0.5)
 
 
 def smooth_switch(condition: Any, one_way: Any, other_way: Any) -> Any:

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from mlesim import InputError, Model, positive
 from mlesim.compiler import Formula
-from mlesim.compiler.codegen import lowering
+from mlesim.compiler.codegen import elementary
 from mlesim.compiler.special import log1p_ratio, log_scaled_bessel, stirling_error
 
 EXAMPLES = {"x": np.array([0.5, 0.9, 0.2]), "a": np.array([0.7, 0.4, 0.9])}
@@ -119,8 +119,42 @@ def test_exp_and_log_are_good_to_the_last_digits(point):
     )
 
 
+#: Each with its exact value, and how many times it magnifies a rounding of its argument.
+IN_PLAIN_ARITHMETIC = {
+    special.erf: (mp.erf, lambda x: 1),
+    special.erfc: (mp.erfc, lambda x: 1 + x * x),
+    special.erfcx: (lambda x: mp.erfc(x) * mp.exp(x * x), lambda x: 1 + min(x, 0) ** 2),
+    special.ndtr: (mp.ncdf, lambda x: 1 + min(x, 0) ** 2),
+    special.log_ndtr: (
+        lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
+        lambda x: 1 + max(x, 0) ** 2,
+    ),
+    special.i0e: (lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), lambda x: 1),
+    special.i1e: (lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), lambda x: 1),
+    np.arcsinh: (mp.asinh, lambda x: 1),
+    np.arctan: (mp.atan, lambda x: 1),
+    np.arctanh: (lambda x: mp.atanh(x) if abs(x) < 1 else mp.nan, lambda x: 1),
+}
+
+
+@pytest.mark.parametrize("function", IN_PLAIN_ARITHMETIC, ids=lambda function: function.__name__)
+def test_special_functions_are_good_to_the_last_digits(function):
+    exact, magnification = IN_PLAIN_ARITHMETIC[function]
+    sizes = np.r_[np.geomspace(1e-12, 25, 40), np.linspace(0.01, 14, 80)]
+    points = np.r_[sizes, -sizes]
+    with mp.workdps(40):
+        expected = np.array([float(exact(mp.mpf(point))) for point in points])
+    errors = np.abs(expand(lambda x, a: function(a), points)[0] / expected - 1)
+    assert np.nanmax(errors / list(map(magnification, points))) < 2e-15
+    ends = np.array([0, 1, 1e-300, 1e5, 1e20, 1e160, 1e300, np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        for points in (ends, -ends):
+            ours = expand(lambda x, a: function(a), points)[0]
+            np.testing.assert_allclose(ours, function(points), rtol=1e-14)
+
+
 def test_the_sine_needs_no_fused_multiply_add(monkeypatch):
-    monkeypatch.setattr(lowering, "_fma", lambda a, b, c: a * b + c)
+    monkeypatch.setattr(elementary, "fma", lambda a, b, c: a * b + c)
     points = [355.0, 1e5, 1e6, 1e9, 1e300]
     ours = expand(lambda x, a: np.sin(a) * x, points)[0]
     np.testing.assert_allclose(ours, list(map(math.sin, points)), rtol=1e-14)

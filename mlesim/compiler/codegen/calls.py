@@ -15,12 +15,12 @@ from mlesim.compiler.graph import SELECTIONS, Node, make, reachable
 #: The operations that are not SciPy's, and the functions that compute them.
 _C_LIBRARY = {
     **{name: name for name in ("cbrt", "fmod", "principal_angle")},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan2", "cosh")},
 }
 LIBRARY = (
     "".join(
         f"declare double @{name}(double)\n"
-        for name in ("sin", "cos", "cbrt", "asin", "acos", "atan", "asinh", "acosh", "atanh")
+        for name in ("sin", "cos", "cbrt", "asin", "acos", "acosh")
     )
     + f"""
 declare double @fmod(double, double)

@@ -20,7 +20,7 @@ from mlesim.compiler.rewriting.terms import (
     times,
     without,
 )
-from mlesim.compiler.special import smooth_switch
+from mlesim.compiler.special import ROOT_HALF, smooth_switch
 
 #: Coefficients come from a few products of constants such as sqrt(2), each rounded.
 _SAME_COEFFICIENT = 1e-14
@@ -42,7 +42,7 @@ def completed_square(total: Node) -> Any:
             math.isclose(c, sum(o.get(m, 0) for o in offsets.values()), rel_tol=_SAME_COEFFICIENT)
             for m, c in needed.items()
         ):
-            tail = np.log(special.erfcx(-z / math.sqrt(2)) / 2) - _part(z, p) ** 2 / 2
+            tail = np.log(special.erfcx(-(z * ROOT_HALF)) / 2) - _part(z, p) ** 2 / 2
             near = without(total, parts.keys() - {index, *offsets})
             return without(total, {index, *offsets}) + smooth_switch(z < 0, weight * tail, near)
     return total
