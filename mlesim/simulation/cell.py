@@ -12,6 +12,7 @@ from mlesim.arrays import Floats
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.samples import Samples
 from mlesim.errors import InputError
+from mlesim.simulation.generator import GeneratedSamples
 from mlesim.simulation.sources import DataSource, ModelSource
 
 # One generator draws a block of replicates with about this many observations. Making a generator
@@ -24,6 +25,8 @@ _MOST_BLOCK_OBSERVATIONS = 2**22
 _BLOCK_STREAM, _CHECKSUM_STREAM = 0, 1
 # Rare events beside fixed covariates often give the same data twice, but not this many times.
 _OTHER_SEEDS = 256
+# Data with fewer distinct numbers may be constant by design, as zeros beside two arms' labels are.
+_VARIED = 6
 # No whole-number combination of the roots of primes is 0, so different counts give different sums.
 _CHECKSUM_WEIGHTS = np.sqrt([2, 3, 5, 7]) / 16
 
@@ -89,9 +92,8 @@ class Cell:
                 "rng.normal(size=size) or scipy.stats.norm.rvs(size=size, random_state=rng)."
             )
         loglik = self._loglik(sample)
-        varied = len(np.unique(numbers)) >= 6  # A few values can recur by chance.
         others = (self._draw(_CHECKSUM_STREAM, index, 1) for index in range(1, _OTHER_SEEDS))
-        if varied and all(
+        if self._ignores_rng() and all(
             numbers == other.numbers(8)[0].tolist() and loglik == self._loglik(other)
             for other in others
         ):
@@ -102,14 +104,24 @@ class Cell:
             )
         return [*numbers, *loglik]
 
+    def _ignores_rng(self) -> bool:
+        """Whether varied data come without a draw. Constant data, as at p = 0, need none."""
+        rng = self._rng(_CHECKSUM_STREAM, 0)
+        sample = self.source.draw(rng, 1, self.n)
+        values = sample.contents(0) if isinstance(sample, GeneratedSamples) else sample.numbers(8)
+        unused = rng.random() == self._rng(_CHECKSUM_STREAM, 0).random()
+        return unused and len(np.unique(values)) >= _VARIED
+
     def _loglik(self, samples: Samples) -> list[float]:
         true = self.source.with_likelihood()
         return [] if true is None else list(true.loglik_and_score(samples)[0].tolist())
 
     def _draw(self, stream: int, index: int, count: int) -> Samples:
+        return self.source.draw(self._rng(stream, index), count, self.n)
+
+    def _rng(self, stream: int, index: int) -> np.random.Generator:
         seeds = np.random.SeedSequence(self.key, spawn_key=(stream, index))
-        rng = np.random.Generator(np.random.SFC64(seeds))
-        return self.source.draw(rng, count, self.n)
+        return np.random.Generator(np.random.SFC64(seeds))
 
 
 class ModelCell(Cell):

@@ -128,11 +128,15 @@ class DataGenerator:
 class GeneratedSamples(ObjectSamples):
     """A `DataGenerator`'s data sets."""
 
+    def contents(self, row: int) -> Floats:
+        """All the numbers in one data set."""
+        return np.concatenate([np.empty(0), *_numbers_in(self.items[row])])
+
     def numbers(self, most: int) -> Floats:
         """For checksums: multiples of a sum that changes if any of a data set's numbers does."""
         sums = np.empty(self.count)
-        for row, item in enumerate(self.items):
-            values = np.concatenate([[1.0], *_numbers_in(item)])
+        for row in range(self.count):
+            values = np.append(1.0, self.contents(row))
             values[~np.isfinite(values)] = -1
             # The roots of the positions tell apart data that differ only in their order.
             sums[row] = (values * np.sqrt(np.arange(1, len(values) + 1))).sum()

@@ -12,12 +12,12 @@ import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.compiler import Derivatives
-from mlesim.distributions import Distribution, Likelihood, Samples, resolve
+from mlesim.distributions import Distribution, Likelihood, Samples
 from mlesim.distributions.information.scores import IntegratedScores
 from mlesim.errors import InputError, whole_number
 from mlesim.inference import Status, fit_samples
 from mlesim.simulation.cell import Cell
-from mlesim.simulation.estimators import MaximumLikelihood
+from mlesim.simulation.estimators import MaximumLikelihood, mle
 from mlesim.simulation.estimators.conversion import allows, batches_for
 from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.pseudo_truth import PseudoTruth
@@ -61,7 +61,7 @@ class PseudoTrueValues(dict[str, float]):
 def pseudo_true(
     model: Origin | str,
     theta: Mapping[str, Any],
-    fitted: Distribution | str,
+    fitted: Distribution | MaximumLikelihood | str,
     *,
     observations: int = OBSERVATIONS,
     seed: int = 0,
@@ -73,7 +73,8 @@ def pseudo_true(
     and `B` are the matrices of the limiting covariance A^-1 B A^-1 / n.
     """
     source = source_at(model, theta)
-    ready = MaximumLikelihood(model=resolve(fitted)).at(source.model).fitted_model
+    method = fitted if isinstance(fitted, MaximumLikelihood) else mle(model=fitted)
+    ready = method.at(source.model).fitted_model
     assert ready is not None
     observations = whole_number("observations", observations, FEWEST_OBSERVATIONS)
     found = find_pseudo_truth(source, ready, whole_number("seed", seed, 0), observations)
@@ -244,20 +245,25 @@ class _Search:
             values = estimates[j, ~np.isnan(estimates[j])]
             on_edge = values[(domain.edge_distance(values) == 0) | np.isinf(values)]
             # On an edge, about half of the fits reach it, however large n is.
-            theta[j] = on_edge[0] if on_edge.size else np.quantile(values, 0.5, method="nearest")
-            near = _distance(values, theta[j])
-            spread = _distance(small[j], np.nanmedian(small[j]))
-            if not on_edge.size and near > spread * (self._cell.n / large.n) ** 0.1:
-                raise self._no_limit(f"its estimate of {name} does not settle as n grows")
+            if on_edge.size:
+                theta[j], error[j] = on_edge[0], 0.0
+                continue
             # Besides its noise, the median lags behind the limit by no more than the fits scatter.
-            error[j] = 0.0 if on_edge.size else near
+            theta[j], error[j] = _median_and_scatter(values)
+            if error[j] > _median_and_scatter(small[j])[1] * (self._cell.n / large.n) ** 0.1:
+                raise self._no_limit(f"its estimate of {name} does not settle as n grows")
         shifted = self._model.quantities(theta[:, None] + np.diag(error))
         moves = np.nan_to_num(shifted - self._model.quantities(theta[:, None]))
         return PseudoTruth.irregular(self._model, theta, np.hypot.reduce(moves, axis=1), False)
 
 
-def _distance(values: Floats, centre: Any) -> float:
-    return float(np.nanquantile(np.abs(values - centre), 0.75, method="nearest"))
+def _median_and_scatter(values: Floats) -> tuple[float, float]:
+    """The scatter is the distance from the median that three in four of the values keep within."""
+    values = values[~np.isnan(values)]
+    median = float(np.quantile(values, 0.5, method="nearest")) if values.size else math.nan
+    if not math.isfinite(median):
+        return median, math.inf
+    return median, float(np.quantile(np.abs(values - median), 0.75, method="nearest"))
 
 
 def _for_each(likelihood: Likelihood, values: Floats) -> Floats:

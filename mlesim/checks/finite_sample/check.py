@@ -94,7 +94,8 @@ def check_fit(
     if not fit.success:
         raise InputError(f"This fit has no finite estimate to simulate from. {fit.message}")
     usual, observations = _BUDGET if fit.path.compiled else _UNCOMPILED_BUDGET
-    count = max(min(usual, observations // (fit.n * fit.model.unit_size)), _FEWEST_REPLICATES)
+    unit_size = fit.model.unit_size
+    count = max(min(usual, observations // (fit.n * unit_size)), _FEWEST_REPLICATES)
     if replicates is not None:
         count = whole_number("replicates", replicates, _FEWEST_REPLICATES)
     histories: dict[tuple[str, str], _History] = defaultdict(dict)
@@ -119,14 +120,14 @@ def check_fit(
 
     with reporting(progress) as report:
         study, n = run(fit.n, count, list(METHODS)), fit.n
-        # With fewer replicates than a fifth of the usual, noise would pass for "enough".
-        # A larger study may also be refused, because too many of its draws round onto an edge.
-    with suppress(RoundingError):
-        while methods := _unsettled(histories):
-            n = rounded_up(2 * n)
-            if n * usual / 5 > observations:
-                break
-            run(n, min(usual, observations // n), methods)
+        # A larger study may be refused, because too many of its draws round onto an edge.
+        with suppress(RoundingError):
+            while methods := _unsettled(histories):
+                n = rounded_up(2 * n)
+                # With fewer replicates than a fifth of the usual, noise would pass for "enough".
+                if n * unit_size * usual / 5 > observations:
+                    break
+                run(n, min(usual, observations // (n * unit_size)), methods)
     return _result(fit, study, histories)
 
 
