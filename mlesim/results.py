@@ -38,13 +38,21 @@ class Result(ABC):
         ax: Axes | None = None,
         **options: Any,
     ) -> Figure:
-        """Draw one kind of figure, on `ax` if given, and return the figure."""
+        """Draw one kind of figure, on `ax` if given, and return the figure.
+
+        Without a `kind` it is an overview; the error for an unknown one lists them all. `parameter`
+        narrows it to a name, or for a study to several. A study also takes `scenario`, `n`, the
+        `measure` of a lollipop or nested-loop plot, and the `null` of its power.
+        """
         from mlesim.report import plot
 
         return plot(self, kind, parameter, ax, **options)
 
     def save(self, folder: str | Path, **options: Any) -> Path:
-        """Write the report into `folder`, and return the path of its page."""
+        """Write a page with its figures and tables into `folder`, and return the page's path.
+
+        A study takes `parameter`, which narrows them to a name or several, and its power's `null`.
+        """
         from mlesim.report import save
 
         return save(self, folder, **options)

@@ -260,7 +260,8 @@ def gaussian_mixture(**options):
 # arch
 
 
-@case("arch", "`arch_model`, GARCH(1, 1), `backcast=1`", min_n=400, max_n=25_600)
+# Even the exact MLE is within the tolerance of efficiency only beyond n = 6,400, which takes calls.
+@case("arch", "`arch_model`, GARCH(1, 1), `backcast=1`", min_n=400, max_n=25_600, max_fits=3700)
 def garch():
     model = mlesim.TimeSeriesModel(
         initial=lambda omega, alpha, beta: omega + alpha + beta,  # As from a backcast of 1.

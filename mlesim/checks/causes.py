@@ -20,7 +20,7 @@ def with_causes(findings: dict[str, Finding], names: list[str]) -> dict[str, Fin
 
 
 def _after_missed_maximum(findings: dict[str, Finding]) -> dict[str, Finding]:
-    """The violations that a missed maximum explains.
+    """The verdicts that a missed maximum explains.
 
     An efficient estimator is also unbiased and normal. Standard errors are a matter of their own.
     """
@@ -28,7 +28,14 @@ def _after_missed_maximum(findings: dict[str, Finding]) -> dict[str, Finding]:
     explained = set(AFTER_MAXIMUM) if "maximum" in violated else set()
     if explained and "efficiency" in violated:
         explained |= {"unbiasedness", "normality"}
+    explained &= violated
+    # With the budget to spare, invariance lacks a verdict for want of estimates to compare.
+    unsettled = {
+        k for k, f in findings.items() if f.verdict is Verdict.inconclusive and not f.needs
+    }
+    if "maximum" in violated:
+        explained |= unsettled & {"invariance"}
     return {
         name: replace(findings[name], follows_from=findings[name].follows_from or "maximum")
-        for name in explained & violated
+        for name in explained
     }

@@ -35,12 +35,12 @@ def causes_in_brief(check: Verification) -> str:
     """What did not hold, with consequences counted apart from their causes."""
     failed = [finding for finding in check.ranked if _has_failed(finding)]
     causes = [finding for finding in failed if check.cause_of(finding) is finding]
-    sentences = [
-        f"{verdict.capitalize()}: {_names(f for f in causes if f.verdict == verdict)}."
-        for verdict in dict.fromkeys(finding.verdict for finding in causes)
-    ]
-    if consequences := _names(finding for finding in failed if finding not in causes):
-        sentences.append(f"That explains the verdicts on {consequences}.")
+    sentences = []
+    for verdict in dict.fromkeys(finding.verdict for finding in causes):
+        own = [finding for finding in causes if finding.verdict == verdict]
+        sentences.append(f"{verdict.capitalize()}: {_names(own)}.")
+        if explained := [f for f in failed if f not in own and check.cause_of(f) in own]:
+            sentences.append(f"That explains the verdicts on {_names(explained)}.")
     return " ".join(sentences)
 
 

@@ -107,7 +107,11 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification(Result, Mapping[str, Finding]):
-    """The findings by property, causes before their consequences."""
+    """What `verify` found: a mapping from each property's name to its `Finding`.
+
+    `ok` says whether all is well, `print` gives a line for each property, and `details()` every
+    reason. A finding has a `verdict`, a `reason` and, if it is violated, lines that `reproduce` it.
+    """
 
     properties: dict[str, Finding]
     model: Origin
@@ -154,6 +158,7 @@ class Verification(Result, Mapping[str, Finding]):
 
     @cached_property
     def study(self) -> Study:
+        """The simulated fits behind the verdicts."""
         return self.build_study()
 
     @property
@@ -182,6 +187,7 @@ class Verification(Result, Mapping[str, Finding]):
 
     @property
     def ok(self) -> bool:
+        """Whether every required property holds or does not apply."""
         return all(finding.verdict.passes for finding in self.values() if finding.gating)
 
     @property
@@ -191,6 +197,7 @@ class Verification(Result, Mapping[str, Finding]):
 
     @property
     def title(self) -> str:
+        """The model, its theta and the estimator, in a line."""
         theta = ", ".join(f"{name} = {_shown(value)}" for name, value in self.theta.items())
         return f"{self.model.name}{f' at {theta}' * bool(theta)}, estimated by {self.estimator}"
 

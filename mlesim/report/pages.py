@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from mlesim.checks import Finding, FiniteSampleCheck, Verification
-from mlesim.inference import Fit
+from mlesim.inference import Estimation, Fit
 from mlesim.report.figures.likelihood import LEVEL, FitView
 from mlesim.report.figures.panels import Panel
 from mlesim.report.figures.replicates import MOST_ZIP_SCENARIOS
@@ -70,10 +70,11 @@ def of_verification(check: Verification) -> Page:
         "properties are limits as n grows: they promise nothing at a given small n. In the "
         "figures, a pale band round a curve is Monte Carlo noise, and dashes are theory."
     )
+    targets = [check.about_targets] if check.about_targets else []
     failures = check.study.failures().drop(columns="scenario") if check.fits else pd.DataFrame()
     parts = [
         PagePart("", verdicts=lines, anchor="verdicts"),
-        PagePart("The evidence", [about, *_names_left_out(figures)]),
+        PagePart("The evidence", [*targets, about, *_names_left_out(figures)]),
         *(_evidence(finding, figures) for finding in check.ranked),
         _failed_fits(failures, figures),
     ]
@@ -193,6 +194,7 @@ def of_sample_size(found: SampleSize) -> Page:
 def of_fit(fit: Fit) -> Page:
     figures = figures_of(fit)
     view: FitView = figures.subject
+    estimation = Estimation(fit.method, fit.se_type)
     table = pd.DataFrame(
         {
             "parameter": list(fit.params),
@@ -203,7 +205,9 @@ def of_fit(fit: Fit) -> Page:
     blocks: list[Block] = []
     if view.has_maximum:
         table[["lower", "upper"]] = list(view.intervals.values())
-        about = f"The limits are those of {LEVEL:.0%} profile-likelihood intervals."
+        kind = "Wald" if fit.usual_interval == "wald" else "profile-likelihood"
+        about = f"The limits are those of {LEVEL:.0%} {kind} intervals."
+        about += f" {estimation.description}" if estimation.unusual else ""
         criteria = f"Log-likelihood {fit.loglik:.7g}, AIC {fit.aic:.7g}, BIC {fit.bic:.7g}."
         blocks = [table, f"{about} {criteria}", *_names_left_out(figures)]
     kinds = ("likelihood", "log_likelihood", "law", "contour")
@@ -211,7 +215,8 @@ def of_fit(fit: Fit) -> Page:
     parts = [PagePart("The fit", blocks, panels, "fit")] if blocks else []
     tone = "violated" if not fit.success else "holds" if fit.status == "ok" else "inconclusive"
     title = f"{fit.model.name}, fitted to {fit.n:,} observation{'s' * (fit.n > 1)}"
-    source = f"mlesim.fit({fit.model.expression}, data)"
+    options = "".join(f', {key}="{value}"' for key, value in estimation.unusual.items())
+    source = f"mlesim.fit({fit.model.expression}, data{options})"
     return Page("fit", title, fit.message, tone, parts, {"fit": table}, source)
 
 
@@ -232,7 +237,7 @@ def of_finite_sample(check: FiniteSampleCheck) -> Page:
     blocks = [*findings, str(basis).removeprefix(check.title).strip()]
     parts = [PagePart(f"At your n = {check.n:,}", blocks, panels, "at-your-n")]
     tone = "holds" if rows and not doubts else "inconclusive"
-    source = f"fit.check(seed={check.seed})"
+    source = f"fit.check(level={check.level}, replicates={check.replicates}, seed={check.seed})"
     tables = {"at_your_n": check.table()}
     return Page("check of a fit", check.title, headline, tone, parts, tables, source, check.seed)
 

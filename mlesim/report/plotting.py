@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -151,13 +152,20 @@ def plot(
         panels = figures.panels(kind, name)
     panels = panels or [note(kind, _why_nothing(result, kind))]
     if ax is None:
-        # A row of zip plots is a scenario, and a column an estimator.
-        abreast = len({p.title for p in panels if p.name == panels[0].name}) if kind == "zip" else 1
         shown = panels[:_MOST_PANELS] if kind == "overview" else panels
-        return figure_of(shown, abreast if abreast > 1 else None)
+        return figure_of(shown, _columns(kind, shown))
     panels[0].draw(ax)
     style.suit_background(ax)
     return cast(Figure, ax.get_figure(root=True))
+
+
+def _columns(kind: str, panels: Sequence[Panel]) -> int | None:
+    """So that a row is one scenario's zip plots, or one parameter's panels; or else None."""
+    titles = {panel.title for panel in panels if panel.name == panels[0].name}
+    if kind == "zip":
+        return len(titles) if len(titles) > 1 else None
+    counts = Counter(panel.name for panel in panels)
+    return len(titles) if len(counts) > 1 and set(counts.values()) in ({3}, {4}) else None
 
 
 def _why_nothing(result: Result, kind: str) -> str:

@@ -201,6 +201,12 @@ class GeneratorSource(DataSource):
         return self.model, self.variant
 
 
+def fitted_namesakes(fitted: Distribution, true: Distribution) -> list[str]:
+    """The names that two built-in families share only by accident, such as two shapes."""
+    theirs = true.family_of
+    return [name for name, family in fitted.family_of.items() if theirs.get(name, family) != family]
+
+
 def resolve_origin(model: Origin | str) -> Origin:
     """The model or generator itself, or the built-in family of that name."""
     return model if isinstance(model, DataGenerator) else resolve(model)

@@ -115,6 +115,7 @@ class Study(Result):
 
     @property
     def scenarios(self) -> list[dict[str, Any]]:
+        """Each scenario's values, in the order of `scenario_labels`."""
         return [dict(scenario.values) for scenario in self.design]
 
     @cached_property
@@ -137,10 +138,12 @@ class Study(Result):
 
     @property
     def sizes(self) -> list[int]:
+        """The sample sizes n."""
         return list(dict.fromkeys(cell_result.n for cell_result in self.cell_results))
 
     @property
     def estimators(self) -> list[str]:
+        """The estimators' names."""
         return list(self.methods)
 
     @property
@@ -195,6 +198,7 @@ class Study(Result):
 
     @property
     def complete(self) -> bool:
+        """False for a stored study that has not run all its replicates."""
         return sum(cell_result.chunk.count for cell_result in self.cell_results) >= self.planned
 
     @cached_property
@@ -211,6 +215,7 @@ class Study(Result):
 
     @property
     def factors(self) -> list[str]:
+        """The columns of the values that vary between the scenarios."""
         return list(self.factor_columns)
 
     # The results.
@@ -438,6 +443,7 @@ class Study(Result):
 
     @property
     def title(self) -> str:
+        """The model, the replicates and the seed, in a sentence."""
         return title(self)
 
     def sections(self) -> list[str | pd.DataFrame]:

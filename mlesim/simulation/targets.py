@@ -13,7 +13,7 @@ from mlesim.errors import InputError, one_of
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.pseudo_truth import PseudoTruth
 from mlesim.simulation.pseudo_truth_search import OBSERVATIONS, NoLimitError, find_pseudo_truth
-from mlesim.simulation.sources import DataSource, Origin
+from mlesim.simulation.sources import DataSource, Origin, fitted_namesakes
 
 TRUE, PSEUDO_TRUE = "true", "pseudo_true"
 
@@ -114,8 +114,5 @@ def in_words(kinds: Mapping[str, str], values: Mapping[str, float] | None = None
 
 
 def _matched_names(source: DataSource, fitted: Distribution) -> set[str]:
-    """The own parameters of two built-in families, such as two shapes, agree only by accident."""
     true = source.with_likelihood()
-    theirs = {} if true is None else true.model.family_of
-    accidental = {k for k, family in fitted.family_of.items() if theirs.get(k, family) != family}
-    return source.truth.keys() - accidental
+    return source.truth.keys() - ([] if true is None else fitted_namesakes(fitted, true.model))

@@ -81,6 +81,7 @@ def test_an_overdispersed_poisson_fit_needs_only_the_sandwich():
     assert "andwich standard errors would mend" in check["coverage"].reason
     assert check.targets["rate"][:2] == ("pseudo_true", pytest.approx(3))
     assert "pseudo-true value of rate = 3" in repr(check)
+    assert mlesim.pseudo_true(*OVERDISPERSED, mle(model="poisson")) == {"rate": pytest.approx(3)}
     # The variance is 3 + 3^2 / 2, where the Poisson law has 3.
     curve, expected = check["coverage"].curves[0], 2 * special.ndtr(1.96 * (3 / 7.5) ** 0.5) - 1
     assert curve.lower[-1] < expected < curve.upper[-1]
@@ -165,3 +166,15 @@ def test_an_estimator_that_is_by_design_not_the_maximum():
 def test_bad_input_is_named(model, options, message):
     with pytest.raises(InputError, match=message):
         mlesim.verify(model, {}, **options)
+
+
+def test_data_that_need_no_draw_are_not_taken_for_a_fixed_seed():
+    never = DataGenerator(lambda rng, n, p: rng.binomial(1, p, n), {"p": lambda p: p})
+    study = mlesim.simulate(never, {"p": 0}, n=20, replicates=2, estimators={"share": np.mean})
+    assert list(study.estimates["estimate"]) == [0, 0]
+
+
+def test_an_estimator_that_always_raises_has_one_cause():
+    options = {"properties": ["maximum", "invariance"], "max_fits": 200, "workers": 1}
+    check = verify("exponential", {"rate": 1}, estimator=lambda x: x.meen(), **options)
+    assert check.summary == "Violated: maximum. That explains the verdicts on invariance."

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import mlesim
+from mlesim.report import pages
 from mlesim.report.plotting import figures_of
 from mlesim.simulation.measures.wide_tables import wide
 
@@ -74,3 +75,32 @@ def test_power_is_drawn_against_the_effect():
     x, y = study.plot("power", "mu").axes[0].lines[0].get_data()
     power = study.performance("power", parameter="mu").sort_values("mu")
     assert list(x) == [0, 0.2, 0.4] and list(y) == list(power["value"])
+
+
+@pytest.mark.parametrize(
+    ("caption", "written"),
+    [
+        ("95% intervals for log_or", r"95\% intervals for log\_or"),
+        (r"$\beta_1$ at 95% and 99\%", r"$\beta_1$ at 95\% and 99\%"),
+    ],
+)
+def test_a_caption_is_text_unless_it_is_latex(caption, written):
+    assert rf"\caption{{{written}}}" in table_of((1, 0.1)).to_latex(caption=caption)
+
+
+def test_failed_fits_stay_visible_in_zip_plots_and_histograms():
+    model = mlesim.regression("bernoulli", "y ~ x", {"x": [0, 1]})
+    study = mlesim.simulate(model, {"Intercept": 0, "x": 2}, n=[20, 200], replicates=200)
+    (marks,) = (line for line in study.plot("zip", "x").axes[0].lines if line.get_marker() == ">")
+    rows = study.estimates.query("n == 20 and parameter == 'x'")
+    assert len(marks.get_xdata()) == (rows["estimate"] == float("inf")).sum() > 0
+    sizes = study.plot("histogram", "x").axes[0].get_yticklabels()
+    assert [size.get_text() for size in sizes] == ["200", "20"]
+
+
+def test_a_fits_page_names_its_method_and_its_intervals():
+    data = [3.1, 0.4, 2.2, 5.0, 1.7]
+    fit = mlesim.fit("exponential", data, method="cox_snell", se="sandwich")
+    page = pages.of_fit(fit)
+    assert eval(page.source, {"mlesim": mlesim, "data": data}).confint() == fit.confint()
+    assert "Wald intervals" in page.parts[0].blocks[1]

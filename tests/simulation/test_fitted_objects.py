@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
 
 import mlesim
 
@@ -136,3 +138,59 @@ def test_lifelines():
     )
     with pytest.raises(mlesim.InputError, match="log hazard ratios"):
         results(model, theta, {"e": lambda d: lifelines.CoxPHFitter().fit(d, "time", "event")})
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_beta_models_precision_is_not_its_logarithm(varies):
+    model = mlesim.regression(
+        "beta", "y ~ x1", ROWS, formulas={"precision": "~ x2"} if varies else {}
+    )
+    precision = {"precision.Intercept": 2, "precision.x2": 0.3} if varies else {"precision": 5}
+
+    def fit(d):
+        formula = "~ x2" if varies else None
+        return BetaModel.from_formula("y ~ x1", d, exog_precision_formula=formula).fit(**TIGHT)
+
+    assert_same_as_ours(model, {"Intercept": 0.5, "x1": 0.3} | precision, fit)
+
+
+def test_a_glms_lone_intercept_is_the_mean_under_any_link():
+    def fit(x):
+        return sm.GLM(x, np.ones(len(x)), sm.families.Poisson(sm.families.links.Sqrt())).fit()
+
+    assert_same_as_ours("poisson", {"rate": 3}, fit)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("g", "C(g)"), ("C(g)", "g")])
+def test_a_factor_is_the_same_with_or_without_c(ours, theirs):
+    model = mlesim.regression("poisson", f"y ~ {ours}", {"g": ["a", "b"]})
+    theta = dict.fromkeys(model.params, 0.5)
+    assert_same_as_ours(model, theta, lambda d: smf.poisson(f"y ~ {theirs}", d).fit(disp=0))
+
+
+def test_hazard_ratios_are_not_taken_for_time_ratios():
+    def cox(d):
+        return smf.phreg("time ~ x1", d).fit()
+
+    for family in ("exponential", "weibull", "lognormal", "gamma"):
+        model = mlesim.regression(family, "time ~ x1", ROWS)
+        with pytest.raises(mlesim.InputError, match="log time ratios"):
+            results(model, dict.fromkeys(model.params, 1), {"e": cox})
+    model = mlesim.regression("exponential", "time ~ x1", ROWS, on="rate")
+    rows = results(model, {"Intercept": 0, "x1": 1}, {"e": cox})
+    assert (abs(rows["estimate"] - 1) < 4 * rows["se"]).all()
+
+
+def test_a_tests_statistic_and_p_value_are_not_taken_for_two_estimates():
+    with pytest.raises(mlesim.InputError, match="Name the test"):
+        results("normal", {"mu": 0, "sigma": 1}, {"e": lambda x: stats.ttest_1samp(x, 0)})
+
+
+def test_a_fit_of_another_family_is_remarked_on():
+    estimators = {
+        "own": lambda x: mlesim.fit("gamma", x),
+        "other": lambda x: mlesim.fit("weibull", x),
+    }
+    theta = {"shape": 2, "scale": 1}
+    remarks = mlesim.simulate("gamma", theta, n=20, replicates=2, estimators=estimators).remarks()
+    assert remarks["estimator"].item() == "other" and "shape, scale" in remarks["message"].item()

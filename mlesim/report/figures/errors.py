@@ -16,6 +16,8 @@ from mlesim.report.figures.panels import Panel
 
 Z_LIMIT = 4.2  # Standard deviations on each side; a normal error is beyond once in 37,000 times.
 _DOTS = 250
+#: The tallest of 15 bars then has a relative error of about 15%.
+_ENOUGH_FOR_A_SHAPE = 200
 #: A histogram says where its errors went if more than this share is beyond one of its ends.
 _NOTABLE_SHARE = 0.02
 
@@ -53,7 +55,9 @@ def _standardised(errors: Errors) -> tuple[Floats, bool]:
 def _varying(by_size: Sequence[Errors], most: int) -> list[Errors]:
     """Up to `most` sample sizes, evenly spread, with enough different errors to have a shape."""
     usable = [at_n for at_n in by_size if len(at_n.errors) > 1 and np.ptp(at_n.errors) > 0]
-    full = [at_n for at_n in usable if len(at_n.errors) >= 200] or usable
+    # Half of the most, so that a few failed fits do not take a size out of a small study.
+    enough = min(_ENOUGH_FOR_A_SHAPE, max((len(at_n.errors) for at_n in usable), default=0) / 2)
+    full = [at_n for at_n in usable if len(at_n.errors) >= enough]
     picks = np.unique(np.linspace(0, len(full) - 1, min(most, len(full))).round().astype(int))
     return [full[pick] for pick in picks]
 

@@ -34,6 +34,14 @@ class FitView:
     def has_maximum(self) -> bool:
         return self.fit.status in (Status.OK.label, Status.BOUNDARY.label)
 
+    @property
+    def point(self) -> str:
+        return "MLE" if self.fit.method == "ml" else "estimate"
+
+    @property
+    def has_profile_intervals(self) -> bool:
+        return self.fit.usual_interval == "profile"
+
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
         return self.fit.confint(LEVEL)
@@ -92,10 +100,11 @@ def _along(view: FitView, name: str, logarithm: bool, ax: Axes) -> None:
     else:
         ax.plot(x, y, color=style.BLUE, linewidth=2, zorder=3)
         low, high = view.intervals[name]
-        label = f"{LEVEL:.0%} interval, {_beside(low, view, name)} to {_beside(high, view, name)}"
+        kind = "interval" if view.has_profile_intervals else "sandwich interval"
+        label = f"{LEVEL:.0%} {kind}, {_beside(low, view, name)} to {_beside(high, view, name)}"
         look: style.Look = {"color": style.BLUE, "alpha": 0.15, "linewidth": 0, "label": label}
         ax.fill_between(x, floor, np.maximum(y, floor), (x >= low) & (x <= high), **look)
-        if logarithm:
+        if logarithm and view.has_profile_intervals:
             ax.axhline(top - DROP, color=style.MUTED, linewidth=0.8, linestyle=":")
         if fit.se[name] > 0:
             parabola = peak - ((x - estimate) / fit.se[name]) ** 2 / 2
@@ -103,7 +112,7 @@ def _along(view: FitView, name: str, logarithm: bool, ax: Axes) -> None:
         _shade_outside(ax, view, name)
     # A bias-reduced estimate may lie beside the peak.
     is_mle, own = fit.method == "ml", y[np.abs(x - estimate).argmin()]
-    label = f"{'MLE' if is_mle else 'estimate'} = {_beside(estimate, view, name)}"
+    label = f"{view.point} = {_beside(estimate, view, name)}"
     ax.plot(
         estimate,
         top if is_mle else own,
@@ -146,7 +155,9 @@ def along(logarithm: bool, view: FitView, name: str) -> list[Panel]:
         ("log_likelihood", "Log-likelihood") if logarithm else ("likelihood", "Likelihood")
     )
     subtitle = "How well each value explains the data; the MLE does best."
-    if logarithm and not view.fit.model.domain(name).discrete:
+    if view.fit.method != "ml":
+        subtitle = "How well each value explains the data, less any penalty of the method."
+    if logarithm and view.has_profile_intervals and not view.fit.model.domain(name).discrete:
         subtitle = f"The same peak. The interval ends {DROP:.2f} below it."
     paint = partial(_along, view, name, logarithm)
     return [Panel(kind, name, f"{title} of {short(name)}", subtitle, paint)]
@@ -183,7 +194,8 @@ def _contours(view: FitView, pair: list[str], ax: Axes) -> None:
         ring = np.sqrt(chdtri(2, 1 - LEVEL)) * np.array([np.cos(angle), np.sin(angle)])
         ellipse = centre[:, None] + np.linalg.cholesky(block) @ ring
         draw_theory(ax, ellipse[0], ellipse[1], f"quadratic {LEVEL:.0%}")
-    ax.plot(*centre, "o", color=style.INK, mec="white", ms=8, zorder=5, label="MLE", clip_on=False)
+    look: style.Look = {"mec": "white", "ms": 8, "zorder": 5, "clip_on": False}
+    ax.plot(*centre, "o", color=style.INK, label=view.point, **look)
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     style.frame(ax, short(pair[0]), short(pair[1]), grid="")
 

@@ -47,6 +47,10 @@ def _zip(
         lines = ax.hlines(y[own], ends[0], ends[1], color=colour, linewidth=width)
         ax.plot([], [], color=colour, label=f"{label} ({np.mean(misses == wanted):.1%})")
         lines.set_gid(label)
+    for beyond, edge, marker in ((upper < limits[0], 0, "<"), (lower > limits[1], 1, ">")):
+        if len(heights := y[beyond[shown]]):
+            look: style.Look = {"mfc": "white", "ms": 5, "clip_on": False, "label": "off the scale"}
+            ax.plot(np.full(len(heights), limits[edge]), heights, marker, color=style.INK, **look)
     ax.axvline(true, color="white", linewidth=1.2)
     ax.axhline(level, color=style.THEORY, linestyle="--", linewidth=1.5, label="claimed")
     ax.set(xlim=limits, ylim=(0, 1.01))

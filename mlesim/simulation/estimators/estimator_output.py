@@ -27,7 +27,7 @@ from mlesim.simulation.estimators.fitted_objects import (
     library_of,
 )
 from mlesim.simulation.estimators.isolation import brief
-from mlesim.simulation.sources import Origin
+from mlesim.simulation.sources import Origin, fitted_namesakes
 
 _STATUS_BY_LABEL = {status.label: status for status in Status}
 #: The rows that are kept for each name.
@@ -85,11 +85,17 @@ class OutputReader:
             return
         if isinstance(output, Fit):
             self._status[rows] = _STATUS_BY_LABEL[output.status]
+            self._remark_on_namesakes(rows, output.model)
             output = Estimate(output.params, output.se, output.confint(self._level, "wald"))
         elif type(output) is not dict and (library := library_of(output)):
             output = self._from_library(rows, output, library)
             if output is None:
                 return
+        elif hasattr(output, "statistic") and hasattr(output, "pvalue"):
+            raise InputError(
+                f"The estimator {self._label} returned a test's result, which holds no estimates. "
+                'Name the test, as in mlesim.Estimate(pvalue={"t": result.pvalue}).'
+            )
         self._batched = not isinstance(rows, int)
         shape = () if isinstance(rows, int) else (rows.stop - rows.start,)
         detailed = isinstance(output, Estimate)
@@ -102,6 +108,16 @@ class OutputReader:
         if not found and (not detailed or output.pvalue is None):
             wanted = f"none of {', '.join(self._origin.names)}" if self._values else "no estimate"
             raise InputError(f"The estimator {self._label} returned {wanted}, and no p-value.")
+
+    def _remark_on_namesakes(self, rows: int | slice, fitted: Distribution) -> None:
+        """Targets are set before any call, so they cannot allow for what a function fits."""
+        if self._model is None:
+            return
+        if names := [k for k in fitted_namesakes(fitted, self._model) if k in fitted.names]:
+            self.remarks[rows if isinstance(rows, int) else rows.start] = (
+                f"{fitted.name} and {self._model.name} mean different things by "
+                f"{', '.join(names)}; for pseudo-true targets, pass the model as the estimator"
+            )
 
     def _from_library(self, rows: int | slice, fitted: Any, library: str) -> Estimate | None:
         if not isinstance(rows, int):

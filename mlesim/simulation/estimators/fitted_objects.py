@@ -14,6 +14,7 @@ from scipy import special
 from mlesim.arrays import Floats
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.reading import column_names, is_table
+from mlesim.distributions.regression.base import RegressionBase
 from mlesim.errors import InputError
 from mlesim.inference.intervals import wald_multiplier
 from mlesim.simulation.estimators.estimate import Estimate
@@ -68,8 +69,13 @@ _LIFELINES = {
     ("WeibullAFTFitter", "rho_"): _Reading("shape", _EXP, "weibull"),
     ("LogNormalAFTFitter", "sigma_"): _Reading("sigma", _EXP, "lognormal"),
 }
-#: A regression of these gives log time ratios, which Cox's coefficients are not.
-_TIME_RATIO_FAMILIES = {"weibull", "lognormal", "gamma"}
+#: By the class of a GLM's family: what the mean is called.
+_GLM_MEANS = {
+    "Gaussian": ("mu", "normal"),
+    "Binomial": ("p", "bernoulli"),
+    "Poisson": ("rate", "poisson"),
+    "NegativeBinomial": ("mean", "negative_binomial"),
+}
 
 
 @dataclass
@@ -114,10 +120,11 @@ def estimate_from(fitted: Any, origin: Origin, data: Callable[[], Any], level: f
         )
     model = origin if isinstance(origin, Distribution) else None
     families = {} if model is None else model.family_of
-    if kind in ("CoxPHFitter", "PHReg") and _TIME_RATIO_FAMILIES & {*families.values()}:
+    if kind in ("CoxPHFitter", "PHReg") and _has_time_ratios(origin):
         raise InputError(
             f"The coefficients of {kind} are log hazard ratios, and those of {origin.name} are "
-            "log time ratios. Convert them, or give their true values to a DataGenerator."
+            "log time ratios. Convert them, give their true values to a DataGenerator, or put the "
+            'covariates on the hazard, as on="rate" does for an exponential regression.'
         )
     terms = list(
         _lifelines_terms(fitted, level) if is_lifelines else _statsmodels_terms(fitted, data, level)
@@ -148,6 +155,12 @@ def estimate_from(fitted: Any, origin: Origin, data: Callable[[], Any], level: f
     return Estimate(*({k: v[part] for k, v in found.items()} for part in (0, 1, slice(2, 4))))
 
 
+def _has_time_ratios(origin: Origin) -> bool:
+    """Whether a regression's predictor lengthens all times, where a hazard's shortens them."""
+    scale = origin.link.response if isinstance(origin, RegressionBase) else None
+    return scale is not None and bool(scale.back(1.0) > scale.back(0.0))
+
+
 def _listed(names: Sequence[str]) -> str:
     return ", ".join([*names[:12], "..."] if len(names) > 12 else names)
 
@@ -169,13 +182,16 @@ def _statsmodels_terms(fitted: Any, data: Callable[[], Any], level: float) -> It
         numbers[:, 1], numbers[:, 2:] = fitted.bse, fitted.conf_int(alpha=1 - level)
     names = fitted.params.index if hasattr(fitted.params, "index") else model.data.param_names
     terms = [_Term(str(k), row, [_Reading(str(k))]) for k, row in zip(names, numbers, strict=True)]
+    for term in terms:  # A factor's levels are the same with C() as without it.
+        term.readings.append(_Reading(re.sub(r"\bC\((\w+)\)", r"\1", term.name)))
+        term.readings.append(_Reading(re.sub(r"(\w+)(?=\[)", r"C(\1)", term.name)))
     inflation = getattr(model, "k_inflate", 0)
     width = 0 if getattr(model, "exog", None) is None else model.exog.shape[1]
     for term, column in zip(terms[inflation:], model.exog.T if width else (), strict=False):
         # A time-series model puts its trend first, so only a constant is known by its place.
         if term.name in ("const", "Intercept") or (_is_numbered(term.name) and (column == 1).all()):
             term.readings.append(_Reading("Intercept"))
-            term.readings += [_MEANS[kind]] if width == 1 and kind in _MEANS else []
+            term.readings += _readings_of_mean(model) if width == 1 else []
         elif _is_numbered(term.name) and isinstance(model.data.orig_exog, np.ndarray):
             term.readings = _readings_of_column(term.name, column, data())
     for term in terms[:inflation] if getattr(model, "inflation", "") == "logit" else ():
@@ -186,9 +202,34 @@ def _statsmodels_terms(fitted: Any, data: Callable[[], Any], level: float) -> It
         terms[-1].readings.append(_NB_SIZE)
     if kind == "OrderedModel":
         terms[width:] = _cut_points(fitted, terms[width:], level)
+    if kind == "BetaModel":
+        terms[width:] = _precisions(model, terms[width:], data)
     if kind == "MixedLM":
         terms[width:] = _variance_components(fitted)
     yield from terms
+
+
+def _inverse_of(link: Any) -> _Map:
+    return _Map(link.inverse, lambda x: np.abs(link.inverse_deriv(x)))
+
+
+def _readings_of_mean(model: Any) -> list[_Reading]:
+    if own := _GLM_MEANS.get(type(getattr(model, "family", None)).__name__):
+        return [_Reading(own[0], _inverse_of(model.family.link), own[1])]
+    return [_MEANS[kind]] if (kind := type(model).__name__) in _MEANS else []
+
+
+def _precisions(model: Any, terms: list[_Term], data: Callable[[], Any]) -> Iterator[_Term]:
+    """What it calls `precision` is a coefficient, by default on the scale of the logarithm."""
+    link = model.link_precision
+    for term, column in zip(terms, np.asarray(model.exog_precision).T, strict=True):
+        is_intercept = (column == 1).all()
+        if is_intercept and len(terms) == 1:
+            yield _Term("precision", term.mapped(_inverse_of(link)), [_Reading("precision")])
+            continue
+        names = [_Reading("Intercept")] if is_intercept else _readings_of_column("", column, data())
+        own = [_Reading(f"precision.{k.name}") for k in names if type(link).__name__ == "Log"]
+        yield replace(term, readings=term.readings + own)
 
 
 def _is_nb2(model: Any) -> bool:

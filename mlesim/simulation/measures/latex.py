@@ -59,6 +59,13 @@ def escaped(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
+def _caption(text: str) -> str:
+    """One with a command or a formula is LaTeX already, but a bare % would still cut it short."""
+    if "\\" in text or re.search(r"\$.+\$", text):
+        return re.sub(r"(?<!\\)%", r"\\%", text)
+    return escaped(text)
+
+
 def as_latex(
     table: pd.DataFrame,
     escape: Callable[[str], str],
@@ -95,6 +102,9 @@ def as_latex(
         kept = [list(table.columns).index(name) for name in options.pop("columns")]
         formats = formats[: -len(columns)] + [formats[-len(columns) :][k] for k in kept]
         written = written.iloc[:, kept]
+    if (caption := options.get("caption")) and escape is escaped:
+        is_one = isinstance(caption, str)  # pandas also takes a long and a short one.
+        options["caption"] = _caption(caption) if is_one else tuple(map(_caption, caption))
     options.setdefault("column_format", "".join(formats))
     return written.to_latex(*arguments, **options)
 

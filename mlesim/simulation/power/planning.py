@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mlesim.errors import InputError, probability, whole_number
 from mlesim.simulation.cell import Cell
@@ -17,10 +17,6 @@ from mlesim.simulation.power.result import SampleSize
 from mlesim.simulation.power.search import search, sizes_near
 from mlesim.simulation.power.trials import Trials
 from mlesim.simulation.sources import Origin, source_at
-
-if TYPE_CHECKING:
-    pass
-
 
 #: The search starts above the sizes at which a Wald test rejects for want of a standard error.
 _FIRST_N = 32

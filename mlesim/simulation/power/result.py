@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class SampleSize(Result):
-    """The answer of `sample_size`."""
+    """The answer of `sample_size`: `n`, its Monte Carlo `interval`, and the power `curve`."""
 
     #: The least n with the power, and its 95% Monte Carlo range.
     n: int
@@ -36,6 +36,7 @@ class SampleSize(Result):
 
     @property
     def replicates(self) -> int:
+        """The samples that the search simulated, over all sizes."""
         return sum(tally.replicates for tally in self.tallies.values())
 
     @property
@@ -53,6 +54,7 @@ class SampleSize(Result):
 
     @property
     def title(self) -> str:
+        """The answer in a sentence."""
         return (
             f"n = {self.n:,} gives {100 * self.power:g}% power for {self.subject}, at a size of "
             f"{100 * size_of_test(self.level):g}%."
@@ -60,6 +62,7 @@ class SampleSize(Result):
 
     @property
     def about_failures(self) -> str:
+        """A sentence on the fits that failed near `n`, and the power that they leave."""
         if not self.failure_rate:
             return "No fit failed near that n."
         return (

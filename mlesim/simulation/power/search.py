@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from mlesim.simulation.power.trials import Tally, Trials
-
-if TYPE_CHECKING:
-    pass
-
 
 #: The replicates at each size of the first, coarse search. They give a power to within 0.07.
 _PILOT = 48

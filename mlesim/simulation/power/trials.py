@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,9 +18,6 @@ from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.scheduler import Scheduler
 from mlesim.simulation.measures.definitions import size_of_test
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass
