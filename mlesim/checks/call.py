@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mlesim.checks.wording import function_source, source
+from mlesim.checks.wording import function_source, has_source, source
 from mlesim.distributions.expressions import UNKNOWN
 from mlesim.simulation.estimators import Estimator
 from mlesim.simulation.sources import Origin
+
+
+def _written(value: Any, placeholder: str) -> str:
+    return source(value) if has_source(value) else placeholder
 
 
 @dataclass(frozen=True)
@@ -32,15 +36,22 @@ class Call:
         objective: object,
         options: Mapping[str, Any],
     ) -> Call:
-        """Any model of the user's own is called `model`, so a second one needs another name."""
+        """Any model of the user's own is called `model`, so a second one needs another name.
+
+        A theta that holds an object, such as a lambda or a frozen distribution, is called `theta`.
+        """
         own, method = estimator.fitted_model, estimator.expression
         fitted = UNKNOWN if own is None else own.expression
         if own is not None and fitted == UNKNOWN:
-            fitted, method = ("fitted", "estimator") if misspecified else (fitted, method)
-            if constants := {name: theta[name] for name in own.constants if name in theta}:
-                fitted += f".fix(**{source(constants)})"
+            fitted, method = ("fitted", "estimator") if misspecified else (model.expression, method)
+            constants = [
+                f"{name!r}: {_written(theta[name], f'theta[{name!r}]')}"
+                for name in own.constants
+                if name in theta
+            ]
+            fitted += f".fix(**{{{', '.join(constants)}}})" if constants else ""
         function = None if objective is None else function_source(objective, "objective")
-        return Call(model.expression, source(theta), method, fitted, function, options)
+        return Call(model.expression, _written(theta, "theta"), method, fitted, function, options)
 
     def __str__(self) -> str:
         estimator = None if self.estimator == '"mle"' else self.estimator

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import re
 from collections.abc import Mapping
@@ -13,13 +14,24 @@ import numpy as np
 #: The most values of a sample that a sentence shows, and that a line of code does.
 _MOST_SHOWN, _MOST_PASTED = 12, 30
 #: The names that stand in a line of code for objects that only the user has.
-_PLACEHOLDERS = ("model", "estimator", "fitted", "objective")
+_PLACEHOLDERS = ("model", "estimator", "theta", "fitted", "objective")
 
 
 def function_source(function: object, placeholder: str) -> str:
     """A plain function's name; any other callable has none that would call it again."""
     name = getattr(function, "__name__", "")
-    return name if name.isidentifier() and not hasattr(function, "__self__") else placeholder
+    return name if name.isidentifier() and inspect.isfunction(function) else placeholder
+
+
+def has_source(value: Any) -> bool:
+    """Whether `source` can write it: numbers, texts and named functions, and arrays of them."""
+    if isinstance(value, Mapping):
+        return all(map(has_source, value.values()))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biufU"
+    if isinstance(value, list | tuple):
+        return all(map(has_source, value))
+    return isinstance(value, Real | str | None) or bool(function_source(value, ""))
 
 
 def listed(theta: Mapping[str, float], digits: int = 6) -> str:
@@ -66,6 +78,6 @@ def runnable(code: str) -> str:
     """`code` with its imports, and a word on the names that stand for the user's own objects."""
     modules = {"np": "numpy as np", "scipy": "scipy.stats", "statistics": "statistics"}
     used = [module for name, module in modules.items() if re.search(rf"\b{name}\.", code)]
-    yours = [name for name in _PLACEHOLDERS if re.search(rf"[(=] ?{name}[,.()]", code)]
+    yours = [name for name in _PLACEHOLDERS if re.search(rf"[(=,] ?{name}[,.()]", code)]
     note = f"  # and let {' and '.join(f'`{name}`' for name in yours)} be yours" if yours else ""
     return f"import {', '.join([*used, 'mlesim'])}{note}\n{code}"

@@ -10,7 +10,7 @@ from mlesim.distributions.expressions import UNKNOWN
 from mlesim.errors import InputError
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.design import EstimatorInfo, Scenario, require_distinct
-from mlesim.simulation.estimators import Estimator
+from mlesim.simulation.estimators import Estimator, UserFunction
 from mlesim.simulation.estimators.conversion import batches_for
 from mlesim.simulation.pseudo_truth_search import FEWEST_OBSERVATIONS, OBSERVATIONS
 from mlesim.simulation.sources import DataSource, ModelSource, Origin, shown_value, source_at
@@ -122,6 +122,13 @@ class StudyPlan:
         fitted = estimator.fitted(self.model)
         unnamed = fitted is not self.model and fitted.expression == UNKNOWN
         unnamed |= estimator.expression in ("estimator", "mlesim.batched(estimator)")
+        if isinstance(estimator, UserFunction):  # A factory's functions all have one name.
+            unnamed |= estimator.label in ("model", "scenarios", "estimators") or any(
+                isinstance(other, UserFunction)
+                and other.label == estimator.label
+                and other.function is not estimator.function
+                for other in self.estimators.values()
+            )
         return f"estimators[{name!r}]" if unnamed else estimator.expression
 
 

@@ -75,7 +75,8 @@ def targets_text(study: Study) -> list[str]:
             }
             kinds = {key: PSEUDO_TRUE if key in pseudo else TRUE for key in reported[0]}
             values = study.design[0].targets(name) if len(study.design) == 1 else None
-            sentences.append(f"{name} is judged against {in_words(kinds, values)}.")
+            errors = {k: e for k, (_, e) in study.design[0].pseudo_true.get(name, {}).items()}
+            sentences.append(f"{name} is judged against {in_words(kinds, values, errors)}.")
     return sentences
 
 

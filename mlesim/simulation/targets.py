@@ -66,7 +66,9 @@ class Targets:
     @property
     def sentence(self) -> str:
         """Which target each name has; empty if the estimator fits no other model."""
-        return f"The targets are {in_words(self.kinds, self.values)}." if self.misspecified else ""
+        if not self.misspecified:
+            return ""
+        return f"The targets are {in_words(self.kinds, self.values, self.errors)}."
 
 
 def targets_for(
@@ -93,17 +95,23 @@ def require_fitted_model(target: str, estimators: Mapping[str, Estimator]) -> No
         )
 
 
-def in_words(kinds: Mapping[str, str], values: Mapping[str, float] | None = None) -> str:
-    """Such as "the true value of mean, and the pseudo-true values of shape = 1.5, scale = 2"."""
+def in_words(
+    kinds: Mapping[str, str], values: Mapping[str, float] | None, errors: Mapping[str, float]
+) -> str:
+    """Such as "the true value of mean, and the pseudo-true values of shape = 1.5, scale = 2".
+
+    A simulated value ends at the first digit of its Monte Carlo error, which follows it.
+    """
 
     def shown(name: str) -> str:
         if values is None:
             return name
-        return (
-            f"{name} (none exists)"
-            if math.isnan(values.get(name, math.nan))
-            else f"{name} = {values[name]:.6g}"
-        )
+        if math.isnan(value := values.get(name, math.nan)):
+            return f"{name} (none exists)"
+        if not 0 < (error := errors.get(name, 0.0)) < math.inf:
+            return f"{name} = {value:.6g}"
+        places = max(-int(f"{error:.0e}".partition("e")[2]), 0)
+        return f"{name} = {value:z.{places}f} (MCSE {error:.{places}f})"
 
     phrases = []
     for kind in (TRUE, PSEUDO_TRUE):

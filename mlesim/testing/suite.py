@@ -23,6 +23,7 @@ from mlesim.checks.budget import MAX_OBSERVATIONS
 from mlesim.checks.exact.criterion import Objective, read_objective
 from mlesim.distributions import Distribution
 from mlesim.errors import InputError, probability, whole_number
+from mlesim.simulation.design import read_scenarios
 from mlesim.simulation.estimators import read_estimator
 from mlesim.simulation.sources import Origin, resolve_origin
 from mlesim.simulation.targets import TRUE
@@ -93,9 +94,9 @@ def parametrize_with_checks(
 ) -> Callable[[Test], Test]:
     """Give a test the argument `check`, once for each gating property.
 
-    `theta` is a list of dicts or a strategy; by default, `thetas(model)`. `max_fits` and `alpha`
-    cover all the cases together. An expected failure that passes is a failure, and a property that
-    does not apply is skipped. `objective`, `min_n` and the other options are as for `verify`.
+    `theta` is a strategy, or scenarios as for `simulate`; by default, `thetas(model)`. `max_fits`
+    and `alpha` cover all the cases together. An expected failure that passes is a failure, and a
+    property that does not apply is skipped. The other options are as for `verify`.
     """
     import pytest
 
@@ -118,7 +119,8 @@ def parametrize_with_checks(
         raise InputError(
             "A DataGenerator has no domains to draw from; list its scenarios in theta."
         )
-    listed = [] if drawn else listed_thetas(cast(Distribution, resolved), theta)
+    scenarios = [] if drawn else [values for _, values in read_scenarios(theta)]
+    listed = scenarios and listed_thetas(cast(Distribution, resolved), scenarios)
     budget = whole_number("max_fits", max_fits), read_seed(seed), probability("alpha", alpha)
     options = {"estimator": estimator, "tolerances": tolerances, "workers": workers}
     options |= {"min_n": min_n, "max_n": max_n, "objective": objective, "target": target}

@@ -178,3 +178,36 @@ def test_an_estimator_that_always_raises_has_one_cause():
     options = {"properties": ["maximum", "invariance"], "max_fits": 200, "workers": 1}
     check = verify("exponential", {"rate": 1}, estimator=lambda x: x.meen(), **options)
     assert check.summary == "Violated: maximum. That explains the verdicts on invariance."
+
+
+def test_a_line_reproduces_though_theta_holds_a_function(capsys):
+    theta, model = {"rate": 1, "at": lambda rng, size: rng.uniform(0, 2, size)}, "exponential"
+
+    def naive(data):
+        return 1 / data["time"].mean()
+
+    options = {"properties": ["maximum"], "max_fits": 100, "workers": 1}
+    found = verify(mlesim.censored(model), theta, estimator=naive, **options)["maximum"]
+    assert "let `theta` be yours" in found.reproduce
+    exec(found.reproduce, {"theta": theta, "naive": naive})
+    _, lower, higher = map(float, capsys.readouterr().out.split())
+    assert higher - lower == pytest.approx(found.witness.gain)
+
+
+def test_a_studys_call_tells_apart_functions_of_one_name():
+    def scaled(factor):
+        def estimate(y):
+            return factor * y.mean()
+
+        return estimate
+
+    estimators, scenario = {"one": scaled(1), "two": scaled(2)}, {"effect": 1, "missing": "MCAR"}
+    study = mlesim.simulate(TRIAL, scenario, n=9, replicates=2, estimators=estimators)
+    again = eval(study.call, {"mlesim": mlesim, "model": TRIAL, "estimators": estimators})
+    assert again.estimates.equals(study.estimates)
+
+
+def test_a_simulated_target_is_shown_with_its_error():
+    data, fitted = DataGenerator(lambda rng, n: rng.normal(size=n)), models.normal.fix(sigma=1)
+    study = mlesim.simulate(data, {}, n=9, replicates=2, estimators={"e": fitted})
+    assert "(MCSE 0.004)" in repr(study)  # That of the mean of 65,536 values is 1 / 256.

@@ -47,7 +47,9 @@ def test_a_failed_fit_cannot_be_checked():
         mlesim.fit("normal", [1, 1]).check()
 
 
-def test_failures_count_whichever_parameter_is_infinite():
+def test_failures_count_whichever_parameter_is_infinite(monkeypatch):
+    # With so few observations to spend, no larger n is tried.
+    monkeypatch.setattr("mlesim.checks.finite_sample.check._BUDGET", (10_000, 2000))
     check = mlesim.fit("negative_binomial", [0, 1, 1, 2, 2, 3, 3, 4, 5, 7]).check(replicates=200)
     samples = np.array([check.study.sample(replicate=k) for k in range(200)])
     # The size is infinite exactly when the variance does not exceed the mean.

@@ -33,7 +33,7 @@ def run_pytest(tmp_path):
 def test_a_correct_estimator_passes_and_its_sweep_is_timed_apart(run_pytest):
     result = run_pytest("--durations=0", "--durations-min=0", MAX_FITS="4000")
     assert result.returncode == 0, result.stdout
-    assert "9 passed" in result.stdout
+    assert "13 passed" in result.stdout  # Four of them are about deadlines.
     sweep = re.search(r"([\d.]+)s test_library.py::test_everything\n", result.stdout)
     first = re.search(r"([\d.]+)s call +test_library.py::test_everything\[model\]", result.stdout)
     assert float(first[1]) < float(sweep[1]) / 2
@@ -61,6 +61,7 @@ def test_a_planted_bug_fails(bug, broken):
 
 def test_workers_share_one_budget_and_expected_failures_are_strict(run_pytest, tmp_path):
     result = run_pytest(
+        "test_library.py",
         "-n2",
         "-rfx",
         source="""
@@ -82,38 +83,3 @@ def test_everything(check):
     assert "1 failed, 4 passed, 1 skipped, 2 xfailed" in result.stdout, result.stdout
     assert "FAILED test_library.py::test_everything[efficiency]" in result.stdout
     assert 1000 < (tmp_path / "calls").stat().st_size <= 3000
-
-
-def test_only_a_default_deadline_is_lifted_and_only_from_tests_that_fit(run_pytest):
-    result = run_pytest(
-        source="""
-import time
-from hypothesis import given, settings, strategies as st
-from mlesim import strategies
-from mlesim.strategies import thetas as drawn
-from mlesim.testing import assert_maximum
-
-@settings(max_examples=2)
-@given(strategies.datasets("exponential"))
-def test_on_any_data(x):
-    assert_maximum("exponential", x, estimator=lambda x: time.sleep(0.3) or 1 / x.mean())
-
-def datasets():
-    return st.just(0)
-
-@given(datasets())
-def test_unrelated(x):
-    assert settings().deadline is not None
-
-@settings(deadline=200, max_examples=1)
-@given(drawn("exponential"))
-def test_explicit(theta):
-    assert settings().deadline is not None
-
-@settings(max_examples=1)
-@given(drawn("exponential"))
-def test_renamed(theta):
-    assert settings().deadline is None
-"""
-    )
-    assert "4 passed" in result.stdout, result.stdout
