@@ -92,6 +92,8 @@ class Distribution(FitHints, HasScores):
     max_block = 1024
     #: About how many values each of the n units holds. It sizes tasks and budgets.
     unit_size = 1
+    #: What n counts.
+    unit_name = "observation"
 
     @property
     def min_block(self) -> int:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -264,11 +265,13 @@ class Model(ExactRows):
         )
 
     def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
-        def simulate() -> ScoreDistribution:
+        def batch(seed: int) -> SumLikelihood:
             # Each row is a sample of its own, so the scores have the shape of one observation's.
-            rows = self.draw(np.random.default_rng(0), theta, 1, simulated_rows(len(theta)))
-            each = ColumnSamples({name: column.T for name, column in rows.columns.items()})
-            return SimulatedScores(self.likelihood(each), theta)
+            rows = self.draw(np.random.default_rng(seed), theta, 1, simulated_rows(len(theta)))
+            return self.likelihood(ColumnSamples({k: row.T for k, row in rows.columns.items()}))
+
+        def simulate() -> ScoreDistribution:
+            return SimulatedScores(batch(0), theta, map(batch, count(1)))
 
         return self.remembered(("simulated scores", theta.tobytes()), simulate)
 

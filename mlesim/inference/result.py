@@ -269,7 +269,7 @@ class Fit(Result):
     def sections(self) -> list[str | pd.DataFrame]:
         import pandas as pd
 
-        title = f"{self.model.name}, fitted to {self.n:,} observations: {self.status}"
+        title = f"{self.model.name}, fitted to {self.n:,} {self.model.unit_name}s: {self.status}"
         notes = [] if self.message == Status.OK.meaning else [self.message]
         if self._estimation.unusual and self._estimation.description not in notes:
             notes.append(self._estimation.description)

@@ -64,7 +64,7 @@ def assert_maximum(
     if found.worst(tolerance) is not None:
         witness = found.witness(trial.criterion.model, trial.samples, estimates, 0)
         cause = why_lower(trial.criterion, found, tolerance)
-        raise trial.violation(f"Here {shortfall(witness)}. {cause}")
+        raise trial.violation(f"Here {shortfall(witness, trial.criterion)}. {cause}")
 
 
 def assert_invariant(
@@ -81,12 +81,13 @@ def assert_invariant(
     trial = Trial("invariant", model, data, estimator, tolerance, objective, min_n)
     if (estimates := trial.estimates()) is None:
         return
-    found = refit_afresh(trial.criterion.model, trial.samples, estimates)
+    found = refit_afresh(find_higher(trial.criterion.model, trial.samples, estimates))
     for fresh in found:
         if fresh.gaps.worst(tolerance) is not None:
             witness = fresh.gaps.witness(trial.criterion.model, trial.samples, estimates, 0)
             cause = why_not_invariant(trial.criterion.model, fresh, found)
-            raise trial.violation(f"In {fresh.title} coordinates, {shortfall(witness)}. {cause}")
+            gap = shortfall(witness, trial.criterion)
+            raise trial.violation(f"In {fresh.title} coordinates, {gap}. {cause}")
 
 
 def assert_equivariant(

@@ -139,3 +139,11 @@ def test_a_wrong_closed_form_is_the_models_fault():
     found = maximum(model, {"rate": 1})
     assert found.verdict == "violated"
     assert "closed-form" in found.reason
+
+
+def test_an_objective_of_the_wrong_sign_is_refused():
+    def loss(x, mu):
+        return np.sum((x - mu) ** 2) / 2
+
+    with pytest.raises(mlesim.InputError, match="give a loss a minus sign"):
+        mlesim.verify(models.normal.fix(sigma=1), {"mu": 1}, estimator=np.mean, objective=loss)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlesim.checks.case import Case
 from mlesim.checks.evidence import Witness
+from mlesim.checks.exact.criterion import Criterion
 from mlesim.checks.wording import listed, listed_apart, literal, runnable, source
 from mlesim.simulation.estimators import UserFunction
 
@@ -15,17 +16,17 @@ from mlesim.simulation.estimators import UserFunction
 _AS_BATCH: dict[type, str] = {list: "[x]", dict: "{name: x[name].to_numpy()[None] for name in x}"}
 
 
-def shortfall(witness: Witness) -> str:
+def shortfall(witness: Witness, criterion: Criterion) -> str:
     """A clause on how far an estimate is from the higher point, both in the estimator's names."""
     there = witness.better_estimate or {}
+    what = "an objective" if criterion.objective else "a log-likelihood"
     if not witness.estimate:
-        return f"there is no estimate, though the likelihood has its maximum at {listed(there)}"
+        whose = "objective" if criterion.objective else "likelihood"
+        return f"there is no estimate, though the {whose} has its maximum at {listed(there)}"
     estimate, better = listed_apart(witness.estimate, there)
     if witness.gain == np.inf:
         return f"the estimate {estimate} is impossible for the data, unlike {better}"
-    return (
-        f"{better} has a log-likelihood higher by {witness.gain:.3g} than the estimate {estimate}"
-    )
+    return f"{better} has {what} higher by {witness.gain:.3g} than the estimate {estimate}"
 
 
 def witness_source(case: Case, n: int, row: int, witness: Witness) -> str:

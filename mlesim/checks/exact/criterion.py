@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.distributions import Distribution, Samples
+from mlesim.distributions.domains import Domain
 from mlesim.distributions.entries import array_name
 from mlesim.distributions.joint import JointModel
 from mlesim.distributions.parameters import Parameterized
@@ -22,6 +25,8 @@ from mlesim.simulation.estimators.conversion import batches_for
 Objective = Callable[..., Any]
 #: In free coordinates, the step that shows whether an objective depends on a parameter.
 _PROBE_STEP = 0.1
+#: And one that passes the sample's own maximum, which is seldom more than 1 away.
+_FAR_STEP = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +84,11 @@ class Criterion:
         if not params:
             raise InputError(f"The objective depends on none of {', '.join(model.names)}.")
         start = {name: values[name] for name in params}
+        if _is_least_at(start, params, partial(evaluate, sample.one(0)), here):
+            raise InputError(
+                "The objective is lower at the true theta than on either side of it. It is "
+                "maximised, so pass a log-likelihood, and give a loss a minus sign."
+            )
         joint = JointModel(evaluate, None, params, start=lambda data: start, name="the objective")
         joint.constraints = model.constraints
         return Criterion(joint, np.array(list(start.values())), evaluate)
@@ -127,6 +137,20 @@ class BoundObjective:
 
     def __call__(self, data: Any, /, **theta: float) -> float:
         return float(np.asarray(self._function(data, **self.arguments(theta))).item())
+
+
+def _is_least_at(
+    theta: dict[str, float], params: dict[str, Domain], evaluate: Callable[..., float], here: float
+) -> bool:
+    sides = [
+        {name: float(domain.move(theta[name], step))}
+        for name, domain in params.items()
+        for step in (-_FAR_STEP, _FAR_STEP)
+        if not domain.discrete
+    ]
+    with np.errstate(all="ignore"), suppress(Exception):  # It need not be defined so far away.
+        return bool(sides) and all(evaluate(**side) > here for side in sides)
+    return False
 
 
 def _neighbour(model: Parameterized, name: str, value: float) -> float:

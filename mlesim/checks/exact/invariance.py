@@ -9,9 +9,9 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.checks.evidence import Refits
-from mlesim.checks.exact.higher_maxima import find_higher
+from mlesim.checks.exact.higher_maxima import Comparison
 from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE, Gaps, gains, is_member, loglik_at
-from mlesim.distributions import Distribution, Samples
+from mlesim.distributions import Distribution
 from mlesim.distributions.domains import Domain, choice, positive, real
 from mlesim.distributions.likelihood import FunctionLikelihood
 from mlesim.inference import Fits, Kind, climb_from
@@ -53,7 +53,7 @@ class Chart(ABC):
         """Climb from the anchor: the maxima as thetas, and their log-likelihoods.
 
         Those are NaN unless the sample has an MLE, and the climb ends no higher than that.
-        ."""
+        """
         whole = self.fits.likelihood
         domains = [
             choice(*np.negative(d.values)) if d.values else self.domain for d in whole.domains
@@ -147,16 +147,14 @@ class Refitted:
     pairs: tuple[Refits, ...]
 
 
-def refit_afresh(
-    model: Distribution, samples: Samples, estimates: Floats, truth: Floats | None = None
-) -> list[Refitted]:
+def refit_afresh(compared: Comparison, truth: Floats | None = None) -> list[Refitted]:
     """Fit each sample in other coordinates, and compare likelihoods, since maxima can tie.
 
-    `estimates` is as for `loglik_at`. The fits start from `truth`, or else a little off the
-    built-in fit, and never from the estimate. A derived quantity is judged by its profile.
+    The fits start from `truth`, or else a little off the built-in fit, and never from the estimate.
+    A derived quantity is judged by its profile.
     """
+    fits, estimates, model = compared.fits, compared.estimates, compared.fits.model
     with np.errstate(all="ignore"):
-        fits = find_higher(model, samples, estimates, truth).fits
         anchor, size = _anchor(fits, truth), len(fits.theta)
         judged = (fits.peaks.kind == Kind.ATTAINED) & ~np.isnan(estimates).all(axis=0)
         has_params = ~np.isnan(estimates[:size]).all()

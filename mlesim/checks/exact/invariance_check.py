@@ -29,7 +29,7 @@ class Invariance(MaximisationCheck):
             return self.too_few(case, n, 0, batch[0].count)
         rows, samples = max(readable, key=lambda part: len(part[0]))
         estimates = criterion.reported(batch[1].take(rows))
-        found = refit_afresh(model, samples, estimates, criterion.theta)
+        found = refit_afresh(self.compared(case, samples, rows, estimates), criterion.theta)
         refits = tuple(pair for one in found for pair in one.pairs)
         for one in found:
             if (row := one.gaps.worst(tolerance)) is not None:
@@ -42,7 +42,7 @@ class Invariance(MaximisationCheck):
                     f"On {np.sum(one.gaps.gain > tolerance)} of {samples.count} samples of size "
                     f"{n}, a fresh fit in {one.title} coordinates is more likely than the "
                     f"transformed estimate (tolerance {tolerance:g}). On the worst, "
-                    f"{shortfall(witness)}. {cause} {sample_sentence(witness.sample)}"
+                    f"{shortfall(witness, criterion)}. {cause} {sample_sentence(witness.sample)}"
                 )
                 return self.finding(
                     Verdict.inconclusive if ours else Verdict.violated,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from mlesim.checks.exact.counterexamples import shortfall, witness_source
 from mlesim.checks.exact.criterion import Criterion
 from mlesim.checks.exact.higher_maxima import Comparison, find_higher, screen
 from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE
-from mlesim.checks.reference import NO_LIKELIHOOD, SMALL_N
+from mlesim.checks.reference import FIRST_N, NO_LIKELIHOOD, SMALL_N
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import sample_sentence
 from mlesim.distributions import Samples
@@ -76,6 +76,15 @@ class MaximisationCheck(ExactCheck):
                 f"them, only {', '.join(batch[1].names)}."
             )
         return batch
+
+    @staticmethod
+    def compared(case: Case, samples: Samples, rows: Ints, estimates: Floats | None) -> Comparison:
+        """The full search of those replicates. The checks share that of the smaller samples."""
+        criterion, key = case.criterion, (samples.n, rows.tobytes())
+        kept = case.memo.setdefault("comparisons", {}) if samples.n < FIRST_N else {}
+        if key not in kept:
+            kept[key] = find_higher(criterion.model, samples, estimates, criterion.theta)
+        return cast(Comparison, kept[key])
 
     def too_few(self, case: Case, n: int, judged: int, tried: int) -> Finding:
         """The finding if too few of the samples tried, the smallest of size n, could be judged."""
@@ -217,7 +226,7 @@ class Maximum(MaximisationCheck):
         criterion, tally = case.criterion, case.memo[self.name]
         n, rows, of, samples, found = part
         estimates = None if found is None else criterion.reported(found)
-        compared = find_higher(criterion.model, samples, estimates, criterion.theta)
+        compared = self.compared(case, samples, rows, estimates)
         if (row := compared.worst(tolerance)) is None:
             tally.searched += int((~np.isnan(compared.gain)).sum())
             tally.largest_gain = np.nanmax(compared.gain, initial=tally.largest_gain)
@@ -227,10 +236,12 @@ class Maximum(MaximisationCheck):
         if found and not (found.success[row] or criterion.is_our_search):
             message = found.messages.get(row) or f"the status {Status(found.status[row]).label}"
             cause = f'The estimator failed there, with "{message}".'
+            if n < SMALL_N and not found.success.any():
+                cause += " If it is not meant for samples this small, pass min_n=."
         reason = (
             f"On {'at least ' * (samples.count < of)}{int(np.sum(compared.gain > tolerance))} of "
             f"{of:,} samples of size {n:,}, the estimate is not the maximum (tolerance "
-            f"{tolerance:g}). On the worst, {shortfall(witness)}. {cause} "
+            f"{tolerance:g}). On the worst, {shortfall(witness, criterion)}. {cause} "
             f"{sample_sentence(witness.sample)}"
         )
         source = witness_source(case, n, int(rows[row]), witness)

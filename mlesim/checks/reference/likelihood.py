@@ -22,6 +22,8 @@ from mlesim.simulation.sources import DataSource
 MLE_KEY = "mle"
 #: The fits behind a quartile range, which they give to within a tenth.
 _QUARTILE_REPLICATES = 128
+#: As many as any verification goes on to use.
+_LEAST_BATCH = 64
 #: The skewness and excess kurtosis that L may have. The first moves its cdf by 0.25 / 6 * 0.4.
 _MOST_SHAPE = 0.25
 #: An information that is off by this share moves a coverage of 95% by 0.001.
@@ -121,8 +123,11 @@ class LikelihoodReference(Reference, ABC):
         """Its fits to the first replicates at n. No sample is fitted twice."""
         start = self._mle[n].count if n in self._mle else 0
         if count > start:
+            # Small samples are asked for a few at a time, and a batch's cost is mostly fixed.
+            is_cheap = n <= SMALL_N and self._mle_estimator.compiled
+            stop = max(count, _LEAST_BATCH) if is_cheap else count
             estimators, units = {MLE_KEY: self._mle_estimator}, self._mle_score_units
-            chunk = self._scheduler.run(self.cell(n), estimators, start, count, LEVEL, units)
+            chunk = self._scheduler.run(self.cell(n), estimators, start, stop, LEVEL, units)
             self._mle[n] = Chunk.join([self._mle[n], chunk]) if start else chunk
         return self._mle[n].take(np.arange(count))
 

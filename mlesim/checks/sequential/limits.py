@@ -24,9 +24,11 @@ from mlesim.checks.sequential.rule import (
     Rule,
     violation_z,
 )
+from mlesim.checks.sequential.trend import STRIDE
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import rounded_up
 from mlesim.errors import InputError
+from mlesim.inference.multistart.multimodality import is_series
 
 SMALLEST_MAX_N = 400
 #: Every size up to about this many observations is simulated before any verdict, with at least so
@@ -144,7 +146,7 @@ def _sizes(budget: Budget) -> list[int]:
         budget.max_n or math.inf, budget.max_observations / FULL_REPLICATES / budget.unit_size
     )
     sizes = [n for k in range(1, 20) if budget.min_n <= (n := 100 * 4**k) <= top]
-    return [n for n in sizes if n >= FIRST_N] or sizes
+    return [n for n in sizes if budget.observations_in(n) >= FIRST_N] or sizes
 
 
 def _needs_to_reach(budget: Budget, n: float) -> Needs:
@@ -156,13 +158,14 @@ def _needs_to_reach(budget: Budget, n: float) -> Needs:
 def _probe_n(case: Case) -> int:
     """The largest samples look for code that changes its ways as n grows.
 
-    With independent rows and mlesim's own search, the user's code never sees n. The largest size,
-    which would cost a third of the run, is then simulated only if a verdict calls for it.
+    With independent rows and mlesim's own search, the user's code never sees n. The two largest
+    sizes, which would cost half of the run, are then simulated only if a verdict calls for them.
     """
     if case.estimator.is_user_function or case.objective or not case.source.with_likelihood():
         return PROBE_N
     criterion, regular = case.criterion, case.ladder.reference.regular.all()
-    return PROBE_N // 4 if criterion.is_our_search and case.model.has_rows and regular else PROBE_N
+    is_ours = criterion.is_our_search and regular and not is_series(case.model)
+    return PROBE_N // STRIDE if is_ours and case.model.path.compiled else PROBE_N
 
 
 def _simulate_first(

@@ -23,6 +23,9 @@ from mlesim.checks.sequential.trend import STRIDE
 _MOST_ADVISED = 1e9
 #: A forecast is noisy, so one step makes the replicates at most this many times as many.
 _MOST_GROWTH = 6
+#: A batch's fixed cost is that of about a tenth of these observations, so past them no look is
+#: worth skipping.
+_MOST_IN_ONE_STEP = 4e6
 
 
 class Plan(NamedTuple):
@@ -57,7 +60,9 @@ class Planner:
         """Whether d still fills half its tolerance at the largest n, but may fall past it."""
         top = self.rule.simulated[-1]
         likely, persistent = d.size(top, Z_PLAN), d.persistent(top, Z_PLAN)
-        if likely is None or (likely.value if last_resort else likely.lower) <= d.tolerance / 2:
+        # Once there are this many replicates, the next size costs no more than doubling them.
+        by_estimate = last_resort or self.ladder.count(top) >= FULL_REPLICATES
+        if likely is None or (likely.value if by_estimate else likely.lower) <= d.tolerance / 2:
             return False
         falling = persistent is None or persistent.value < d.tolerance
         return last_resort or falling or self.rule.is_excused(d, top)
@@ -106,9 +111,9 @@ class Planner:
         """The replicates to have next. Each batch has a fixed cost, so some looks are skipped."""
         had = self.ladder.count(plan.n)
         count = next_count(had)
-        while had >= FULL_REPLICATES and next_count(count) <= min(
-            plan.replicates + FEWEST_REPLICATES, _MOST_GROWTH * had
-        ):
+        cheap = _MOST_IN_ONE_STEP / self.ladder.budget.observations_in(plan.n)
+        most = min(plan.replicates + FEWEST_REPLICATES, _MOST_GROWTH * had, had + cheap)
+        while had >= FULL_REPLICATES and next_count(count) <= most:
             count = next_count(count)
         return count
 
@@ -116,9 +121,8 @@ class Planner:
         """The further fits, and the observations in them."""
         fits = plan.replicates - self.ladder.count(plan.n)
         other_fits, other_observations = self._work(plan.also) if plan.also else (0.0, 0.0)
-        return fits + other_fits, fits * self.ladder.budget.observations_in(
-            plan.n
-        ) + other_observations
+        observations = fits * self.ladder.budget.observations_in(plan.n)
+        return fits + other_fits, observations + other_observations
 
     def cost(self, plan: Plan) -> float:
         """As a share of the budget."""

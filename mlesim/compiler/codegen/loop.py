@@ -25,6 +25,10 @@ from mlesim.compiler.codegen.machine import (
 )
 from mlesim.compiler.graph import Node, reachable
 
+# NumPy's stable C interface fixes where an array keeps its address and its shape. To ask for them
+# from Python would cost more than many a loop does.
+_DATA_FIELD, _SHAPE_FIELD = object.__basicsize__, object.__basicsize__ + 16
+
 
 @dataclass(frozen=True)
 class Block:
@@ -51,15 +55,28 @@ class Loop:
     ) -> None:
         self._size, self._summed = len(outputs), summed
         source = _source(outputs, blocks, summed)
-        self._code = MachineCode(source, 4 + 2 * len(blocks), optimised=optimised)
+        self._code = MachineCode(source, 4 + len(blocks), optimised=optimised)
 
     def __call__(self, rows: Ints, n: int, *arrays: Floats) -> Floats:
         count = len(rows)
         out = np.empty((self._size, count) if self._summed else (self._size, count, n))
         if out.size:
-            described = [word for a in arrays for word in (a.ctypes.data, a.shape[1])]
-            self._code.run(count, n, rows.ctypes.data, out.ctypes.data, *described)
+            self._code.run(count, n, id(rows), id(out), *map(id, arrays))
         return out
+
+
+def _unpacked(array: str, height: str | None = None) -> str:
+    """The lines that read an array's address, and its second dimension, from its Python object."""
+    lines = f"""
+    {array}.field = getelementptr i8, ptr {array}.object, i64 {_DATA_FIELD}
+    {array} = load ptr, ptr {array}.field"""
+    if height is None:
+        return lines
+    return f"""{lines}
+    {height}.field = getelementptr i8, ptr {array}.object, i64 {_SHAPE_FIELD}
+    {height}.shape = load ptr, ptr {height}.field
+    {height}.p = getelementptr i64, ptr {height}.shape, i64 1
+    {height} = load i64, ptr {height}.p"""
 
 
 def _loads(blocks: list[Block], needed: set[int]) -> tuple[list[str], list[str]]:
@@ -119,7 +136,8 @@ def _source(outputs: list[Node], blocks: list[Block], summed: bool) -> str:
     return _FRAME.format(
         preamble=preamble(needed),
         workspaces=workspaces(needed),
-        blocks="".join(f", ptr %in{b}, i64 %height{b}" for b in range(len(blocks))),
+        blocks="".join(f", ptr %in{b}.object" for b in range(len(blocks))),
+        arrays="".join(_unpacked(f"%in{b}", f"%height{b}") for b in range(len(blocks))),
         per_row="\n".join(per_row),
         totals="\n".join(totals),
         body="\n".join(body),
@@ -133,10 +151,13 @@ declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare void @llvm.masked.store.{SUFFIX}.p0({FLOATS}, ptr, i32, {BOOLS})
 declare double @llvm.vector.reduce.fadd.{SUFFIX}(double, {FLOATS})
 
-define void @loop(i64 %count, i64 %n, ptr %rows, ptr noalias %out{{blocks}})
+define void @loop(i64 %count, i64 %n, ptr %rows.object, ptr %out.object{{blocks}})
         nounwind "min-legal-vector-width"="512" {{{{
 entry:
     {{workspaces}}
+    {_unpacked("%rows")}
+    {_unpacked("%out")}
+    {{arrays}}
     {broadcast("%ends", "i64", "%n")}
     br label %row
 row:

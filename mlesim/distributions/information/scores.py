@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -28,6 +31,9 @@ _RARE = 1e-7
 _HESSIAN_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 1 << 22, 4096, 1 << 17
 #: Samples for each parameter, from which a regression on the scores adds under 2% to the noise.
 _SAMPLES_TO_REGRESS = 25
+#: Batches are added, up to this many in all, until the information is good to this share. That is
+#: safely under the 1% at which the checks would give up their control variate.
+_MOST_BATCHES, _WANTED_NOISE = 32, 0.008
 
 
 def simulated_rows(parameters: int) -> int:
@@ -180,7 +186,10 @@ class IntegratedScores(WeightedScores):
 class SimulatedScores(WeightedScores):
     exact = False
 
-    def __init__(self, likelihood: Likelihood, theta: Floats) -> None:
+    def __init__(
+        self, likelihood: Likelihood, theta: Floats, more: Iterable[Likelihood] = ()
+    ) -> None:
+        """`more` are batches like the first, for an information that would be too noisy."""
         count = likelihood.count
         super().__init__(likelihood, theta, np.ones(count), likelihood.n)
         self._standardise()
@@ -190,33 +199,48 @@ class SimulatedScores(WeightedScores):
         products = self.score * self.score[:, None]
         gap = (products + self.hessian).std(axis=2) / np.sqrt(count) / self._size
         agree = np.abs(self.information - self.curvature) <= _NOISE * gap
-        hessian = self._hessian_less_score()
+        slopes = self._slopes_on_score()
+        hessian = self.hessian - slopes @ self.score
         quieter = np.diag(hessian.std(axis=2) < products.std(axis=2))
         pairs = np.ix_(self.regular, self.regular)
-        terms = products
-        if (
+        by_curvature = (
             agree[pairs].all()
             and quieter[self.regular].all()
             and (np.linalg.eigvalsh(self.curvature[pairs]) > 1e-6).all()
-        ):
-            terms = -hessian
-            self.curvature = terms.mean(axis=2) / self._size
-            self.information[pairs] = self.curvature[pairs]
-        diagonal = np.diagonal(terms)[:, self.regular]
+        )
+        if by_curvature:
+            self.curvature = -hessian.mean(axis=2) / self._size
+        diagonal = np.diagonal(hessian if by_curvature else products)[:, self.regular]
         relative = diagonal.std(axis=0) / np.abs(diagonal.mean(axis=0))
         self.noise = float(relative.max(initial=0) / np.sqrt(count))
+        batches = math.ceil(min((self.noise / _WANTED_NOISE) ** 2, _MOST_BATCHES + 1))
+        if 1 < batches <= _MOST_BATCHES:
+            self._average_with(islice(more, batches - 1), slopes)
+        if by_curvature:
+            self.information[pairs] = self.curvature[pairs]
 
-    def _hessian_less_score(self) -> Floats:
-        """The Hessians less what the scores explain, since those have a known mean of 0.
+    def _slopes_on_score(self) -> Floats:
+        """The Hessians' regression on the scores, which have a known mean of 0.
 
-        In an exponential family that is all of their noise.
+        In an exponential family that explains all of their noise.
         """
-        score, count = self.score[self.regular], len(self.weights)
-        if count < _SAMPLES_TO_REGRESS * len(score):
-            return self.hessian
-        centred = score - score.mean(axis=1, keepdims=True)
-        slopes = self.hessian @ centred.T @ np.linalg.pinv(centred @ centred.T, hermitian=True)
-        return cast(Floats, self.hessian - slopes @ score)
+        slopes, score = np.zeros((len(self.score),) * 3), self.score[self.regular]
+        if len(self.weights) >= _SAMPLES_TO_REGRESS * len(score):
+            centred = score - score.mean(axis=1, keepdims=True)
+            inverse = np.linalg.pinv(centred @ centred.T, hermitian=True)
+            slopes[..., self.regular] = self.hessian @ centred.T @ inverse
+        return slopes
+
+    def _average_with(self, batches: Iterable[Likelihood], slopes: Floats) -> None:
+        across, found = np.ones(len(self.weights)), [(self.information, self.curvature)]
+        theta, units = np.outer(self._theta, across), np.outer(np.diag(self.basis), across)
+        for batch in batches:
+            _, score, hessian = batch.derivatives(theta, units)
+            curvature = slopes @ score.mean(axis=1) - hessian.mean(axis=2)
+            moments = score @ score.T / len(across) / self._size, curvature / self._size
+            found += [moments] * bool(np.isfinite(moments).all())
+        self.information, self.curvature = np.mean(found, axis=0)
+        self.noise /= math.sqrt(len(found))
 
     def shape(self, loadings: Floats) -> tuple[Floats, Floats]:
         """Shrunk toward 0 by their Monte Carlo error, and rescaled to one observation."""

@@ -227,24 +227,36 @@ class Search:
 
     def _warmed(self, start: Floats) -> Floats:
         """In a large sample, `start` after a climb on a part of it, where that ends well."""
-        n, rows = self.likelihood.n, self.likelihood.rows(None)
+        part = self._warming_part(self.likelihood.rows(None))
+        return start if part is None else _after_climb(part, start)
+
+    def _warming_part(self, rows: Ints) -> Objective | None:
+        """The objective on a part of each of these samples, if they are large."""
+        n, domains = self.likelihood.n, self.likelihood.domains
         least = _WARMED_FROM_OWN_START if self.starts.own is not None else _WARMED
         has_kinks = self.likelihood.nonsmooth and self.likelihood.analytic
-        if n < least or has_kinks or any(domain.discrete for domain in self.likelihood.domains):
-            return start
-        few = self._thinned(rows, max(n // _WARMING_SHARE, _WARMING_ROWS * len(start)))
+        if n < least or has_kinks or any(domain.discrete for domain in domains):
+            return None
+        few = self._thinned(rows, max(n // _WARMING_SHARE, _WARMING_ROWS * len(domains)))
         if few.n > n / 2:
-            return start
-        objective = Objective.of(few, rows, self.starts.lengths)
-        climbs = newton(objective, objective.space.inside(start))
-        return np.where(climbs.stop == Stop.CONVERGED, climbs.theta, start)
+            return None
+        return Objective.of(few, few.rows(None), self.starts.lengths[:, rows])
 
     def _possible_starts(self, rows: Ints) -> Floats:
         """Starts whose support holds the data, with the other parameters fitted to that support.
 
         From a poor start, a free threshold runs into the least observation and a spike there.
         """
-        objective = self._objective(rows)
+        whole, part = self._objective(rows), self._warming_part(rows)
+        if part is None:
+            return self._fitted_to_support(whole, rows)
+        start = _after_climb(part, self._fitted_to_support(part, rows))
+        start = made_possible(whole, start)
+        if len(lost := np.flatnonzero(whole.value(start) == -np.inf)):
+            start[:, lost] = self._fitted_to_support(whole.take(lost), rows[lost])
+        return start
+
+    def _fitted_to_support(self, objective: Objective, rows: Ints) -> Floats:
         start = made_possible(objective, likeliest(objective, self.starts.around_data(rows))[0])
         held = np.broadcast_to(self.starts.locations[:, None], start.shape)
         if any(domain.discrete for domain in self.likelihood.domains) or not held.any():
@@ -268,3 +280,9 @@ class Search:
         `known` has a search of each sample, whose `held` parameters all the climbs keep.
         """
         return RivalSearch(self.likelihood, self.starts, self._thinned, rows, known, held).run()
+
+
+def _after_climb(objective: Objective, start: Floats) -> Floats:
+    """Where Newton's method converges from `start`, or else `start`."""
+    climbs = newton(objective, objective.space.inside(start))
+    return np.where(climbs.stop == Stop.CONVERGED, climbs.theta, start)

@@ -46,8 +46,8 @@ def newton(
         state = State.of(rows)
         going = (state.stop == Stop.UNFINISHED) & (iteration < iterations - 1)
         going &= state.rejections <= (_MOST_REJECTIONS if iteration else 0)
-        if not going.all():
-            which, kept = np.flatnonzero(~going), np.flatnonzero(going)
+        if np.count_nonzero(going) < len(going):
+            which, kept = (~going).nonzero()[0], going.nonzero()[0]
             ends[:, place[which]] = rows.take(which, axis=1)
             information[..., place[which]] = curvature.take(which, axis=2)
             if not len(kept):
@@ -85,14 +85,14 @@ def _iterate(
     is_fused = size <= _MOST_FUSED
     after = run_fused(next_state, settings, *arrays) if is_fused else next_state(settings, *arrays)
     state = State.of(after)
-    if len(ill := np.flatnonzero(state.ill_conditioned)):
+    if len(ill := state.ill_conditioned.nonzero()[0]):
         before, at = rows[:, ill], trial[:, ill]
         new = _along_axes(objective.take(ill), at, curved[..., ill], trial_radius(State.of(before)))
         after[:, ill] = state_after(settings, before, at, value[ill], score[:, ill], new)
     suspect = state.accepted > 0
     if iteration < _FIRST_COLLAPSE:
         suspect &= state.stop != Stop.UNFINISHED
-    if suspect.any():
+    if np.count_nonzero(suspect):
         unbounded = is_collapsed(objective, trial, value, information)
         if iteration >= _FIRST_END_OF_FLOATS:
             unbounded |= rises_to_end_of_floats(objective, trial, score, information)
