@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
+from mlesim.distributions.entries import array_name
 from mlesim.distributions.links import LinkHints
 from mlesim.distributions.parameters import Parameterized
 from mlesim.distributions.samples import Samples
@@ -24,6 +25,11 @@ class FitHints(Parameterized):
     @property
     def is_solved_exactly(self) -> bool:
         """Whether `closed_form` comes from a solver that proves it the highest maximum."""
+        return False
+
+    @property
+    def has_spikes(self) -> bool:
+        """Whether it is known that, on any sample, the likelihood is unbounded at some spike."""
         return False
 
     def closed_form(self, samples: Samples) -> Floats | None:
@@ -60,7 +66,8 @@ class FitHints(Parameterized):
 
     def giving_entries(self, function: Callable[..., Any], axes: int = 0) -> Callable[..., Any]:
         """`start` or `mle`, with the arrays in its answer split. One data set has `axes` axes."""
-        names = [name for name in self.arguments_declared if name not in self.constants]
+        constants = {*self.constants, *map(array_name, self.constants)}
+        names = [name for name in self.arguments_declared if name not in constants]
         if not any("[" in name for name in self.declared):
             return function
 

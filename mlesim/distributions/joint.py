@@ -9,6 +9,7 @@ import numpy as np
 
 from mlesim.arrays import Floats, Ints
 from mlesim.compiler import Path
+from mlesim.distributions.array_functions import with_arrays_joined
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.data_sets import draw_data_sets
 from mlesim.distributions.domains import Domain
@@ -43,12 +44,13 @@ class JointModel(Distribution):
         name: str = "joint model",
     ) -> None:
         super().__init__(params or {}, constants=constants, name=name)
-        self.loglik, self.sample, self.start, self.mle = loglik, sample, start, mle
-        self._size = size or _length
-        names = list(self.domains)
+        self.start, self.mle, self._size = start, mle, size or _length
+        names = list(self.arguments_declared)
         require_signature("loglik", loglik, ["data"], names)
         if sample is not None:
             require_signature("sample", sample, ["rng", "n"], names)
+        self.loglik = with_arrays_joined(loglik, self.arguments_declared)
+        self.sample = with_arrays_joined(sample, self.arguments_declared)
 
     @property
     def path(self) -> Path:
