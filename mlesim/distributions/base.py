@@ -111,6 +111,11 @@ class Distribution(FitHints, HasScores):
         return True
 
     @property
+    def why_no_limits(self) -> str | None:
+        """Why the information does not grow with n, if the design itself prevents that."""
+        return None
+
+    @property
     def observation(self) -> Hashable:
         """Equal for models that observe their families' values in the same way; None if exactly."""
         return None

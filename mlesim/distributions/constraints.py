@@ -14,6 +14,7 @@ from mlesim.distributions.domains import Domain
 from mlesim.distributions.entries import joined
 from mlesim.distributions.likelihood import Likelihood
 from mlesim.distributions.signatures import call_with, derived_values, named_function, wanted_names
+from mlesim.errors import InputError
 
 #: Random points for each one that is wanted inside, which suits a region of 2% of the domains.
 _TRIALS = 64
@@ -105,6 +106,11 @@ class Region:
         (constraint, names), values = self._constraints[which], self._values(theta)
         arguments = {name: values[name] for name in names}
         holds = derived_values("a constraint", constraint.holds, arguments, theta.shape[1:])
+        if (is_number := np.isfinite(holds) & (holds != 0) & (holds != 1)).any():
+            raise InputError(
+                "A constraint must return True or False, as lambda a, b: a + b < 1 does, but one "
+                f"on {', '.join(names)} returned {holds[is_number][0]:g}."
+            )
         return np.asarray(holds == 1)
 
     def contains(self, theta: Floats) -> Bools:

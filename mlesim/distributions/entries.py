@@ -35,6 +35,11 @@ def array_name(entry: str) -> str:
     return entry[: match.start()] if match else entry
 
 
+def transposed_name(entry: object) -> str:
+    """`cov[0,1]` for `cov[1,0]`."""
+    return re.sub(r"\[(\d+),(\d+)\]$", r"[\2,\1]", str(entry))
+
+
 def shape_of(entries: Mapping[str, Index]) -> Index:
     return tuple(max(axis) + 1 for axis in zip(*entries.values(), strict=False))
 

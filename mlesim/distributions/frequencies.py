@@ -28,8 +28,8 @@ def split_weights(model: Distribution, data: Any, weights: Any) -> tuple[Any, Fl
     """The data without their column of counts, and the counts, validated."""
     if not model.has_rows:
         raise InputError(
-            f"Weights need independent observations, which {model.name} does not have. In a "
-            "JointModel, put the counts into its data and `loglik`."
+            f"Weights need independent observations, which {model.name} does not have. "
+            "Write each row out as often as it occurs, or let a JointModel's `loglik` use counts."
         )
     if not isinstance(weights, str):
         return data, _counts(weights, "weights")

@@ -13,7 +13,7 @@ from mlesim.distributions.array_functions import taking_entries
 from mlesim.distributions.cache import Cached
 from mlesim.distributions.constraints import Constraint, Region, array_constraint, user_constraint
 from mlesim.distributions.domains import Domain, real, require_domain
-from mlesim.distributions.entries import entries_of, split_arrays, whole_arrays
+from mlesim.distributions.entries import entries_of, split_arrays, transposed_name, whole_arrays
 from mlesim.distributions.expressions import UNKNOWN, literal, method_call
 from mlesim.distributions.labels import LikeComponents, in_order
 from mlesim.distributions.reading import Known, numeric_column
@@ -91,7 +91,10 @@ class Parameterized(Cached):
                 model.params.pop(name, None)
         model.defaults = self.defaults - values.keys()
         if not model.params:
-            raise InputError(f"That fixes every parameter of {self.name}; leave one to estimate.")
+            raise InputError(
+                f"That fixes every parameter of {self.name}; leave one to estimate. For a known "
+                "component of a mixture, mix first, and fix its parameters in the result."
+            )
         if self.implied or self.constraints:
             model._settle_arrays(implied)
         return model
@@ -335,7 +338,7 @@ class Parameterized(Cached):
         if name not in known:
             raise InputError(
                 f"{self.name} has no parameter {name!r}; it has {', '.join(known)}."
-                + suggest(name, known)
+                + suggest(upper if (upper := transposed_name(name)) in known else name, known)
             )
 
     def __repr__(self) -> str:

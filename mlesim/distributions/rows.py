@@ -87,7 +87,17 @@ class ResponseFormat:
 
     def read(self, labels: Sequence[str], columns: Sequence[Column]) -> dict[str, Floats]:
         """The response validated, by its layout, as a batch of one."""
-        return {self.name: numeric_column(*columns[0], self.support)[None]}
+        values, title = columns[0]
+        return {self.name: numeric_column(self._ranks(values), title, self.support)[None]}
+
+    def _ranks(self, values: Any) -> Any:
+        """For the outcomes 1 to k, k ordered categories of pandas stand for their ranks."""
+        kind, support = getattr(values, "dtype", None), self.support
+        if not getattr(kind, "ordered", False) or not support.integer:
+            return values
+        if (support.low, support.high) != (1, count := len(values.dtype.categories)):
+            return values
+        return getattr(values, "cat", values).rename_categories(range(1, count + 1))
 
 
 class RowDistribution(Distribution):

@@ -32,13 +32,14 @@ def transform(model: Distribution | str, change: Callable[[Model], Model]) -> Di
 
 
 def family_of(model: Distribution) -> Model:
-    if model.family is None:
-        raise InputError(
-            f"{model.name} has no one density for its rows. Combine families or censored ones "
-            "first, and add covariates last: regression(zero_inflated(family), formula, data), "
-            'or regression(mixture("normal", "normal"), "y ~ x", data).'
-        )
-    return model.family
+    if model.family is not None:
+        return model.family
+    advice = (
+        'Mix first, and add covariates last: regression(mixture("normal", "normal"), "y ~ x", data)'
+        if hasattr(model, "with_base")
+        else "Its values are not independent, so write the change into its own density and sampler"
+    )
+    raise InputError(f"{model.name} has no one density for its rows. {advice}.")
 
 
 def call_of(

@@ -178,6 +178,11 @@ class _Reader:
             data = covariates_named(data, model, formula, options, self._folder, encoding)
         else:
             data = self._columns(_table(data, f"data in {where}"), where)
+            if callable(data) and "groups" in options:
+                raise InputError(
+                    f"data in {where} draws independent rows, which have no groups. Give a file or "
+                    'lists with the groups\' column, or "file.py:name" for a function f(rng, size).'
+                )
         return regression(model, formula, data, **options)
 
     def _columns(self, columns: Mapping[str, Any], where: str) -> Any:

@@ -146,3 +146,8 @@ def test_a_slip_in_the_last_share_is_noticed():
         models.multinomial(3).reparameterize(
             {"q": mlesim.unit}, p=lambda q: [q**2, q * (1 - q), (1 - q) ** 2]
         )
+
+
+def test_a_margin_in_place_of_a_condition_is_refused():
+    with pytest.raises(InputError, match=r"True or False.*one on a, b returned"):
+        mlesim.fit(models.beta.restrict(lambda a, b: 3.5 - a - b), X)

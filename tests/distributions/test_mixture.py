@@ -233,3 +233,13 @@ def test_mixed_regressions_are_ordered_only_if_their_covariates_are_the_same():
     unlike = mlesim.regression(two_normals, "y ~ x", data, on="mu[0]", formulas={"mu[1]": "~ z"})
     lines = {"Intercept": 5, "x": -1, "mu[1].Intercept": 0, "mu[1].z": 2}
     assert unlike.at(lines | rest)[1] == pytest.approx([5, -1, 0, 2, 0.3, 1, 2])
+
+
+def test_only_a_component_that_can_narrow_onto_a_value_has_spikes():
+    plane = models.multivariate_normal(2)
+    lines = mlesim.regression(two_normals, "y ~ x", {"x": [0, 1]})
+    for model in (two_normals, mixture("exponential", "gamma"), mixture(plane, plane), lines):
+        assert model.has_spikes
+    for part in ("exponential", "negative_binomial", plane.fix(cov=np.eye(2))):
+        assert not mixture(part, part).has_spikes
+    assert not two_normals.fix(sigma=[1, 2]).has_spikes

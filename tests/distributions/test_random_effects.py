@@ -366,6 +366,12 @@ def test_refusals(family, data, options, message):
         regression(family, "y ~ x", data, **{"groups": "g"} | options)
 
 
+def test_groups_of_one_row_cannot_give_two_variances():
+    data = design([1] * 9).assign(y=np.arange(9.0) ** 2)
+    with pytest.raises(InputError, match="Each group in 'g' has one row"):
+        mlesim.fit(regression("normal", "y ~ x", data, groups="g"), data)
+
+
 def test_reml_is_refused_without_a_normal_response():
     model = regression("bernoulli", "y ~ x", UNEQUAL, groups="g")
     with pytest.raises(InputError, match="needs a linear mixed model"):

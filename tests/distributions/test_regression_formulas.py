@@ -164,3 +164,25 @@ def test_an_empty_category_gives_the_fit_without_it(table, empty, right):
     assert list(five.se.values())[: len(slopes)] == pytest.approx(
         list(four.se.values())[: len(slopes)], 1e-3
     )
+
+
+def test_ordered_categories_of_pandas_stand_for_their_ranks():
+    ranks = pd.DataFrame({"x": [0, 0, 0, 0, 1, 1, 1, 1], "y": [1, 1, 2, 3, 1, 2, 3, 3]})
+    named = ranks.assign(y=pd.Categorical.from_codes(ranks.y - 1, ["low", "mid", "high"], True))
+    model = regression(models.ordinal(3), "y ~ x", named, link="logit")
+    assert mlesim.fit(model, named).params == mlesim.fit(model, ranks).params
+    cuts = mlesim.fit(models.ordinal(3), named.y).params
+    assert list(cuts.values()) == pytest.approx(special.logit([3 / 8, 5 / 8]))
+
+
+@pytest.mark.parametrize("family", [models.ordinal(3), models.beta])
+def test_a_link_that_the_family_lacks_is_named(family):
+    with pytest.raises(InputError, match="through the logit link, not the probit link"):
+        regression(family, "y ~ x", {"x": [0, 1]}, link="probit")
+
+
+def test_the_bound_of_a_vector_regression_needs_no_sample_of_size_n():
+    model = regression(models.multinomial(2), "a + b ~ x", {"x": [0, 1]}, trials=1).prepared()
+    n = 10**6
+    bound = mlesim.distributions.information.cramer_rao(model, np.zeros(2), n)
+    assert bound == pytest.approx(np.sqrt([8 / n, 16 / n]))

@@ -68,3 +68,10 @@ def test_a_share_has_the_information_of_stopping_at_that_quantile():
 def test_a_rule_that_makes_no_sense_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         censored("weibull", **options)
+
+
+def test_a_fixed_number_of_failures_has_no_limits():
+    model = censored("weibull", stop_after=10)
+    assert "Use stop_share" in model.why_no_limits
+    assert mlesim.regression(model, "time ~ x", {"x": [0, 1]}).why_no_limits == model.why_no_limits
+    assert censored("weibull", stop_share=0.5).why_no_limits is None

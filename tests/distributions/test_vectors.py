@@ -246,3 +246,35 @@ def test_a_normal_far_from_the_origin_has_the_textbook_errors(size):
     assert se["cov"] == pytest.approx(np.sqrt((cov**2 + np.outer(*[np.diag(cov)] * 2)) / 200))
     expected = stats.multivariate_normal.logpdf(gaps, gaps.mean(axis=0), cov).sum()
     assert fit.loglik == pytest.approx(expected, abs=1e-7)
+
+
+def test_an_entry_below_the_diagonal_is_pointed_to_its_name():
+    with pytest.raises(InputError, match=r"Did you mean 'cov\[0,1\]'"):
+        NORMAL.fix(**{"cov[1,0]": 0})
+
+
+def test_a_joint_model_takes_whole_arrays():
+    """A Markov chain's MLE is the share of each transition."""
+    x = np.random.default_rng(0).choice(2, 40, p=[0.3, 0.7])
+    counts = np.bincount(2 * x[:-1] + x[1:]).reshape(2, 2)
+    chain = mlesim.JointModel(
+        lambda x, p, q: np.log([p, q])[x[:-1], x[1:]].sum(),
+        params={"p": mlesim.simplex(2), "q": mlesim.simplex(2)},
+    )
+    found = chain.whole(mlesim.fit(chain, x).params)
+    assert np.array([found["p"], found["q"]]) == pytest.approx(counts / counts.sum(1)[:, None])
+
+
+def test_a_joint_model_draws_and_solves_with_a_known_matrix():
+    model = mlesim.JointModel(
+        lambda x, mean, cov: stats.multivariate_normal.logpdf(x, mean, cov).sum(),
+        lambda rng, n, mean, cov: rng.multivariate_normal(mean, cov, n),
+        {"mean": mlesim.vector(2)},
+        constants={"cov": mlesim.covariance(2)},
+        mle=lambda x: x.mean(axis=0),
+    )
+    model, theta = model.at(THETA)
+    x = model.draw(np.random.default_rng(0), theta, 1, 20).one(0)
+    fit = mlesim.fit(model, x)
+    assert list(fit.params.values()) == pytest.approx(x.mean(axis=0))
+    assert np.asarray(fit.cov) == pytest.approx(np.array(THETA["cov"]) / 20, 1e-5)

@@ -104,6 +104,14 @@ def test_a_censored_regression(tmp_path, data):
         (SMALL + '[estimators]\na = "my.py"', "my.py:fit"),
         (SMALL + '[estimators]\na = "absent.py:fit"', "no file"),
         (SMALL + '[estimators]\na = { function = "my.py:moments", batched = "no" }', "true or"),
+        (
+            SMALL.replace(
+                '"poisson"',
+                '{ family = "poisson", regression = { formula = "y ~ x", groups = "g", '
+                "data = { x = { a = 0.5, b = 0.5 } } } }",
+            ),
+            "independent rows, which have no groups",
+        ),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, message):

@@ -97,6 +97,16 @@ class CensoredModel(RowDistribution):
         return not self.fixed.keys() & _STOPS
 
     @property
+    def why_no_limits(self) -> str | None:
+        if "stop_after" not in self.fixed:
+            return None
+        return (
+            f"The test stops after {self.fixed['stop_after']:g} failures whatever n is, so the "
+            "information does not grow with n, and no estimator has a limit to be judged. Use "
+            "stop_share to let the failures grow with n, or simulate at your own n."
+        )
+
+    @property
     def observation(self) -> Hashable:
         limits = [(self.fixed | self.random).get(name) for name in _LIMITS]
         return tuple(

@@ -67,7 +67,7 @@ def ordinal(k: int) -> Model:
         raise InputError(f"ordinal needs from 2 to {_MOST_CATEGORIES} categories, not {k!r}.")
     names = [f"cut[{j}]" for j in range(k - 1)]
     link = Link(
-        "cumulative logit",
+        "logit",
         (),
         lambda eta, theta: {name: theta[name] - eta for name in names},
         lambda _: {PREDICTOR: 0.0},

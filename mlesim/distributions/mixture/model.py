@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlesim.arrays import Bools, Floats
-from mlesim.distributions.array_domains import simplex
+from mlesim.distributions.array_domains import ArrayDomain, simplex
 from mlesim.distributions.base import Distribution
 from mlesim.distributions.domains import Domain, example_values
 from mlesim.distributions.families import resolve
@@ -100,6 +100,14 @@ class MixtureModel(Model):
 
         members = zip(self._components, self._weights, self._kinds, strict=True)
         return LikeComponents(tuple((*names(one), w) for one, w, k in members if k == kind))
+
+    @property
+    def has_spikes(self) -> bool:
+        """A parameter for each dimension centres a component on a value; one more narrows it."""
+        support = self.support
+        dimension = support.free_size if isinstance(support, ArrayDomain) else 1
+        free = (self.params.keys() & one.names.values() for one in self._components)
+        return not support.discrete and max(map(len, free)) > dimension
 
     # Start values.
 

@@ -51,7 +51,8 @@ class ArrayFormat(ResponseFormat):
                 for truth, index in self.support.conditions(array)
             ]
         if self.support.implied(self.name):
-            found = [(np.abs(array.sum(axis=0) - 1) <= SUM_TOLERANCE, "the shares must sum to 1")]
+            fault = "the shares must sum to 1; if they are rounded, divide them by their sum"
+            found = [(np.abs(array.sum(axis=0) - 1) <= SUM_TOLERANCE, fault)]
         return found
 
     def contains(self, columns: Mapping[str, Floats]) -> Bools:

@@ -41,6 +41,7 @@ _SIMULATED_ROWS = 400_000
 _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_ROWS = 64, 4000, 4_000_000
 #: Each sample has at least this many groups if n does, which fill the lanes of a compiled loop.
 _ENOUGH_GROUPS = 32
+_INTERCEPT_SD = "sd[Intercept]"
 
 
 class MixedModel(Distribution):
@@ -304,6 +305,12 @@ class MixedModel(Distribution):
         rows = self.conditional.read(data)
         groups, order = groups_of(rows.design.frame, self.column)
         self._loadings(rows.design, order)
+        if groups.sizes.max() == 1 and self.params.keys() >= {_INTERCEPT_SD, self._normal_scale}:
+            raise InputError(
+                f"Each group in {self.column!r} has one row, so {_INTERCEPT_SD} cannot be told "
+                f"from {self._normal_scale}. Check the column, or if each row's standard error is "
+                f'known, as in a meta-analysis, give {self._normal_scale}="its column".'
+            )
         label = find_column(rows.design.frame.columns, self.column)
         return GroupedSamples(rows.at_rows(order), groups, label)
 

@@ -166,7 +166,11 @@ class RegressionBase(Distribution):
 
     @property
     def independent_rows(self) -> bool:
-        return bool(getattr(self.row, "independent_rows", True))
+        return self.row.independent_rows
+
+    @property
+    def why_no_limits(self) -> str | None:
+        return self.row.why_no_limits
 
     @property
     def _free(self) -> Bools:

@@ -49,11 +49,18 @@ def links_for(
     None stands for the usual choice. An array has a predictor for each of its entries. The links
     are those of the family as declared, so that a coefficient means the same in a restricted one.
     """
-    usual = hints.default
     continuous = {key for key, domain in family.params.items() if not domain.discrete}
-    has_usual = usual and continuous >= {*usual.replaced} and name in (None, usual.name)
-    if usual and has_usual and on is None:
+    usual = hints.default if on is None else None
+    usual = usual if usual and continuous >= {*usual.replaced} else None
+    if usual and name in (None, usual.name):
         chosen = [Linked(replace(usual, single_peaked=hints.single_peaked), "", None)]
+    elif usual and len(usual.replaced) != 1:
+        # The usual link acts on no one parameter, to which another link could be applied.
+        raise InputError(
+            f"The covariates of {family.name} act through the {usual.name} link, not the {name} "
+            "link. For another, write a Model with a mean or a location, or choose one of "
+            f"{', '.join(family.params)} with on=."
+        )
     elif entries := entries_of(centre := _centre_or(on, family), family.params):
         keys = [entry if entry in further else None for entry in entries]
         chosen = [

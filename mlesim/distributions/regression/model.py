@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -21,6 +22,9 @@ from mlesim.distributions.regression.row_moments import NoQuadrature, RowMoments
 from mlesim.distributions.samples import ColumnSamples, Samples
 from mlesim.errors import InputError
 
+#: The score's moments come from at most 1,000 samples and 400,000 rows, which this size fills.
+_SIMULATED_N = 400
+
 
 class RegressionModel(RegressionBase):
     # Fitting.
@@ -28,6 +32,10 @@ class RegressionModel(RegressionBase):
     def likelihood(self, samples: Samples) -> RegressionLikelihood:
         row = self.row.likelihood(self.responses(samples))
         return RegressionLikelihood(row, self.linear(samples), list(self.params.values()))
+
+    @property
+    def has_spikes(self) -> bool:
+        return self._family.has_spikes
 
     def undetermined(self, samples: Samples) -> Bools | None:
         predictors = self.linear(samples)
@@ -137,6 +145,13 @@ class RegressionModel(RegressionBase):
         if self.source is None:
             return self._scores(theta, self.design, self.design.shares(n))
         return self.remembered(("random scores", theta.tobytes()), lambda: self._averaged(theta))
+
+    def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
+        """With independent rows, a larger n than the design's only repeats its moments."""
+        simulate, period = super().simulated_scores, 1 if self.source else self.design.rows
+        size = min(n, period * math.ceil(_SIMULATED_N / period)) if self.independent_rows else n
+        key = ("simulated scores", theta.tobytes(), size)
+        return self.remembered(key, lambda: simulate(theta, size))
 
     def _averaged(self, theta: Floats) -> ScoreDistribution | None:
         """Over the law of random covariates, for which one large draw stands."""
