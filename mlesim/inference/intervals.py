@@ -8,6 +8,7 @@ from scipy import special
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.inference.fits import Fits
 from mlesim.inference.maxima.continuation import ProfilePath
+from mlesim.inference.multistart.multimodality import Rivals
 from mlesim.inference.optimize.optimizer_state import Kind, Peaks
 from mlesim.inference.profile import (
     LONGEST_STRIDE,
@@ -125,7 +126,10 @@ class _Ends:
         predicted, each = predicted_ends(profile, self._sides, self._z), np.arange(len(ends))
         is_predicted, distance = np.isfinite(predicted[0]), np.minimum(self._z, self._farthest)
         if is_predicted.any():
-            way = profile.travel(profile.origin, profile.quantity(predicted, each))
+            reached = profile.quantity(predicted, each)
+            if profile.fits.search.modality.rivals is Rivals.NOWHERE:  # There is no other branch.
+                ends[is_predicted], active = reached[is_predicted], active[~is_predicted[active]]
+            way = profile.travel(profile.origin, reached)
             distance = np.where(is_predicted, np.abs(way) / self._stride, distance)
         for iteration in range(_MOST_ITERATIONS):
             if not len(active):

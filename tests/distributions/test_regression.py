@@ -228,7 +228,7 @@ def test_least_deviations_on_many_rows_solve_the_whole_linear_program(monkeypatc
     assert list(fit.params.values()) == pytest.approx([*-dual.eqlin.marginals, -dual.fun / 1001])
 
 
-def test_many_profile_intervals_need_one_hessian_for_each_end(monkeypatch):
+def test_many_profile_intervals_need_no_further_hessian(monkeypatch):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(300, 14))).add_prefix("x").assign(y=rng.poisson(2, 300))
     fit, points = mlesim.fit(regression("poisson", "y ~ .", frame), frame), []
@@ -240,7 +240,7 @@ def test_many_profile_intervals_need_one_hessian_for_each_end(monkeypatch):
 
     monkeypatch.setattr(RegressionLikelihood, "derivatives", counted)
     limits = fit.confint()
-    assert sum(points) == 2 * len(limits)
+    assert not points
     others = sm.add_constant(frame.drop(columns=["x0", "y"]))
     for end in limits["x0"]:
         held = sm.Poisson(frame["y"], others, offset=end * frame["x0"]).fit(disp=0)

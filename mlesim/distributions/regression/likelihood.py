@@ -134,10 +134,10 @@ class RegressionLikelihood(Likelihood):
         )
 
     def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
-        if self._fused is not None:
+        if self._fused is not None or units.ndim == 3:
             return super().score(theta, units, rows)
         rows, count = self.rows(rows), len(self.predictors)
-        local, moves = self._directions(units)
+        local = np.vstack([np.ones((count, len(rows))), units[self._size :]])
         sums = np.empty((len(rows), self._length + len(theta) - self._size))
         for part in self._parts(len(rows)):
             own = rows[part]
@@ -148,7 +148,9 @@ class RegressionLikelihood(Likelihood):
             ):
                 sums[part, place] = (one.basis_for(own) @ score[..., None])[..., 0]
             sums[part, self._length :] = scores[count:].sum(axis=-1).T
-        return np.ascontiguousarray((sums[:, None] @ moves)[:, 0].T)
+        score = np.ascontiguousarray((sums[:, None] @ self._chain)[:, 0].T)
+        score[: self._size] *= units[: self._size]
+        return score
 
     def _filling(self, moves: Floats, rows: Ints) -> Floats | float:
         """A curvature of about 1 along the directions that move none of a sample's rows.
