@@ -136,3 +136,13 @@ def test_a_panel_on_a_dark_figure_stays_readable(results):
         results["study"].plot("bias", ax=ax)
     assert ax.get_facecolor() == (1, 1, 1, 1)
     assert {ax.title.get_color(), ax.xaxis.label.get_color()} == {"white"}
+
+
+def test_a_mixed_models_law_is_that_of_its_rows():
+    model = mlesim.regression("normal", "y ~ 1", {"g": np.repeat(np.arange(20), 3)}, groups="g")
+    theta = {"Intercept": 1, "sigma": 1, "sd[Intercept]": 2}
+    fit = mlesim.fit(model, mlesim.simulate(model, theta, n=20, replicates=1).sample())
+    x, fitted = fit.plot("law").axes[0].lines[-1].get_data()
+    marginal = stats.norm(fit.params["Intercept"], np.hypot(*list(fit.theta.values())[1:]))
+    # About 17,000 groups are drawn, so a share has a standard error of at most 0.004.
+    np.testing.assert_allclose(fitted, marginal.sf(x), atol=4 * 0.004)

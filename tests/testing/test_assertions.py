@@ -201,3 +201,9 @@ def test_thetas_with_an_infinite_derived_quantity_are_passed_over(check):
 @parametrize_with_checks(models.bernoulli.derive(variance=lambda p: p * (1 - p)), max_fits=3000)
 def test_thetas_with_a_level_derived_quantity_are_passed_over(check):
     check()
+
+
+def test_scenarios_may_have_names():
+    theta = {"narrow": {"mu": 0, "sigma": 1}, "wide": {"mu": 0, "sigma": 9}}
+    found = cases("normal", estimator=normal_mle, theta=theta, properties="maximum", max_fits=200)
+    assert found["maximum"].tallies()["maximum"].held == 2

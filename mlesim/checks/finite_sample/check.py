@@ -98,6 +98,7 @@ def check_fit(
     count = max(min(usual, observations // (fit.n * unit_size)), _FEWEST_REPLICATES)
     if replicates is not None:
         count = whole_number("replicates", replicates, _FEWEST_REPLICATES)
+    fewest = usual // 5  # With fewer replicates, noise would pass for "enough".
     histories: dict[tuple[str, str], _History] = defaultdict(dict)
 
     def run(n: int, count: int, methods: list[str]) -> Study:
@@ -124,10 +125,9 @@ def check_fit(
         with suppress(RoundingError):
             while methods := _unsettled(histories):
                 n = rounded_up(2 * n)
-                # With fewer replicates than a fifth of the usual, noise would pass for "enough".
-                if n * unit_size * usual / 5 > observations:
+                if (affordable := observations // (n * unit_size)) < fewest:
                     break
-                run(n, min(usual, observations // (n * unit_size)), methods)
+                run(n, min(max(count, fewest), usual, affordable), methods)
     return _result(fit, study, histories)
 
 

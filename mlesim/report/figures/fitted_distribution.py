@@ -101,8 +101,8 @@ def _survival(fit: Fit, samples: ColumnSamples, x: Floats, fitted: Floats, ax: A
 
 
 def law(view: FitView, name: str) -> list[Panel]:
-    fit, samples = view.fit, view.fit.samples
-    if not (fit.success and isinstance(samples, ColumnSamples)):
+    fit, samples = view.fit, view.fit.samples.as_columns()
+    if not fit.success or samples is None:
         return []
     model, title = fit.model.prepared(), "The fitted law and the data"
     if samples.response_size:
@@ -124,10 +124,11 @@ def law(view: FitView, name: str) -> list[Panel]:
     else:
         try:
             copies = max(1, _SIMULATED_VALUES // samples.n)
-            drawn = model.draw(np.random.default_rng(0), _theta(fit), copies, samples.n)
+            rng = np.random.default_rng(0)
+            drawn = model.draw(rng, _theta(fit), copies, fit.samples.n).as_columns()
         except InputError:  # The model does not know how its data were censored.
             return []
-        if not isinstance(drawn, ColumnSamples) or "left" in drawn.columns:
+        if drawn is None or "left" in drawn.columns:
             return []
         fitted = _share_above(drawn, x)
         subtitle += " The curve is simulated, over all the rows."
