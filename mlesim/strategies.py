@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from mlesim.arrays import Floats
 from mlesim.distributions import ColumnSamples, Distribution, Domain, Samples, resolve
+from mlesim.distributions.labels import exchangeable
 from mlesim.errors import InputError, whole_number
 from mlesim.inference import Status, fit_samples
 
@@ -27,6 +28,11 @@ Theta = dict[str, float]
 _MANTISSAS = (1.0, 2.0, 5.0, 1.5, 3.0, 7.3)
 _SHARES = (0.5, 0.2, 0.8, 0.3, 0.6, 0.1, 0.9, 0.05, 0.97, 0.01, 0.99, 0.001)
 _SIGNED = (0.0, 0.2, -0.2, 0.5, 1.0, 0.1, -0.1, 0.3, -0.3, 0.7, -0.5, -1.0, 2.0)
+#: A further location's distance from the first, in the data's units.
+_GAPS = (0.0, 1.0, -1.0, 3.0, -2.0, 10.0, 0.3)
+#: By its first parameter, each of a mixture's like components lies this far beyond the one before,
+#: or a factor of this from it. At the simplest theta, normal or Poisson ones then hardly overlap.
+_COMPONENT_STEP = 5.0
 _TRIAL_N = 32
 #: The shares of the way from an allowed theta to a forbidden one that are tried, longest first.
 _APPROACH = np.append(0.7 ** np.arange(20), 0)
@@ -46,7 +52,7 @@ def thetas(model: Distribution | str) -> st.SearchStrategy[Theta]:
         unit = draw(_sizes(-6, 6)) if symmetry.scalable else 1.0
         origin = unit * draw(_far(6)) if symmetry.shiftable else 0.0
         plain = {name: draw(_values(prepared, name, lengths)) for name in prepared.params}
-        moved = symmetry.transform(_allowed(prepared, plain), unit, origin)
+        moved = symmetry.transform(_allowed(prepared, _separated(prepared, plain)), unit, origin)
         values = np.array([[float(f"{value:.14g}")] for value in moved.values()])
         with np.errstate(all="ignore"):
             named = zip(prepared.names, prepared.quantities(values)[:, 0].tolist(), strict=True)
@@ -122,9 +128,12 @@ def _values(model: Distribution, name: str, lengths: Theta) -> st.SearchStrategy
     if domain.circular:
         return st.sampled_from((0.0, 1.0, -1.0, 2.0, -2.0, 3.0, 3.14, -3.1, 0.01))
     if symmetry.shiftable and name in symmetry.locations:
-        return st.just(0.0)
+        return st.just(0.0) if name == min(symmetry.locations) else st.sampled_from(_GAPS)
     if math.isfinite(domain.low) and math.isfinite(domain.high):
-        return st.sampled_from([domain.low + (domain.high - domain.low) * s for s in _SHARES])
+        values = [domain.low + (domain.high - domain.low) * s for s in _SHARES]
+        # Halves would leave nothing for the third entry of a simplex.
+        typical = [] if domain.typical is None else [float(f"{domain.typical:.2g}")]
+        return st.sampled_from(list(dict.fromkeys(typical + values)))
     with_units = [
         key for key, power in symmetry.powers.items() if power and key not in symmetry.locations
     ]
@@ -135,9 +144,23 @@ def _values(model: Distribution, name: str, lengths: Theta) -> st.SearchStrategy
         distances = _sizes(-1, 2) if symmetry.scalable else _sizes(-1, 1) | _sizes(-6, 6)
         return distances.map(lambda distance: _from_edge(domain, distance))
     near = st.sampled_from(_SIGNED)
-    if name in lengths:
-        return near.map(lambda value: value * lengths[name])
-    return near if symmetry.scalable and name not in with_units else near | _far(4)
+    if name not in lengths and (name in with_units or not symmetry.scalable):
+        near |= _far(4)
+    return near.map(lambda value: domain.centre + value * lengths.get(name, 1.0))
+
+
+def _separated(model: Distribution, theta: Theta) -> Theta:
+    """With a mixture's like components moved apart, since equal ones leave it unidentified."""
+    theta = dict(theta)
+    for group in exchangeable(model):
+        for rank, name in enumerate(own[0] for own in group if own[0] in theta):
+            domain, value = model.params[name], theta[name]
+            if not (domain.bounded or domain.discrete or domain.circular):
+                theta[name] = value + rank * _COMPONENT_STEP
+            elif rank and not domain.discrete:
+                moved = domain.move(value, rank * math.log(_COMPONENT_STEP))
+                theta[name] = float(f"{moved:.6g}")
+    return theta
 
 
 def _allowed(model: Distribution, theta: Theta) -> Theta:
@@ -186,7 +209,7 @@ def _trial(model: Distribution, theta: Floats) -> Samples:
 
 
 def _is_representable(model: Distribution, theta: Theta) -> bool:
-    """Whether derived quantities and a few draws stay in range, and none rounds onto an edge."""
+    """Whether derived quantities and a few draws stay in range, and nothing lies on an edge."""
     try:
         values = model.at(theta)[1]
         samples = _trial(model, values)
@@ -195,6 +218,8 @@ def _is_representable(model: Distribution, theta: Theta) -> bool:
         _trial(model, _ordinary(model))
         return False
     if not (np.abs(model.quantities(values[:, None])) < 1e60).all():
+        return False
+    if model.constraints and not model.region.room(values).all():
         return False
     numbers = samples.numbers(_TRIAL_N)
     sizes = np.abs(numbers[numbers != 0])

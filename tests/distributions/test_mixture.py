@@ -6,10 +6,20 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import find
 from scipy import special, stats
 
 import mlesim
-from mlesim import Estimate, InputError, censored, mixture, models, truncated, zero_inflated
+from mlesim import (
+    Estimate,
+    InputError,
+    censored,
+    mixture,
+    models,
+    strategies,
+    truncated,
+    zero_inflated,
+)
 
 two_normals = mixture("normal", "normal")
 THETA = {"weight": [0.3, 0.7], "mu": [0, 5], "sigma": [1, 2]}
@@ -243,3 +253,13 @@ def test_only_a_component_that_can_narrow_onto_a_value_has_spikes():
     for part in ("exponential", "negative_binomial", plane.fix(cov=np.eye(2))):
         assert not mixture(part, part).has_spikes
     assert not two_normals.fix(sigma=[1, 2]).has_spikes
+
+
+def test_the_simplest_drawn_theta_has_distinct_components_that_all_occur():
+    def simplest(model):
+        return model.whole(find(strategies.thetas(model), lambda _: True))
+
+    assert simplest(two_normals)["mu"].tolist() == [0, 5]
+    found = simplest(mixture("poisson", "poisson", "poisson"))
+    assert found["rate"].tolist() == [1, 5, 25]
+    assert found["weight"] == pytest.approx([1 / 3] * 3, abs=0.01)
