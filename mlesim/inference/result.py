@@ -115,10 +115,12 @@ class Fit(Result):
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, which counts the free parameters. Lower is better."""
         return 2 * len(self.model.params) - 2 * self.loglik
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion. In a mixed model, its n is the number of groups."""
         return math.log(self.n) * len(self.model.params) - 2 * self.loglik
 
     @property
@@ -140,10 +142,11 @@ class Fit(Result):
                 "The likelihood is unbounded, and this local maximum rests on only a few "
                 "observations. No maximum on more of them came near it, so treat it with caution."
             )
-        if status == Status.OK and all(math.isnan(se) for se in self.se.values()):
+        if status == Status.OK and (lacking := [k for k in self.theta if math.isnan(self.se[k])]):
             return (
-                "The estimate maximises the likelihood, which has no curvature there to give "
-                "standard errors: it is cut off, discrete, or flat in some direction."
+                "The likelihood has no curvature to give a standard error of "
+                f"{', '.join(lacking)}. It is cut off there, discrete, or so flat that other "
+                "values fit as well."
             )
         if status == Status.OK and self.method != "ml":
             return self._estimation.description

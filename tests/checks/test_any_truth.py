@@ -211,3 +211,18 @@ def test_a_simulated_target_is_shown_with_its_error():
     data, fitted = DataGenerator(lambda rng, n: rng.normal(size=n)), models.normal.fix(sigma=1)
     study = mlesim.simulate(data, {}, n=9, replicates=2, estimators={"e": fitted})
     assert "(MCSE 0.004)" in repr(study)  # That of the mean of 65,536 values is 1 / 256.
+
+
+def test_without_a_likelihood_a_wide_band_calls_for_replicates_and_not_for_a_larger_n():
+    normal = DataGenerator(lambda rng, n: rng.normal(size=n), {"mu": 0})
+    check = verify(
+        normal, {}, estimator=np.mean, properties=["normality"], max_fits=1500, workers=1
+    )
+    assert "max_fits" in check.advice
+    assert "max_observations" not in check.advice
+
+
+def test_a_fixed_number_of_failures_has_no_limits():
+    model = mlesim.censored("weibull", stop_after=10)
+    check = verify(model, {"shape": 2, "scale": 3}, properties=["consistency"], workers=1)
+    assert "stop_share" in check["consistency"].reason

@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 import mlesim
 from mlesim import InputError, models, strategies
+from mlesim.distributions.information import score_moments
 
 NORMAL = models.multivariate_normal(2)
 THETA = {"mean": [0, 1], "cov": [[1, 0.5], [0.5, 2]]}
@@ -278,3 +279,15 @@ def test_a_joint_model_draws_and_solves_with_a_known_matrix():
     fit = mlesim.fit(model, x)
     assert list(fit.params.values()) == pytest.approx(x.mean(axis=0))
     assert np.asarray(fit.cov) == pytest.approx(np.array(THETA["cov"]) / 20, 1e-5)
+
+
+def test_a_noisy_simulated_information_is_refined():
+    """The components are far apart, so a mean has the information of its share of the rows."""
+    plane = models.multivariate_normal(2)
+    model, theta = mlesim.mixture(plane, plane).at(
+        {"weight": [0.4, 0.6], "mean": [[0, 0], [40, 0]], "cov": [np.eye(2), np.eye(2)]}
+    )
+    moments = score_moments(model, theta)
+    assert moments.noise < 0.01
+    j = list(model.params).index("mean[0][0]")
+    assert moments.information[j, j] / moments.units[j] ** 2 == pytest.approx(0.4, rel=0.01)

@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 import mlesim
 from mlesim import Model, positive, real
+from mlesim.inference.multistart.search import Search
 
 DROP = stats.chi2.ppf(0.95, 1) / 2
 
@@ -145,3 +146,49 @@ def test_profile_intervals_of_a_polynomial_in_the_calendar_year(degree):
             offset = design @ (weights * limit / (weights @ weights))
             held = sm.GLM(y, design @ free, sm.families.Poisson(), offset=offset).fit(tol=1e-12)
             assert fit.loglik - held.llf == pytest.approx(DROP, abs=1e-4), name
+
+
+def test_the_estimate_on_a_level_ridge_to_an_edge_has_the_reported_likelihood():
+    fit = mlesim.fit(mlesim.zero_inflated("bernoulli"), [0, 1, 1, 0, 0])
+    assert fit.params["p"] * (1 - fit.params["zero"]) == pytest.approx(2 / 5)
+
+
+@pytest.mark.parametrize(("df", "centre", "width"), [(0.3, 10, 1e-5), (0.2, 5, 0.2)])
+def test_a_clear_peak_that_fits_badly_is_not_trusted(df, centre, width):
+    """The climb from the median ends on the larger cluster, but the tighter one is likelier."""
+    heavy = mlesim.Model(
+        lambda x, loc, scale: stats.t.logpdf(x, df, loc, scale),
+        params={"loc": mlesim.real, "scale": mlesim.positive},
+    )
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(0, 1, 100), rng.normal(centre, width, 90)]
+    tight = optimize.minimize_scalar(
+        lambda s: -stats.t.logpdf(x, df, x[100:].mean(), np.exp(s)).sum()
+    )
+    assert mlesim.fit(heavy, x).loglik >= -tight.fun
+
+
+def test_a_clear_peak_that_fits_well_needs_no_further_starts(monkeypatch):
+    model = mlesim.Model(
+        lambda x, a, b, loc, scale: stats.johnsonsu.logpdf(x, a, b, loc, scale),
+        params={
+            "a": mlesim.real,
+            "b": mlesim.positive,
+            "loc": mlesim.real,
+            "scale": mlesim.positive,
+        },
+    )
+    x = stats.johnsonsu(-1, 1.5).rvs(2000, random_state=0)
+    monkeypatch.setattr(Search, "many_climbs", None)
+    assert (
+        mlesim.fit(model, x).loglik
+        >= stats.johnsonsu.logpdf(x, *stats.johnsonsu.fit(x)).sum() - 1e-6
+    )
+
+
+def test_a_mixture_passes_over_spurious_peaks_though_no_climb_meets_a_spike():
+    theta = {"weight": [0.6, 0.4], "mu": [0, 3], "sigma": [1.4, 1]}
+    study = mlesim.simulate(mlesim.mixture("normal", "normal"), theta, n=100, replicates=100)
+    wide = study.estimates.pivot(index="replicate", columns="parameter", values="estimate")
+    for k in "01":  # No component is a narrow peak on two or three values.
+        assert not ((wide[f"weight[{k}]"] < 0.035) & (wide[f"sigma[{k}]"] < 0.05)).any()

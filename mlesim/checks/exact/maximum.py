@@ -70,6 +70,11 @@ class MaximisationCheck(ExactCheck):
         """The first samples at n, or at the least size allowed, with the estimator's results."""
         batch = case.ladder.first(n, count, case.exact_share)
         names = case.criterion.model.names
+        if batch and batch[1].named and not batch[1].names:
+            raise InputError(
+                "The estimator reports no estimate, which is what verify judges. For a test's size "
+                "and power, use simulate."
+            )
         if batch and batch[1].named and not set(names) & set(batch[1].names):
             raise InputError(
                 f"The objective depends on {', '.join(names)}, but the estimator reports none of "

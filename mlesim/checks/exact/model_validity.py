@@ -82,7 +82,7 @@ def examine(model: Distribution, theta: Floats, seed: int, alpha: float) -> Mode
                 "Theta is not identified, so no estimator can close in on it. Mend that first."
             )
             return ModelValidity(Fault("theta is not identified", reason), blocker=blocker)
-    return ModelValidity(scaled, passed=tuple(exam.passed))
+    return ModelValidity(scaled, blocker=model.why_no_limits, passed=tuple(exam.passed))
 
 
 class _Exam:

@@ -174,6 +174,8 @@ def _curves(model: Distribution, pair: Pair, sd: Floats, j: int) -> MatchedCurve
     points[j, 1:] = values
     first, second = _logliks(model, pair, points)
     estimate = float(pair.estimate[j])
+    # On an end of the support, rounding may put the estimate just outside for one of the two.
+    k = (np.isfinite(first) & np.isfinite(second)).argmax()
     return MatchedCurves(
-        name, estimate, values, first[1:] - first[0], second[1:] - second[0], domain.discrete
+        name, estimate, values, first[1:] - first[k], second[1:] - second[k], domain.discrete
     )

@@ -64,6 +64,8 @@ class Planner:
         by_estimate = last_resort or self.ladder.count(top) >= FULL_REPLICATES
         if likely is None or (likely.value if by_estimate else likely.lower) <= d.tolerance / 2:
             return False
+        if not self.rule.regime.has_theory and (d.size(top) or likely).lower <= d.tolerance / 2:
+            return False  # Without a control variate, a larger n leaves the band as wide.
         falling = persistent is None or persistent.value < d.tolerance
         return last_resort or falling or self.rule.is_excused(d, top)
 

@@ -14,6 +14,11 @@ _SMALL_SHARE = 1 / 4
 #: And the parameter must act on them this many times as sharply as any does on the many. A few
 #: values apart from the rest, and spread as widely, are a small component and not a spike.
 _NARROWER = 3
+#: The closest pair of n values gains about 2 log n, and this much more in one sample of 200.
+_LUCKY_GAIN = 9
+#: A row adds at most about 2 to the information on a log width, so a peak on a few has a larger
+#: variance than this in some parameter that has an edge.
+_LEAST_VARIANCE = 1 / (4 * 2 * _FEW)
 #: Searches that end within this of one another are on the same peak.
 _SAME_PEAK = 1e-6
 #: The highest peaks of a sample that are examined, until one is not spurious.
@@ -25,20 +30,27 @@ def best_genuine(
 ) -> Peaks:
     """The best of each group of searches, where group k is on the sample `rows[k]`.
 
-    Where the likelihood is `unbounded`, a spurious peak wins only by more than chance gives. The
-    closest pair of n values gains about 2 log n, and a further 9 in one sample of 200.
+    Where the likelihood is `unbounded`, a spurious peak wins only by more than chance gives.
     """
-    handicap = 2 * np.log(likelihood.total) + 9
+    handicap = 2 * np.log(likelihood.total) + _LUCKY_GAIN
     best, pending = peaks.best_of_each(group, handicap), np.flatnonzero(unbounded)
     for _ in range(_MOST_EXAMINED):
-        pending = pending[best.kind[pending] == Kind.ATTAINED]
+        suspect = (best.kind <= Kind.LIMIT) & _may_be_narrow(likelihood, best)
+        pending = pending[suspect[pending]]
         pending = pending[rests_on_few(likelihood, best.take(pending), rows[pending])]
         if not len(pending):
             break
         same = np.isin(group, pending) & (np.abs(peaks.value - best.value[group]) < _SAME_PEAK)
-        peaks.kind[same & (peaks.kind == Kind.ATTAINED)] = Kind.SPURIOUS
+        peaks.kind[same & peaks.found] = Kind.SPURIOUS
         best = peaks.best_of_each(group, handicap)
     return best
+
+
+def _may_be_narrow(likelihood: Likelihood, peaks: Peaks) -> Bools:
+    """Only where a width may be a parameter with an edge can its variance rule that out."""
+    bounded = [domain.bounded for domain in likelihood.domains]
+    variances = np.diagonal(peaks.covariance)[:, bounded]
+    return np.asarray(~(variances < _LEAST_VARIANCE).all(axis=1) | (not any(bounded)))
 
 
 def rests_on_few(likelihood: Likelihood, peaks: Peaks, rows: Ints) -> Bools:

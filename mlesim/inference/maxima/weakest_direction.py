@@ -95,7 +95,9 @@ def push(objective: Objective, climbs: OptimizerState) -> Pushes:
     moved = np.abs(objective.space.travel(climbs.theta, path.theta[-1])) > _SLOWEST_RUN * path.t[-1]
     undetermined = (moved | walked) & (course == Course.FLAT)
     remainder = np.where(is_limit, remainder, 0)
-    return Pushes(course, walks.best[:, ahead], remainder, walked, edge * is_limit, undetermined)
+    # On a level ridge to an edge, the other parameters must have followed it there.
+    theta = np.where(is_limit & ~rose, path.theta[-1], walks.best[:, ahead])
+    return Pushes(course, theta, remainder, walked, edge * is_limit, undetermined)
 
 
 class _BothWays:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlesim.arrays import Bools, Floats
-from mlesim.compiler.codegen.instructions import LANES
+from mlesim.arrays import Bools
 from mlesim.distributions import Distribution, Likelihood
-from mlesim.inference.algebra import inverse
+from mlesim.inference.multistart.misfit import HARMLESS_MISFIT, misfits
 from mlesim.inference.multistart.multimodality import (
     LARGE_SAMPLE,
     PEAK_AND_LIMIT,
@@ -27,17 +26,15 @@ from mlesim.inference.optimize.optimizer_state import Peaks
 _WEAK_SHAPE = 0.25
 #: After a model's own start in a larger sample, only a shape this vague is worth following.
 _VAGUE_SHAPE = 2.0
-#: A recursion has rival peaks where the data hardly show how long its memory is. In simulated
-#: GARCH, ARMA and hidden Markov series, none was higher than a peak with smaller standard errors.
+#: Rival peaks arise where the data hardly show some shape, such as the length of a series' memory.
+#: In simulated GARCH, ARMA and hidden Markov series, and in 10,000 samples of 20 smooth families, a
+#: third of them contaminated, none was higher than a peak with smaller standard errors that fitted.
 _CLEAR_SHAPE = 0.5
-#: It also has them where it does not suit the data. An outlier multiplies the squared scores by
+#: They also arise where a model does not suit its data. An outlier multiplies the squared scores by
 #: more than this factor, which the heavy tails of a GARCH model's own scores seldom do.
 _GROSS_MISFIT = 2.0
-#: With this many parameters it may have regimes, and the data more of them. That shows as a smaller
-#: misfit, which counts if it is over 7.5 / sqrt(n), as in 1% of good fits, and over a tenth.
-_REGIME_PARAMETERS, _CHANCE_MISFIT, _HARMLESS_MISFIT = 4, 7.5, 0.1
-#: The single scores that are held at once, which stay in the cache.
-_MOST_SCORES = 1 << 17
+#: With this many parameters a series may have too few regimes, which gives a smaller misfit.
+_REGIME_PARAMETERS = 4
 
 
 @dataclass(frozen=True)
@@ -70,8 +67,11 @@ class Doubts:
     @property
     def _is_screened(self) -> bool:
         """Whether each value costs a Python call, and a few of them can show all the likelihood."""
-        model = self.model
-        return model.structure is None and not model.has_rows and len(model.params) < PEAK_AND_LIMIT
+        return self._is_dear and len(self.model.params) < PEAK_AND_LIMIT
+
+    @property
+    def _is_dear(self) -> bool:
+        return self.model.structure is None and not self.model.has_rows
 
     @property
     def _has_own_start(self) -> bool:
@@ -92,46 +92,39 @@ class Doubts:
             # Along a profile, a mixture has another branch only where it is very vague.
             return doubtful | is_vague
         if n <= SMALL_SAMPLE and not self._is_screened:
-            return np.ones_like(doubtful)
+            if not self._is_dear:
+                return np.ones_like(doubtful)
+            doubtful |= is_vague
         if rivals is Rivals.IN_SMALL_SAMPLES:
             return doubtful
         if self.starts.candidates is not None:
             # They lead to the broad rivals, and a narrow one can beat only a vague maximum.
             return doubtful | self._shapes_beyond(_WEAK_SHAPE, peaks).any(axis=0)
         if self.is_long_series(objective.likelihood):
+            has_regimes = len(model.params) >= _REGIME_PARAMETERS
+            least = HARMLESS_MISFIT if has_regimes else np.log(_GROSS_MISFIT)
             doubtful |= is_vague
-            misfit = _misfit(objective.take(~doubtful), peaks.take(~doubtful))
-            least = (
-                _HARMLESS_MISFIT
-                if len(model.params) >= _REGIME_PARAMETERS
-                else np.log(_GROSS_MISFIT)
-            )
-            doubtful[~doubtful] = ~(misfit < max(_CHANCE_MISFIT / n**0.5, least))
+            doubtful[~doubtful] = misfits(objective.take(~doubtful), peaks.take(~doubtful), least)
             return doubtful
+        return self._without_candidates(doubtful, objective, peaks)
+
+    def _without_candidates(self, doubtful: Bools, objective: Objective, peaks: Peaks) -> Bools:
+        """For a model that may have rivals at this n, and does not say where."""
+        model, n = self.model, objective.likelihood.total
         if self._has_own_start and n > SMALL_SAMPLE:
             return doubtful | ~peaks.concave
         if n >= LARGE_SAMPLE and not has_rivals_in_large_samples(model, self.trial_climbs):
             return doubtful
         if model.single_peaked is not None or model.structure is not None:
-            return np.ones_like(doubtful)
+            # A component that has found one cluster fits well, and knows nothing of a larger one.
+            if self.starts.may_have_components or objective.likelihood.nonsmooth:
+                return np.ones_like(doubtful)
+            judged = (self.starts.shapes[:, None] | objective.space.bounded) & objective.free
+            vague = ~(np.diagonal(peaks.covariance).T < _CLEAR_SHAPE**2) & judged
+            doubtful |= vague.any(axis=0) | self.starts.has_tight_cluster(objective.rows)
+            doubtful[~doubtful] = misfits(objective.take(~doubtful), peaks.take(~doubtful))
+            return doubtful
         # Nothing is known of a model that is not compiled, and every climb is dear.
         if len(clear := np.flatnonzero(~doubtful)):
             doubtful[clear] = has_valleys(objective.take(clear), peaks.take(clear), self.starts)
         return doubtful
-
-
-def _misfit(objective: Objective, peaks: Peaks) -> Floats:
-    """How far, as a log ratio, some parameter's squared scores are from its curvature.
-
-    The two agree at the highest peak of a model that suits the data.
-    """
-    likelihood, squares = objective.likelihood, np.empty_like(peaks.point)
-    size = LANES * max(_MOST_SCORES // (LANES * likelihood.n * len(squares)), 1)
-    for first in range(0, len(objective.rows), size):
-        part = slice(first, first + size)
-        scores = likelihood.term_scores(
-            peaks.point[:, part], peaks.units[:, part], objective.rows[part]
-        )
-        squares[:, part] = np.inf if scores is None else np.square(scores, out=scores).sum(axis=-1)
-    curvature = np.diagonal(inverse(peaks.covariance)[0]).T
-    return np.asarray(np.where(objective.free, np.abs(np.log(squares / curvature)), 0).max(axis=0))

@@ -50,7 +50,7 @@ def modality_of(model: Distribution, search: ManyClimbs) -> Modality:
     if model.single_peaked or any(domain.discrete for domain in model.params.values()):
         return Modality(Rivals.NOWHERE)
     if model.single_peaked is not None or model.structure is None:
-        return Modality(Rivals.ANYWHERE)
+        return Modality(Rivals.ANYWHERE, model.has_spikes)
     found: Modality = model.by_structure("modality", lambda: _tried(model, search))
     return found
 

@@ -8,7 +8,7 @@ from itertools import chain, islice, permutations, product
 import numpy as np
 from scipy import special
 
-from mlesim.arrays import Floats, Ints
+from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions import Domain
 from mlesim.distributions.samples import spread_rows
 from mlesim.inference.coordinates import Coordinates
@@ -21,6 +21,8 @@ _NARROW_PLACES, _WIDE_PLACES = 200, 25
 _VALUES_PER_PLACE = 8
 #: Three factors of e down, a width is narrow and a weight is small.
 _NARROWING = -3.0
+#: The densest sixth of a smooth law spans about half of its spread. A tenth of that is tight.
+_CLUSTER_PARTS, _TIGHT_CLUSTER = 6, 0.05
 #: All the orders of four parameters.
 _MOST_EXCHANGES = 24
 
@@ -76,6 +78,25 @@ class VariedStarts(Starts):
                 across = np.linspace(least - margin, most + margin, len(places))
                 starts[places, :, -2], starts[places, :, -3] = across, across[::-1]
 
+    def _may_be_position(self, name: str) -> bool:
+        """That of one part of the distribution, and not of the whole."""
+        return {name} < self._symmetry.locations or not self._has_role(name)
+
+    @property
+    def may_have_components(self) -> bool:
+        """Whether some parameter could be a component's weight, or its position on some scale."""
+        params = self._model.params
+        has_weight = any(np.isfinite([d.low, d.high]).all() for d in params.values())
+        has_positions = len(self._symmetry.offsets) > 1 or any(map(self._may_be_position, params))
+        return has_weight or has_positions
+
+    def has_tight_cluster(self, rows: Ints) -> Bools:
+        """A heavy tail can pass such values by without any misfit, though they have a peak."""
+        ordered = self._sorted[rows]
+        span = max(ordered.shape[1] // _CLUSTER_PARTS, 1)
+        widths = (ordered[:, span:] - ordered[:, :-span]).min(axis=1, initial=np.inf)
+        return np.asarray(widths < _TIGHT_CLUSTER * self._spread[rows])
+
     def scans(self, rows: Ints, *, narrow: bool) -> Iterator[Floats]:
         """For each parameter that may be a position, starts all along the data, (p, rows, count).
 
@@ -89,10 +110,9 @@ class VariedStarts(Starts):
         space = Coordinates.of(self._domains, self.lengths[:, rows])
         base = space.move(self.ordinary[:, rows], np.where(space.bounded, _NARROWING * narrow, 0.0))
         for j, (name, domain) in enumerate(self._model.params.items()):
-            may_be = {name} < self._symmetry.locations or not self._has_role(name)
             inside = (places > domain.low) & (places < domain.high)
             inside &= inside.mean(axis=1, keepdims=True) >= 0.5
-            if may_be and not domain.discrete and inside.any():
+            if self._may_be_position(name) and not domain.discrete and inside.any():
                 starts = np.repeat(base[..., None], places.shape[1], axis=2)
                 starts[j] = np.where(inside, places, np.nan)
                 yield starts
