@@ -174,6 +174,8 @@ class Distribution(FitHints, HasScores):
     def information(self, theta: Mapping[str, float]) -> Floats:
         """The Fisher information of one observation, in `params` order."""
         model, values = self.at(theta)
+        if model.why_no_limits:
+            raise InputError(model.why_no_limits)
         return information_matrix(model.prepared(), values)
 
     def expectations(self, samples: Samples) -> Expectations | None:

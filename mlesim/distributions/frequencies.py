@@ -16,6 +16,7 @@ from mlesim.distributions.reading import (
     numeric_column,
     place,
 )
+from mlesim.distributions.rows import RowDistribution
 from mlesim.distributions.samples import ColumnSamples
 from mlesim.errors import InputError
 
@@ -65,6 +66,9 @@ def _counts(values: Any, label: str) -> Floats:
 
 def read_weighted(model: Distribution, data: Any, weights: Floats) -> ColumnSamples:
     """The samples without the rows of count 0, which may hold anything."""
+    if isinstance(model, RowDistribution) and model.support.shape and not is_table(data):
+        labels, columns = model.response_format.find(data, [])
+        data = {label: values for label, (values, _) in zip(labels, columns, strict=True)}
     samples = model.read(_counted_rows(data, weights))
     assert isinstance(samples, ColumnSamples)
     return replace(samples, weights=weights[weights > 0])

@@ -72,6 +72,7 @@ def test_a_rule_that_makes_no_sense_is_refused(options, message):
 
 def test_a_fixed_number_of_failures_has_no_limits():
     model = censored("weibull", stop_after=10)
-    assert "Use stop_share" in model.why_no_limits
+    with pytest.raises(InputError, match="Use stop_share"):
+        model.information({"shape": 2, "scale": 3})
     assert mlesim.regression(model, "time ~ x", {"x": [0, 1]}).why_no_limits == model.why_no_limits
     assert censored("weibull", stop_share=0.5).why_no_limits is None

@@ -130,3 +130,13 @@ def test_models_that_cannot_take_the_weights_say_so():
         mlesim.fit(joint, np.ones(2), weights=[1, 2])
     with pytest.raises(InputError, match="reads it too"):
         mlesim.fit(regression("normal", "y ~ count", TABLE), TABLE, weights="count")
+
+
+def test_an_array_of_vectors_takes_weights():
+    x, counts = np.random.default_rng(0).normal(size=(6, 2)), np.array([2, 0, 1, 3, 1, 4])
+    model = mlesim.models.multivariate_normal(2)
+    found = model.whole(mlesim.fit(model, x, weights=counts).params)
+    assert found["cov"] == pytest.approx(np.cov(x.T, fweights=counts, bias=True))
+    x[3, 1] = np.nan
+    with pytest.raises(mlesim.InputError, match=r"x\[1\].*row 3"):
+        mlesim.fit(model, x, weights=counts)

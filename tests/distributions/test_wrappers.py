@@ -113,6 +113,6 @@ def test_an_autoregression_is_fitted_by_least_squares():
 
 
 def test_the_properties_hold_for_dependent_data():
-    check = mlesim.verify(autoregression(), {"phi": 0.6})
+    check = mlesim.verify(autoregression(), {"phi": 0.6}, max_n=1600, max_fits=1000, workers=1)
     assert check.ok, check
     assert check["efficiency"].verdict == "holds"

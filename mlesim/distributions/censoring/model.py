@@ -102,7 +102,7 @@ class CensoredModel(RowDistribution):
             return None
         return (
             f"The test stops after {self.fixed['stop_after']:g} failures whatever n is, so the "
-            "information does not grow with n, and no estimator has a limit to be judged. Use "
+            "information does not grow with n, and no large-sample theory applies. Use "
             "stop_share to let the failures grow with n, or simulate at your own n."
         )
 
