@@ -41,6 +41,8 @@ class BoundFormula(ABC):
     nonsmooth: bool
     analytic: bool
     errors: dict[int, str]
+    #: Whether each term passes a state to the next, whose errors `rounding` leaves out.
+    carries_state = False
 
     @abstractmethod
     def value(self, theta: Point, rows: Ints) -> Floats:

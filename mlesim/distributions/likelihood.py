@@ -148,7 +148,10 @@ class SumLikelihood(Likelihood):
 
     def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
         bound = self._formula.rounding(theta, rows)
-        return super().rounding(theta, units, rows) if bound is None else bound
+        if bound is not None and not self._formula.carries_state:
+            return bound
+        measured = super().rounding(theta, units, rows)
+        return measured if bound is None else np.maximum(bound, measured)
 
     def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
         return self._formula.sums(theta, units, self.rows(rows), order=1).score

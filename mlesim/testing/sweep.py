@@ -208,12 +208,26 @@ class Sweep:
         centre = np.array([domain.centre for domain in model.params.values()])
         usual = model.by_structure("regular", lambda: score_moments(model, centre, FIRST_N).regular)
         moments = score_moments(model.prepared(), theta, FIRST_N)
+        # The information can be singular at some thetas alone, as where two components coincide.
+        if (flat := moments.null_directions.shape[1]) and flat > _usual_nullity(model):
+            return False
         # Where a derived quantity is level, as p (1 - p) is at a half, its limit is not normal.
         step = moments.units[:, None] / FIRST_N**0.5 * np.eye(len(theta))
         with np.errstate(all="ignore"):
             down, here, up = (model.quantities(theta[:, None] + k * step) for k in (-1, 0, 1))
             level = np.abs(up - down).max(axis=1) < np.abs(up - 2 * here + down).max(axis=1)
         return bool((moments.regular >= usual).all() and not level.any())
+
+
+def _usual_nullity(model: Distribution) -> int:
+    """In how many directions the information is singular at a theta with nothing special."""
+
+    def count() -> int:
+        points = model.region.scattered(np.random.default_rng(0), 3).T
+        found = (score_moments(model.prepared(), theta, FIRST_N) for theta in points)
+        return min((moments.null_directions.shape[1] for moments in found), default=0)
+
+    return model.remembered("usual nullity", count)
 
 
 def _fails_on_large_samples(check: Verification) -> bool:

@@ -95,3 +95,8 @@ def test_an_optimisers_noise_is_not_insufficiency():
 
     model = mlesim.models.normal.fix(sigma=1)
     assert verify(model, {"mu": 0}, estimator=sloppy, properties=["sufficiency"]).ok
+
+
+def test_a_component_that_a_step_moves_out_of_the_data_is_no_fault():
+    theta = {"weight": [0.001, 0.999], "mu": [0, 0.08], "sigma": [1, 1.46]}
+    assert verify(mlesim.mixture("normal", "normal"), theta, properties=["model"]).ok

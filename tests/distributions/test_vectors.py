@@ -291,3 +291,12 @@ def test_a_noisy_simulated_information_is_refined():
     assert moments.noise < 0.01
     j = list(model.params).index("mean[0][0]")
     assert moments.information[j, j] / moments.units[j] ** 2 == pytest.approx(0.4, rel=0.01)
+
+
+def test_an_estimator_may_return_whole_arrays_in_order():
+    theta = {"mean": [0, 1], "cov": [[1, 0.5], [0.5, 2]]}
+    estimators = {"ours": "mle", "whole": lambda x: (x.mean(axis=0), np.cov(x.T, ddof=0))}
+    model = models.multivariate_normal(2)
+    table = mlesim.simulate(model, theta, n=9, replicates=3, estimators=estimators).estimates
+    ours, whole = (table.estimate[table.estimator == name].to_numpy() for name in estimators)
+    assert whole == pytest.approx(ours)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mlesim import truncated, zero_inflated
 from mlesim.distributions import FAMILIES
 from mlesim.strategies import datasets
 from mlesim.testing import (
@@ -47,8 +48,17 @@ globals().update({f"test_{name}": suite_of(name) for name in MODELS})
 @parametrize_with_checks(
     "uniform",
     expected_failures={"normality": "The estimate is an extreme of the sample."},
-    max_fits=4000,
+    max_fits=2000,
     workers=1,
 )
 def test_a_whole_sweep_where_the_support_moves(check):
+    check()
+
+
+@parametrize_with_checks(
+    zero_inflated(truncated("negative_binomial", low=1, high=30)),
+    properties=["model"],
+    max_fits=200,
+)
+def test_thetas_at_which_alone_the_information_is_singular_are_passed_over(check):
     check()

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
-from scipy import optimize, signal
+from scipy import optimize, signal, stats
 
 import mlesim
 from benchmarks.calibration.composed import series
 from benchmarks.calibration.records import LIMIT_TOLERANCES
 from mlesim import strategies
+from mlesim.distributions import ColumnSamples
 from mlesim.distributions.information import cramer_rao
 from mlesim.inference import fit_samples
 
@@ -156,3 +157,53 @@ def test_a_series_is_never_reordered():
 @given(strategies.thetas(series.garch))
 def test_drawn_thetas_are_stationary(theta):
     assert theta["alpha"] + theta["beta"] < 1
+
+
+@pytest.mark.parametrize("rewritten", [True, False], ids=["rewritten", "rounding bounded"])
+def test_a_negative_binomial_series_does_not_climb_its_rounding_error(rewritten):
+    """These counts are underdispersed, so the supremum is the Poisson limit."""
+    x = np.array([4, 4, 1, 4, 4, 3, 6, 2, 5, 6, 10, 6, 6, 5, 5, 3, 2, 7, 3, 2])
+
+    def logpdf(x, state, k):
+        return stats.nbinom.logpmf(
+            x, k, k / (k + state) if rewritten else np.sqrt((k / (k + state)) ** 2)
+        )
+
+    model = mlesim.TimeSeriesModel(
+        initial=lambda m: m,
+        logpdf=logpdf,
+        update=lambda x, m: m + x / 100,
+        params={"m": mlesim.positive, "k": mlesim.positive},
+        support=mlesim.counts,
+    )
+    limit = optimize.minimize_scalar(
+        lambda m: -stats.poisson.logpmf(x, m + np.r_[0, x[:-1]] / 100).sum(), (3, 5)
+    )
+    fit = mlesim.fit(model, x)
+    assert fit.loglik == pytest.approx(-limit.fun, abs=1e-7)
+    assert fit.params == pytest.approx({"m": limit.x, "k": np.inf}, rel=1e-5)
+
+
+def test_the_last_step_to_a_maximum_keeps_a_strict_constraint():
+    def likelihoods(x, state, low, high):
+        return state * stats.poisson.pmf(x, low), (1 - state) * stats.poisson.pmf(x, high)
+
+    def update(x, state, low, high, p, q):
+        first, second = likelihoods(x, state, low, high)
+        return (first * p + second * (1 - q)) / (first + second)
+
+    model = mlesim.TimeSeriesModel(
+        initial=lambda p, q: (1 - q) / (2 - p - q),
+        logpdf=lambda x, state, low, high: np.log(sum(likelihoods(x, state, low, high))),
+        update=update,
+        params={
+            "low": mlesim.positive,
+            "high": mlesim.positive,
+            "p": mlesim.unit,
+            "q": mlesim.unit,
+        },
+        support=mlesim.counts,
+    ).restrict(lambda low, high: low < high)
+    x = np.random.default_rng(0).binomial(4, 0.5, (24, 20)).astype(float)
+    low, high, *_ = fit_samples(model, ColumnSamples({"x": x})).peaks.point
+    assert (low < high).all()

@@ -30,6 +30,8 @@ _MASS_TOLERANCE = 1e-4
 _LEVELS = expit(np.linspace(-11, 11, 67))
 #: The share by which var(U) may differ from the curvature.
 _VARIANCE_TOLERANCE = 0.1
+#: At half the step, a quadratic falls a quarter as far, and a straight line half as far.
+_MOST_FALL_AT_HALF = 1 / 3
 _MISREADINGS: dict[str, Callable[[Any], Any]] = {
     "1 / {}": np.reciprocal,
     "{} squared": np.square,
@@ -228,8 +230,7 @@ class _Exam:
                 continue  # The support moves, and takes some of the mean with it.
             ratios = np.minimum(np.exp(logs).mean(axis=0), 30)
             excess = mean_band(ratios - 1, z).times(2 / step**2)
-            # After a step much longer than planned, ratios too rare to be drawn hold the mean.
-            if excess.value < 0 and logs.std(axis=1).max() > 2 * step:
+            if excess.upper < 0 and self._overshoots(j, step, logs):
                 continue
             if excess.distance_from(0).lower > _VARIANCE_TOLERANCE:
                 # The cap pulls the ratio toward 1, so only this end of its band can be relied on.
@@ -246,6 +247,16 @@ class _Exam:
             tested = True
         self.passed += ["the score's variance matches the curvature"] * tested
         return None
+
+    def _overshoots(self, j: int, step: float, logs: Floats) -> bool:
+        """Whether the step is so long that ratios too rare to be drawn may hold the mean.
+
+        The log ratios then vary more than was planned, or their mean is not quadratic in the step,
+        as when a small component of a mixture has left the data.
+        """
+        halves = self._neighbours(j, step / 2 / math.sqrt(self.cell.n))
+        fall = np.mean([self._loglik(theta) - self.loglik for theta in halves]) / logs.mean()
+        return bool(logs.std(axis=1).max() > 2 * step or fall > _MOST_FALL_AT_HALF)
 
     def _sampler_fault(self, evidence: str) -> Fault:
         brief = "the sampler disagrees with the density"

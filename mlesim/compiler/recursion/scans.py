@@ -17,6 +17,7 @@ from mlesim.compiler.graph import Node, dependents, reachable
 from mlesim.compiler.interface import Point
 from mlesim.compiler.recursion.stepwise import rows_of
 from mlesim.compiler.recursion.traces import Trace
+from mlesim.compiler.rounding import rounding_error
 from mlesim.compiler.tracing import is_nonsmooth
 
 #: The operations times their derivatives that take about five seconds to compile.
@@ -29,6 +30,8 @@ class _Variant(NamedTuple):
     #: How many there are; 0 for one along each parameter.
     general_directions: int
     careful: bool
+    #: Whether the outputs are instead each term's size, and what its own step rounds away.
+    rounding: bool
 
 
 class ScanProgram:
@@ -68,10 +71,11 @@ class ScanProgram:
         *,
         summed: bool = False,
         careful: bool = False,
+        rounding: bool = False,
     ) -> Floats:
         """The outputs, as `expansion` orders them."""
         steps = np.empty((0, 1)) if units is None or not order else units
-        variant = _Variant(order, summed, steps.shape[1] * (steps.ndim == 3), careful)
+        variant = _Variant(order, summed, steps.shape[1] * (steps.ndim == 3), careful, rounding)
         with self._lock:
             if variant not in self._variants:
                 self._variants[variant] = self._compile(variant)
@@ -126,11 +130,15 @@ class ScanProgram:
                     for nodes, node in zip(state, (known[kind], start, then), strict=True):
                         nodes.append(node)
         outputs = [derivative for output in trace.outputs for derivative in expanded(output)]
+        if variant.rounding:
+            outputs = [abs(outputs[0]), rounding_error(outputs[0], careful=variant.careful)]
         point = [*trace.parameters, *trace.constants, *trace.firsts, *units.values()]
         return Scan(outputs, state, point, trace.columns, summed=variant.summed)
 
 
 class CompiledRecursion(CompiledFormula):
+    carries_state = True
+
     def __init__(self, program: ScanProgram, constants: Floats, columns: list[Floats]) -> None:
         self.count, self.n = columns[0].shape
         self.nonsmooth, self.errors = program.nonsmooth, {}
@@ -141,6 +149,3 @@ class CompiledRecursion(CompiledFormula):
         self, theta: Point, units: Floats | None, rows: Ints, order: int, **kind: bool
     ) -> Floats:
         return self._scan(np.asarray(theta), rows, units, order, **kind)
-
-    def rounding(self, theta: Point, rows: Ints) -> None:
-        return None

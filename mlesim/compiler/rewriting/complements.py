@@ -37,6 +37,10 @@ OF_EXPONENTIALS: Complements = {
 
 
 def complemented(node: Node, complements: Complements) -> Any:
+    if node.op == "log1p":
+        # The log of a quotient keeps its digits near 1 too, so nothing is lost by this.
+        whole = complemented(1 + node.args[0], complements)
+        return np.log(whole) if whole.op == "div" else node
     if node.op not in ("add", "sub"):
         return node
     parts, one = terms(node), node.graph.constant(1).index

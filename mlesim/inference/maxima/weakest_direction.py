@@ -74,8 +74,12 @@ def push(objective: Objective, climbs: OptimizerState) -> Pushes:
     walks = _BothWays(objective, climbs, direction)
     ahead, behind = walks.higher_sides()
     walk, rose, fell, level = walks.walk, walks.rose[ahead], walks.fell, walks.level
-    path = _with_earlier_points(walk.path.take(ahead), walk.path.take(behind))
-    course, remainder, edge = _extrapolated(objective, path, walked, walk.side[ahead], level[ahead])
+    # Rounding can end a ridge where it is already level, which then shows only behind the point.
+    was_level = fell[behind] & (walks.level_until[behind] >= _LEVEL_DISTANCE) & climbs.at_rest
+    was_level &= (walk.path.t[-1, ahead] == 0) & ~walk.left_support[ahead]
+    path = _with_earlier_points(walk.path.take(ahead), walk.path.take(behind), was_level)
+    is_level = level[ahead] | was_level
+    course, remainder, edge = _extrapolated(objective, path, walked, walk.side[ahead], is_level)
     obstacle = np.where(walk.exhausted & ~level, walk.obstacle, Stop.UNFINISHED)[ahead]
     unchanged = ~(rose | fell[behind])
     # The gains may have shrunk only because the last search fell short.
@@ -94,9 +98,9 @@ def push(objective: Objective, climbs: OptimizerState) -> Pushes:
     is_limit = course == Course.LIMIT
     moved = np.abs(objective.space.travel(climbs.theta, path.theta[-1])) > _SLOWEST_RUN * path.t[-1]
     undetermined = (moved | walked) & (course == Course.FLAT)
-    remainder = np.where(is_limit, remainder, 0)
+    remainder = np.where(is_limit & ~was_level, remainder, 0)
     # On a level ridge to an edge, the other parameters must have followed it there.
-    theta = np.where(is_limit & ~rose, path.theta[-1], walks.best[:, ahead])
+    theta = np.where(is_limit & ~rose & ~was_level, path.theta[-1], walks.best[:, ahead])
     return Pushes(course, theta, remainder, walked, edge * is_limit, undetermined)
 
 
@@ -119,6 +123,8 @@ class _BothWays:
         self._flat_distance = _FLAT_DISTANCE + np.nan_to_num(np.abs(np.log(units)))[twice]
         self.best, self._best_value = origin.theta.copy(), origin.value.copy()
         self.rose, self.fell, self.level = np.zeros((3, 2 * count), dtype=bool)
+        #: The furthest distance at which each walk was level.
+        self.level_until = np.zeros(2 * count)
         active = np.flatnonzero(origin.undecided | origin.at_rest)
         for _ in range(_MOST_STEPS):
             if len(active):
@@ -134,6 +140,7 @@ class _BothWays:
         self.best[:, higher] = path.theta[-1][:, higher]
         self._best_value[higher] = path.value[-1, higher]
         self.rose[higher], self.fell[active[gain < 0]] = True, True
+        self.level_until[active[gain == 0]] = path.t[-1, active[gain == 0]]
         slight = np.fmin(_LAST_GAIN * (path.t[2] - path.t[1]), path.value[1] - path.value[0])
         is_level = (gain == 0) | ((gain > 0) & (gain < slight[active]))
         self.level[active] = np.where(np.isnan(gain), self.level[active], is_level)
@@ -156,9 +163,9 @@ class _BothWays:
         return ahead, self._other[ahead]
 
 
-def _with_earlier_points(path: ProfilePath, behind: ProfilePath) -> ProfilePath:
+def _with_earlier_points(path: ProfilePath, behind: ProfilePath, was_level: Bools) -> ProfilePath:
     """`path`, or the walk the other way turned round where `path` never left its first point."""
-    stuck = (path.t[-1] == 0) & (behind.t[0] == 0)
+    stuck = (path.t[-1] == 0) & ((behind.t[0] == 0) | was_level)
     turned = ProfilePath(
         -behind.t[::-1], behind.position[::-1], behind.theta[::-1], behind.value[::-1], path.tangent
     )

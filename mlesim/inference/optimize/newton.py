@@ -63,6 +63,8 @@ def newton(
 def _record(objective: Objective, done: OptimizerState, end: State, information: Floats) -> None:
     converged = end.stop == Stop.CONVERGED
     done.theta = np.where(converged, objective.space.move(end.theta, end.from_trial), end.theta)
+    if (region := objective.likelihood.region) is not None:  # That last step was never tried.
+        done.theta = np.where(region.contains(done.theta), done.theta, end.theta)
     done.value[:], done.stop[:], done.shortfall[:] = end.value, end.stop, end.decrement
     done.concave[:] = end.always_concave
     done.heading = np.where((end.stop == Stop.LEVEL) & (end.concave > 0), end.from_trial, 0)

@@ -235,6 +235,9 @@ class OutputReader:
             if isinstance(values, Mapping) or any(isinstance(key, str) for key in keys):
                 return {key: values[key] for key in keys}
         order, name = self._orders[0], self._origin.name
+        wholes = list(dict.fromkeys(map(array_name, order)))
+        if isinstance(values, tuple | list) and len(values) == len(wholes) < len(order):
+            return dict(zip(wholes, values, strict=True))
         array = self._numbers(values, what)
         array = _replicates_last(array, shape[-1]) if self._batched else array
         if array.ndim == 0 and np.isnan(array):  # A bare NaN says that the whole fit failed.
