@@ -259,8 +259,11 @@ class ConstrainedLikelihood(Likelihood):
     def rounding(self, theta: Floats, units: Floats, rows: Ints) -> Floats:
         return self.whole.rounding(theta, units, rows)
 
-    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
-        return self.whole.score(theta, units, rows)
+    def value_and_score(
+        self, theta: Floats, units: Floats, rows: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        value, score = self.whole.value_and_score(theta, units, rows)
+        return np.where(self.region.contains(theta), value, -np.inf), score
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives | None:
         return self.whole.terms(theta, units, rows)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _JITTER = 1e-11
 #: Values at that spacing. Their fourth differences are rounding error, magnified sqrt(70) times.
 _JITTERED = 9
+#: Up to this many parameters a Hessian adds little to a pass, so a score needs no loop of its own.
+_MOST_FOR_ONE_LOOP = 4
 
 
 class Likelihood(ABC):
@@ -72,8 +74,14 @@ class Likelihood(ABC):
         # Beside an end of the support some of the values are impossible, which is no noise.
         return np.where(np.isfinite(values[middle]), np.where(np.isfinite(noise), noise, 0), np.inf)
 
+    def value_and_score(
+        self, theta: Floats, units: Floats, rows: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        value, score, _ = self.derivatives(theta, units, rows)
+        return np.fmax(value, -np.inf), score
+
     def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
-        return self.derivatives(theta, units, rows).score
+        return self.value_and_score(theta, units, rows)[1]
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives | None:
         """The derivatives of each observation's term, on a last axis; None if there are none."""
@@ -153,8 +161,12 @@ class SumLikelihood(Likelihood):
         measured = super().rounding(theta, units, rows)
         return measured if bound is None else np.maximum(bound, measured)
 
-    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
-        return self._formula.sums(theta, units, self.rows(rows), order=1).score
+    def value_and_score(
+        self, theta: Floats, units: Floats, rows: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        has_loop = len(theta) <= _MOST_FOR_ONE_LOOP and not self._formula.carries_state
+        value, score, _ = self._formula.sums(theta, units, self.rows(rows), 2 if has_loop else 1)
+        return np.fmax(value, -np.inf), score
 
     def terms(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Derivatives:
         return self._formula.terms(theta, units, self.rows(rows))
@@ -187,5 +199,8 @@ class Summarised(SumLikelihood):
         sums = self._few.derivatives(self._moved(theta, rows), units, rows)
         return Derivatives(*(self._factor * part for part in sums))
 
-    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
-        return self._factor * self._few.score(self._moved(theta, rows), units, rows)
+    def value_and_score(
+        self, theta: Floats, units: Floats, rows: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        value, score = self._few.value_and_score(self._moved(theta, rows), units, rows)
+        return self._factor * value, self._factor * score

@@ -43,5 +43,5 @@ def predicted_ends(profile: Profile, sides: Floats, z: float) -> Floats:
         if not (going := inside & ~settled).any():
             break
         members, theta, rows = members[going], theta[:, going], rows[going]
-        value, score = likelihood.value(theta, rows), likelihood.score(theta, units[:, going], rows)
+        value, score = likelihood.value_and_score(theta, units[:, going], rows)
     return ends

@@ -160,10 +160,9 @@ class ModelSource(DataSource):
     ) -> tuple[Floats, Floats | None]:
         likelihood = self.model.likelihood(samples)
         theta = np.repeat(self.theta[:, None], samples.count, axis=1)
-        loglik = likelihood.value(theta)
         if units is None:
-            return loglik, None
-        return loglik, likelihood.score(theta, np.repeat(units[..., None], samples.count, axis=-1))
+            return likelihood.value(theta), None
+        return likelihood.value_and_score(theta, np.repeat(units[..., None], samples.count, -1))
 
 
 @dataclass(frozen=True, eq=False)

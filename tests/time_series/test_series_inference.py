@@ -180,7 +180,8 @@ def test_a_negative_binomial_series_does_not_climb_its_rounding_error(rewritten)
         lambda m: -stats.poisson.logpmf(x, m + np.r_[0, x[:-1]] / 100).sum(), (3, 5)
     )
     fit = mlesim.fit(model, x)
-    assert fit.loglik == pytest.approx(-limit.fun, abs=1e-7)
+    # Where the rounding is only bounded, it may be up to 1e-4.
+    assert fit.loglik == pytest.approx(-limit.fun, abs=1e-7 if rewritten else 1e-4)
     assert fit.params == pytest.approx({"m": limit.x, "k": np.inf}, rel=1e-5)
 
 

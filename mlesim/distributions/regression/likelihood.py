@@ -133,16 +133,19 @@ class RegressionLikelihood(Likelihood):
             np.ascontiguousarray((hessian + hessian.transpose(1, 0, 2)) / 2),
         )
 
-    def score(self, theta: Floats, units: Floats, rows: Ints | None = None) -> Floats:
+    def value_and_score(
+        self, theta: Floats, units: Floats, rows: Ints | None = None
+    ) -> tuple[Floats, Floats]:
         if self._fused is not None or units.ndim == 3:
-            return super().score(theta, units, rows)
+            return super().value_and_score(theta, units, rows)
         rows, count = self.rows(rows), len(self.predictors)
         local = np.vstack([np.ones((count, len(rows))), units[self._size :]])
+        value = np.empty(len(rows))
         sums = np.empty((len(rows), self._length + len(theta) - self._size))
         for part in self._parts(len(rows)):
             own = rows[part]
-            scores = self.row.term_scores(self.point(theta[:, part], own), local[:, part], own)
-            assert scores is not None
+            terms, scores, _ = self._row_terms(self.point(theta[:, part], own), local[:, part], own)
+            value[part] = terms.sum(axis=1)
             for one, place, score in zip(
                 self.predictors, spans(self._lengths), scores, strict=False
             ):
@@ -150,7 +153,7 @@ class RegressionLikelihood(Likelihood):
             sums[part, self._length :] = scores[count:].sum(axis=-1).T
         score = np.ascontiguousarray((sums[:, None] @ self._chain)[:, 0].T)
         score[: self._size] *= units[: self._size]
-        return score
+        return np.fmax(value, -np.inf), score
 
     def _filling(self, moves: Floats, rows: Ints) -> Floats | float:
         """A curvature of about 1 along the directions that move none of a sample's rows.
