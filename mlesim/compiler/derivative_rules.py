@@ -70,6 +70,8 @@ SLOPES: dict[str, Callable[..., Any]] = {
     "ive": lambda y, v, x: special.ive(v + 1, x) + v / x * y - smooth_switch(x < 0, -y, y),
     "kve": lambda y, v, x: y - special.kve(v - 1, x) - v / x * y,
     "softplus": lambda y, x: special.expit(x),
+    "log_one_minus_exp": lambda y, x: np.exp(x) * (1 / np.expm1(x)),
+    "log_cosh": lambda y, x: np.tanh(x),
     "expit": lambda y, x: y * special.expit(-x),
     "erf": lambda y, x: _TWO_OVER_ROOT_PI * np.exp(-x * x),
     "erfc": lambda y, x: -_TWO_OVER_ROOT_PI * np.exp(-x * x),

@@ -107,14 +107,6 @@ def power_sign(base: Node, exponent: Node) -> Any:
 
 
 @univariate
-def log_cosh(x: Any) -> Any:
-    size = smooth_switch(x < 0, -x, x)
-    near = np.expm1(size) ** 2 * np.exp(-size) / 2  # cosh - 1
-    logarithm = np.log1p(smooth_switch(size < 1, near, np.exp(-2 * size)))
-    return logarithm + smooth_switch(size < 1, 0.0, size - math.log(2))
-
-
-@univariate
 def log1p_ratio(z: Any) -> Any:
     """log(1 + z) / z, which is 1 at 0."""
     # At |z| = 0.02 the series' second derivative is off by 1e-16, and the quotient's by 1e-12.
@@ -160,7 +152,9 @@ def log_beta(a: Any, b: Any) -> Any:
     return log_beta_remainder(a, b) - a * np.log1p(b / a) - b * np.log1p(a / b)
 
 
-@univariate
 def log_one_minus_exp(x: Any) -> Any:
     """log(1 - exp(x)) for x < 0, from whichever form keeps its digits."""
-    return smooth_switch(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+    if isinstance(x, Node):
+        return make("log_one_minus_exp", x)
+    with np.errstate(all="ignore"):
+        return np.where(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))

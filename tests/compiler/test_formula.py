@@ -11,7 +11,12 @@ from scipy.special import logsumexp
 from mlesim import InputError, Model, positive
 from mlesim.compiler import Formula
 from mlesim.compiler.codegen import elementary
-from mlesim.compiler.special import log1p_ratio, log_scaled_bessel, stirling_error
+from mlesim.compiler.special import (
+    log1p_ratio,
+    log_one_minus_exp,
+    log_scaled_bessel,
+    stirling_error,
+)
 
 EXAMPLES = {"x": np.array([0.5, 0.9, 0.2]), "a": np.array([0.7, 0.4, 0.9])}
 
@@ -151,6 +156,21 @@ def test_special_functions_are_good_to_the_last_digits(function):
         for points in (ends, -ends):
             ours = expand(lambda x, a: function(a), points)[0]
             np.testing.assert_allclose(ours, function(points), rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("function", "exact"),
+    [
+        (lambda x, a: np.log(np.cosh(a)), lambda a: mp.log(mp.cosh(a))),
+        (lambda x, a: log_one_minus_exp(-a), lambda a: mp.log(1 - mp.exp(-a))),
+    ],
+)
+def test_a_logarithm_keeps_its_digits_at_both_ends(function, exact):
+    points = np.geomspace(1e-30, 30, 40)
+    with mp.workdps(100):
+        for order, ours in enumerate(expand(function, points)[:2]):
+            expected = [float(mp.diff(exact, mp.mpf(point), order)) for point in points]
+            np.testing.assert_allclose(ours, expected, rtol=2e-15)
 
 
 def test_the_sine_needs_no_fused_multiply_add(monkeypatch):

@@ -101,6 +101,21 @@ def softplus(x: Node) -> Any:
     return smooth_switch(x < 0, 0.0, x) + _log1p_inside(exp(-abs(x)))
 
 
+def log_one_minus_exp(x: Node) -> Any:
+    # Far from 0, the second term restores what 1 - exp(x) rounded away.
+    near, rest = x > -math.log(2), 1 - exp(x)
+    value = log_abs(smooth_switch(near, expm1(x), rest))
+    return value + smooth_switch(near, smooth_switch(x > 0, math.nan, 0.0), (1 - rest) - exp(x))
+
+
+def log_cosh(x: Node) -> Any:
+    # Near 0 it is half of log(1 + sinh(x)**2). Its slope, tanh, needs the same exponential.
+    twice = smooth_switch(x > 0, -2 * x, 2 * x)
+    gap, near = expm1(twice), twice > -2
+    logarithm = _log1p_inside(smooth_switch(near, 0.25 * gap * gap / (1 + gap), 1 + gap))
+    return smooth_switch(near, 0.5 * logarithm, logarithm - fma(twice, 0.5, math.log(2)))
+
+
 def expit(x: Node) -> Any:
     small = exp(-abs(x))
     return smooth_switch(x < 0, small, 1.0) * (1 / (1 + small))

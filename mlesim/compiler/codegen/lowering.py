@@ -16,6 +16,8 @@ _LOWERED: dict[str, Callable[..., Any]] = {
     "log_sum": elementary.log_sum,
     "tangent_gap": lambda x: elementary.log_abs(x) - (x - 1),
     "softplus": elementary.softplus,
+    "log_one_minus_exp": elementary.log_one_minus_exp,
+    "log_cosh": elementary.log_cosh,
     "expit": elementary.expit,
     "sin": lambda x: elementary.sine(x, 0),
     "cos": lambda x: elementary.sine(x, 1),

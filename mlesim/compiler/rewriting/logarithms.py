@@ -15,7 +15,7 @@ from scipy import special
 
 from mlesim.compiler.graph import SELECTIONS, Node, deferred, make
 from mlesim.compiler.rewriting.terms import difference, shared_terms, terms
-from mlesim.compiler.special import log_cosh, log_nonzero, power_sign, smooth_switch
+from mlesim.compiler.special import log_nonzero, power_sign, smooth_switch
 
 _LOG_TWO = math.log(2)
 #: Below this, expm1(x) is x to the last digit.
@@ -30,7 +30,7 @@ _LOG_FORMS: dict[str, Callable[..., tuple[Any, Any]]] = {
     "expit": lambda x: (1.0, special.log_expit(x)),
     "ndtr": lambda x: (1.0, special.log_ndtr(x)),
     "erfc": lambda x: (2.0, special.log_ndtr(-math.sqrt(2) * x)),
-    "cosh": lambda x: (1.0, log_cosh(x)),
+    "cosh": lambda x: (1.0, make("log_cosh", x)),
 }
 
 
