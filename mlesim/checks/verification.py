@@ -33,9 +33,9 @@ from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import as_estimator
 from mlesim.simulation.execution.progress import Progress, reporting
 from mlesim.simulation.execution.scheduler import Scheduler
-from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.sources import Origin, resolve_origin, shown_value, source_at
 from mlesim.simulation.targets import TRUE, read_target, require_fitted_model, targets_for
+from mlesim.thread_limits import one_thread
 
 
 def verify(

@@ -69,12 +69,15 @@ def with_changes(original: Model, changed: Model) -> str:
 
 def chosen_rows(samples: ColumnSamples, chosen: Bools, size: int) -> ColumnSamples:
     """`size` rows spread over the `chosen` ones of each sample, or over all if none is."""
-    order = np.argsort(~chosen, axis=1, kind="stable")
-    counts = chosen.sum(axis=1, keepdims=True)
-    places = np.arange(size) * np.where(counts, counts, samples.n) // size
-    rows = np.take_along_axis(order, places, axis=1)
+    chosen = chosen | ~chosen.any(axis=1, keepdims=True)
+    counts = np.count_nonzero(chosen, axis=1)[:, None]
+    before = np.cumsum(counts, axis=0) - counts
+    places = np.flatnonzero(chosen).take(before + np.arange(size) * counts // size)
     return ColumnSamples(
-        {k: np.take_along_axis(v, rows, axis=1) for k, v in samples.columns.items()}
+        {
+            k: v.take(places if len(v) > 1 else places % samples.n)
+            for k, v in samples.columns.items()
+        }
     )
 
 

@@ -22,6 +22,8 @@ from mlesim.errors import InputError
 
 #: A start stays this share of the way from either end of what the observed zeros allow.
 _MARGIN = 0.05
+#: A start needs one digit, which this many rows give.
+_START_ROWS = 100
 
 
 def zero_inflated(model: Distribution | str) -> Distribution:
@@ -52,13 +54,10 @@ class ZeroInflatedModel(TransformedModel):
             return smooth_switch(x == 0, log_weighted_sum([zero, 1 - zero], [0.0, at_zero]), other)
 
         def from_logit(x: Any, logit: Any, values: Mapping[str, Any]) -> Any:
-            """The same in a regression on `zero`, at two thirds of the cost."""
+            """The same in a regression on `zero`, at half of the cost."""
             theta = {name: value for name, value in values.items() if name != "zero"}
-            at_zero = logit
-            if has_zeros:
-                also = only_where(True, inner.logpdf, constant_like(x, 0), theta)
-                at_zero = np.logaddexp(logit, also)
             other = inner.density(x, theta, nonzero)
+            at_zero = np.logaddexp(logit, other) if has_zeros else logit
             return smooth_switch(x == 0, at_zero, other) + special.log_expit(-logit)
 
         def tail(holds_zero: Any, zero: Any, log: Any) -> Any:
@@ -94,7 +93,7 @@ class ZeroInflatedModel(TransformedModel):
 
     def inner_samples(self, samples: Samples) -> Samples:
         samples = self.as_exact(samples).expanded()
-        return chosen_rows(samples, samples.values != 0, samples.n)
+        return chosen_rows(samples, samples.values != 0, min(samples.n, _START_ROWS))
 
     def first_guess(self, samples: Samples) -> Floats:
         """The family's start on the values other than 0, and the zeros that it leaves over."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from mlesim.inference.optimize.optimizer_state import Kind
 from mlesim.inference.profile import profile_values
 from mlesim.inference.status import Status
 from mlesim.results import Result, plain
+from mlesim.thread_limits import one_thread
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -214,7 +216,9 @@ class Fit(Result):
             replicates = whole_number("replicates", replicates, FEWEST_RESAMPLES)
             limits = self._bootstrap(level, replicates, seed).T
         else:
-            limits = np.hstack(interval(self._fits, method, level))
+            # On a busy machine, threads make these many small products 25 times as slow.
+            with one_thread() if self.path.compiled else nullcontext():
+                limits = np.hstack(interval(self._fits, method, level))
         if method == "wald":
             limits[np.isnan(self._fits.se[:, 0])] = np.nan
         return {k: (low, high) for k, (low, high) in zip(self.params, limits.tolist(), strict=True)}

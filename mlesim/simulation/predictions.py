@@ -8,8 +8,8 @@ import numpy as np
 
 from mlesim.arrays import Floats
 from mlesim.distributions.information import cox_snell, cramer_rao, score_moments
-from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.sources import DataSource, ModelSource
+from mlesim.thread_limits import one_thread
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,9 @@ from mlesim.inference import Status, fit_samples
 from mlesim.simulation.cell import Cell
 from mlesim.simulation.estimators import MaximumLikelihood, mle
 from mlesim.simulation.estimators.conversion import allows, batches_for
-from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.pseudo_truth import PseudoTruth
 from mlesim.simulation.sources import DataSource, Origin, source_at
+from mlesim.thread_limits import one_thread
 
 #: They give theta* to a 2,000th of one observation's standard deviation.
 OBSERVATIONS = 2**22

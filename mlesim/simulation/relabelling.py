@@ -18,7 +18,7 @@ from mlesim.simulation.cell import Cell
 from mlesim.simulation.equivalence import Equivalence, Equivalent
 from mlesim.simulation.estimates import Chunk, Estimates
 from mlesim.simulation.estimators import Estimator, MaximumLikelihood
-from mlesim.simulation.execution.thread_limits import one_thread
+from mlesim.thread_limits import one_thread
 
 REMARK = "relabelled: the estimate was replaced by an equivalent one, labelled as the truth is"
 

@@ -21,13 +21,13 @@ from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.progress import Progress, reporting
 from mlesim.simulation.execution.scheduler import Scheduler
-from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.plan import StudyPlan
 from mlesim.simulation.predictions import Prediction, prediction_if_any
 from mlesim.simulation.relabelling import Relabeller
 from mlesim.simulation.sources import Origin, resolve_origin
 from mlesim.simulation.study import Study
 from mlesim.simulation.targets import read_target, require_fitted_model
+from mlesim.thread_limits import one_thread
 
 if TYPE_CHECKING:
     from mlesim.simulation.store.checkpoint import Checkpoint

@@ -16,7 +16,7 @@ from mlesim.simulation.cell import Cell, checksums
 from mlesim.simulation.component_order import with_components_in_order
 from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators.base import BatchPosition, Estimator
-from mlesim.simulation.execution.thread_limits import one_thread
+from mlesim.thread_limits import one_thread
 
 # A batched estimator's samples in one call, if a function of one sample shares its tasks. That one
 # may be slow, and a task cannot be smaller than a batch.

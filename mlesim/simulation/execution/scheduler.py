@@ -29,7 +29,7 @@ from mlesim.simulation.execution.executors import (
 )
 from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.progress import Progress
-from mlesim.simulation.execution.thread_limits import inside_a_task
+from mlesim.thread_limits import inside_a_task
 
 #: A task holds all its samples at once, and this many observations take 8 MB a column.
 _MAX_TASK_OBSERVATIONS = 2**20

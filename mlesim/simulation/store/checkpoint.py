@@ -19,7 +19,6 @@ from mlesim.simulation.estimates import Chunk
 from mlesim.simulation.estimators import UserFunction
 from mlesim.simulation.estimators.maximum_likelihood import BUILT_IN_LABELS
 from mlesim.simulation.execution.scheduler import Scheduler
-from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.plan import PreparedScenario, StudyPlan
 from mlesim.simulation.predictions import Prediction, prediction_if_any
 from mlesim.simulation.relabelling import Relabeller
@@ -30,6 +29,7 @@ from mlesim.simulation.store.manifest import Manifest, StoredCell
 from mlesim.simulation.store.parts import Part
 from mlesim.simulation.store.replay import Replay, replay_budget, same_data
 from mlesim.simulation.study import Study
+from mlesim.thread_limits import one_thread
 
 _SAVE_SECONDS = 1.0
 

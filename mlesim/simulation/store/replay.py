@@ -19,8 +19,8 @@ from mlesim.simulation.estimators import Estimator, UserFunction
 from mlesim.simulation.estimators.conversion import batches_for
 from mlesim.simulation.execution.jobs import Job, Task
 from mlesim.simulation.execution.scheduler import Scheduler
-from mlesim.simulation.execution.thread_limits import one_thread
 from mlesim.simulation.object_graph import ObjectGraph
+from mlesim.thread_limits import one_thread
 
 if TYPE_CHECKING:
     from mlesim.simulation.store.parts import Part
