@@ -106,6 +106,11 @@ class Distribution(FitHints, HasScores):
         return self.support is not None
 
     @property
+    def is_series(self) -> bool:
+        """Whether each term of the likelihood rests on a recursion through those before it."""
+        return False
+
+    @property
     def independent_rows(self) -> bool:
         """False if the likelihood is a sum over rows, but they are not drawn independently."""
         return True

@@ -10,6 +10,8 @@ from scipy import optimize, special, stats
 
 import mlesim
 from mlesim import Model, positive, real
+from mlesim.distributions import ColumnSamples
+from mlesim.inference import fit_samples
 from mlesim.inference.multistart.search import Search
 
 DROP = stats.chi2.ppf(0.95, 1) / 2
@@ -192,3 +194,15 @@ def test_a_mixture_passes_over_spurious_peaks_though_no_climb_meets_a_spike():
     wide = study.estimates.pivot(index="replicate", columns="parameter", values="estimate")
     for k in "01":  # No component is a narrow peak on two or three values.
         assert not ((wide[f"weight[{k}]"] < 0.035) & (wide[f"sigma[{k}]"] < 0.05)).any()
+
+
+def test_a_large_sample_does_not_keep_a_saddle_on_an_edge():
+    """A first climb often ends where one component has all the weight."""
+    model = mlesim.mixture("normal", "normal").reparameterize(
+        {"weight": mlesim.simplex(2), "mu": mlesim.ordered(2), "sd": positive},
+        sigma=lambda sd: [sd, sd],
+    )
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(128, 1600)) + 3 * (rng.random((128, 1600)) > 0.3)
+    at_truth = np.log(0.3 * stats.norm.pdf(x) + 0.7 * stats.norm.pdf(x, 3)).sum(axis=1)
+    assert (fit_samples(model, ColumnSamples({"x": x})).loglik >= at_truth).all()

@@ -24,8 +24,8 @@ from mlesim.inference import fit_samples
 from mlesim.simulation.cell import ModelCell
 
 COUNT, SIZE = 1024, 400
-#: Where each unit is a group of rows, a data set has about this many rows, in at least 20 groups.
-_MOST_VALUES, _FEWEST_UNITS = 2000, 20
+#: Where each unit is a group of rows, a data set has about SIZE rows, in at least this many groups.
+_FEWEST_GROUPS = 20
 _MASS_TOLERANCE = 1e-4
 _LEVELS = expit(np.linspace(-11, 11, 67))
 #: The share by which var(U) may differ from the curvature.
@@ -63,7 +63,7 @@ class ModelValidity:
 
 def examine(model: Distribution, theta: Floats, seed: int, alpha: float) -> ModelValidity:
     """Noise finds a fault with a chance of at most `alpha`, a third for each test of draws."""
-    size = min(SIZE, max(_MOST_VALUES // model.unit_size, _FEWEST_UNITS))
+    size = SIZE if model.has_rows else max(SIZE // model.unit_size, _FEWEST_GROUPS)
     cell = ModelCell(model, theta, size, seed)
     cell.sampler_checksum()
     with np.errstate(all="ignore"):

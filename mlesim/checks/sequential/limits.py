@@ -28,7 +28,6 @@ from mlesim.checks.sequential.trend import STRIDE
 from mlesim.checks.verdicts import Finding, Verdict
 from mlesim.checks.wording import rounded_up
 from mlesim.errors import InputError
-from mlesim.inference.multistart.multimodality import is_series
 
 SMALLEST_MAX_N = 400
 #: Every size up to about this many observations is simulated before any verdict, with at least so
@@ -164,7 +163,7 @@ def _probe_n(case: Case) -> int:
     if case.estimator.is_user_function or case.objective or not case.source.with_likelihood():
         return PROBE_N
     criterion, regular = case.criterion, case.ladder.reference.regular.all()
-    is_ours = criterion.is_our_search and regular and not is_series(case.model)
+    is_ours = criterion.is_our_search and regular and not case.model.is_series
     return PROBE_N // STRIDE if is_ours and case.model.path.compiled else PROBE_N
 
 

@@ -110,6 +110,10 @@ class Reparameterized(Distribution):
         return self.inner.has_rows
 
     @property
+    def is_series(self) -> bool:
+        return self.inner.is_series
+
+    @property
     def named_columns(self) -> list[str]:
         return self.inner.named_columns
 

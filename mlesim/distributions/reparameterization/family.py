@@ -36,6 +36,12 @@ class ReparameterizedFamily(Model):
 
         self.logpdf, self.sample = changed(inner.logpdf), changed(inner.sample)
         self.logsf, self.logcdf = changed(inner.logsf), changed(inner.logcdf)
+        # A submodel can have rival peaks that the whole lacks, so a single peak is not inherited.
+        self.single_peaked = False if inner.single_peaked is False else None
+
+    @property
+    def has_spikes(self) -> bool:
+        return self._inner.has_spikes
 
     def read(self, data: Any) -> ColumnSamples:
         """As the old model does, unless one of the new parameters is now a column of the data."""

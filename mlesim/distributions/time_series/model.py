@@ -70,6 +70,10 @@ class TimeSeriesModel(ExactRows):
         return False
 
     @property
+    def is_series(self) -> bool:
+        return True
+
+    @property
     def min_block(self) -> int:
         """A step costs the same for a vector of series, and a Python call hardly more for 64."""
         has_sampler = self._traced.steps.draw is not None

@@ -14,7 +14,6 @@ from mlesim.inference.multistart.multimodality import (
     Modality,
     Rivals,
     has_rivals_in_large_samples,
-    is_series,
 )
 from mlesim.inference.multistart.rival_search import SMALL_SAMPLE
 from mlesim.inference.multistart.valleys import has_valleys
@@ -62,7 +61,7 @@ class Doubts:
     def is_long_series(self, likelihood: Likelihood) -> bool:
         """Whether this is a long series, of a model in which rivals are to be expected."""
         is_long = likelihood.total >= LARGE_SAMPLE
-        return is_series(self.model) and is_long and self.modality.rivals is Rivals.ANYWHERE
+        return self.model.is_series and is_long and self.modality.rivals is Rivals.ANYWHERE
 
     @property
     def _is_screened(self) -> bool:
@@ -112,19 +111,28 @@ class Doubts:
         """For a model that may have rivals at this n, and does not say where."""
         model, n = self.model, objective.likelihood.total
         if self._has_own_start and n > SMALL_SAMPLE:
-            return doubtful | ~peaks.concave
+            return self._with_unconvincing(doubtful, objective, peaks, ~peaks.concave)
         if n >= LARGE_SAMPLE and not has_rivals_in_large_samples(model, self.trial_climbs):
             return doubtful
         if model.single_peaked is not None or model.structure is not None:
             # A component that has found one cluster fits well, and knows nothing of a larger one.
-            if self.starts.may_have_components or objective.likelihood.nonsmooth:
+            if self.starts.may_have_components:
                 return np.ones_like(doubtful)
-            judged = (self.starts.shapes[:, None] | objective.space.bounded) & objective.free
-            vague = ~(np.diagonal(peaks.covariance).T < _CLEAR_SHAPE**2) & judged
-            doubtful |= vague.any(axis=0) | self.starts.has_tight_cluster(objective.rows)
-            doubtful[~doubtful] = misfits(objective.take(~doubtful), peaks.take(~doubtful))
-            return doubtful
+            return self._with_unconvincing(doubtful, objective, peaks, ~doubtful)
         # Nothing is known of a model that is not compiled, and every climb is dear.
         if len(clear := np.flatnonzero(~doubtful)):
             doubtful[clear] = has_valleys(objective.take(clear), peaks.take(clear), self.starts)
+        return doubtful
+
+    def _with_unconvincing(
+        self, doubtful: Bools, objective: Objective, peaks: Peaks, suspect: Bools
+    ) -> Bools:
+        """`doubtful`, and the `suspect` peaks that are not both clear and a good fit."""
+        if objective.likelihood.nonsmooth or not suspect.any():
+            return doubtful | suspect
+        judged = (self.starts.shapes[:, None] | objective.space.bounded) & objective.free
+        vague = (~(np.diagonal(peaks.covariance).T < _CLEAR_SHAPE**2) & judged).any(axis=0)
+        doubtful = doubtful | (suspect & (vague | self.starts.has_tight_cluster(objective.rows)))
+        rest = suspect & ~doubtful
+        doubtful[rest] = misfits(objective.take(rest), peaks.take(rest))
         return doubtful

@@ -55,10 +55,6 @@ def modality_of(model: Distribution, search: ManyClimbs) -> Modality:
     return found
 
 
-def is_series(model: Distribution) -> bool:
-    return model.support is not None and not model.has_rows
-
-
 def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     """Whether many climbs agree on samples made to have rival maxima.
 
@@ -67,7 +63,7 @@ def _tried(model: Distribution, search: ManyClimbs) -> Modality:
     samples = _awkward_samples(model, _SMALL_COUNT, len(model.params) + 1)
     if samples is None or samples.shared:  # Odd constants can make rivals in a small sample.
         return Modality(Rivals.ANYWHERE)
-    if is_series(model):  # Their climbs are dear, and a few quick ones mostly settle it.
+    if model.is_series:  # Their climbs are dear, and a few quick ones mostly settle it.
         found = _modality_of_climbs(model, *search(samples.take(slice(0, None, _THINNING)), False))
         if found.rivals is Rivals.ANYWHERE:
             return found
@@ -82,7 +78,7 @@ def _modality_of_climbs(model: Distribution, peaks: Peaks, group: Ints) -> Modal
         return Modality(Rivals.ANYWHERE, unbounded)
     irregular = peaks.on_boundary | (~peaks.found & np.isfinite(peaks.value))
     # Where a series' dependence is weak, what governs its memory is free to have rivals at any n.
-    if irregular.any() and is_series(model):
+    if irregular.any() and model.is_series:
         return Modality(Rivals.ANYWHERE)
     # A search that ends elsewhere and higher shows a limit, or an edge, beyond a peak.
     higher = irregular & (peaks.value > best.value[group] + DISTINCT) & best.found[group]

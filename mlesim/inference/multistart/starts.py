@@ -11,7 +11,6 @@ import numpy as np
 from mlesim.arrays import Bools, Floats, Ints
 from mlesim.distributions import Distribution, Domain, Samples
 from mlesim.inference.coordinates import Coordinates
-from mlesim.inference.multistart.multimodality import is_series
 
 #: A start needs one digit, and Newton doubles the digits with each step.
 _SUMMARISED = 128
@@ -53,7 +52,7 @@ class Starts:
 
     @property
     def of_series(self) -> bool:
-        return is_series(self._model)
+        return self._model.is_series
 
     def _has_role(self, name: str) -> bool:
         return bool(self._symmetry.powers) or name in self._symmetry.locations

@@ -92,6 +92,8 @@ class VariedStarts(Starts):
 
     def has_tight_cluster(self, rows: Ints) -> Bools:
         """A heavy tail can pass such values by without any misfit, though they have a peak."""
+        if self._model.support is None or self._model.support.discrete:
+            return np.zeros(len(rows), dtype=bool)
         ordered = self._sorted[rows]
         span = max(ordered.shape[1] // _CLUSTER_PARTS, 1)
         widths = (ordered[:, span:] - ordered[:, :-span]).min(axis=1, initial=np.inf)
