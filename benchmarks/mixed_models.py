@@ -10,7 +10,6 @@ import argparse
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from timing import seconds
 
 import mlesim
 
@@ -42,16 +42,6 @@ spent <- system.time(fits <- lapply(samples, fit))
 cat((spent[[1]] + spent[[2]]) / length(fits),
     sapply(fits, function(f) c(fixef(f), sigma(f) * f@theta)))
 """
-
-
-def seconds(action: Any) -> float:
-    """The best of three runs."""
-    times = []
-    for _ in range(3):
-        began = time.process_time()
-        action()
-        times.append(time.process_time() - began)
-    return min(times)
 
 
 class Contest:

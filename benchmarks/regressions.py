@@ -9,7 +9,6 @@ sampler. statsmodels starts from its own values.
 import argparse
 import os
 import time
-import timeit
 import warnings
 from typing import Any
 
@@ -21,6 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from statsmodels.discrete.count_model import ZeroInflatedPoisson
+from timing import seconds
 
 import mlesim
 
@@ -28,10 +28,6 @@ jax.config.update("jax_enable_x64", True)
 
 THETA = {"Intercept": 1.0, "x": 0.5, "zero.Intercept": -1.0, "zero.z": 1.0}
 REPLICATES, COMPARED = 16_000, 300
-
-
-def seconds(action: Any) -> float:
-    return min(timeit.repeat(action, timer=time.process_time, number=1, repeat=3))
 
 
 def covariates(rng: np.random.Generator, size: int) -> dict[str, Any]:

@@ -10,37 +10,53 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import numpy as np
 import pandas as pd
 
 import mlesim
 
-WEIBULL = {"shape": 1.5, "scale": 2}
+GROUPS = pd.DataFrame({"g": np.arange(10_000) // 10, "x": np.cos(np.arange(10_000))})
+GARCH = mlesim.TimeSeriesModel(
+    initial=lambda omega, alpha, beta: omega / (1 - alpha - beta),
+    logpdf=lambda x, state: -0.5 * (np.log(2 * np.pi * state) + x**2 / state),
+    update=lambda x, state, omega, alpha, beta: omega + alpha * x**2 + beta * state,
+    sample=lambda rng, size, state: rng.normal(0, np.sqrt(state), size),
+    params={"omega": mlesim.positive, "alpha": mlesim.unit, "beta": mlesim.unit},
+).restrict(lambda alpha, beta: alpha + beta < 1)
+MODELS = {
+    "Weibull": (mlesim.models.weibull, {"shape": 1.5, "scale": 2}),
+    "GARCH": (GARCH, {"omega": 0.05, "alpha": 0.1, "beta": 0.85}),
+    "linear mixed": (
+        mlesim.regression("normal", "y ~ x", GROUPS, groups="g"),
+        {"Intercept": 0, "x": 1, "sd[Intercept]": 1, "sigma": 1},
+    ),
+}
 SIZES = [
-    (1000, 10**5, False),
-    (1000, 10**6, False),
-    (1000, 10**6, True),
-    (10**6, 1000, False),
-    (10, 10**6, False),
+    ("Weibull", 1000, 10**6, False),
+    ("Weibull", 1000, 10**6, True),
+    ("Weibull", 10**6, 1000, False),
+    ("GARCH", 10_000, 10**5, False),
+    ("linear mixed", 1000, 10**5, False),
 ]
 
 
-def measure_size(n, replicates, stored):
-    mlesim.simulate("weibull", WEIBULL, n=100, replicates=10).estimates  # noqa: B018
+def measure_size(name, n, replicates, stored):
+    model, theta = MODELS[name]
+    mlesim.simulate(model, theta, n=100, replicates=10).estimates  # noqa: B018
     began = time.process_time()
     with tempfile.TemporaryDirectory() as folder:
         store = folder if stored else None
-        study = mlesim.simulate(
-            "weibull", WEIBULL, n=n, replicates=replicates, workers=1, store=store
-        )
-        assert len(study.estimates) == 2 * replicates
+        study = mlesim.simulate(model, theta, n=n, replicates=replicates, workers=1, store=store)
+        assert len(study.estimates) == len(theta) * replicates
     seconds = time.process_time() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
+        "model": name,
         "n": n,
         "replicates": replicates,
         "store": stored,
         "CPU s": seconds,
-        "ns an observation": 1e9 * seconds / (n * replicates),
+        "ns an observation": 1e9 * seconds / (n * model.unit_size * replicates),
         "peak MB": peak / (1e6 if sys.platform == "darwin" else 1e3),
     }
 

@@ -24,6 +24,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 from speed_cases import CASES, HEADLINE, Case
+from timing import seconds
 
 import mlesim
 
@@ -34,16 +35,6 @@ OBSERVATIONS = 3_000_000
 AGREEMENT = 0.01
 LOOP_SECONDS = 0.25
 Fitter = Callable[[Any], Any]
-
-
-def seconds(action: Callable[[], Any]) -> float:
-    """The best of three runs."""
-    times = []
-    for _ in range(3):
-        began = time.process_time()
-        action()
-        times.append(time.process_time() - began)
-    return min(times)
 
 
 def rebound(function: Any, **names: Any) -> Any:

@@ -7,7 +7,6 @@ of series to mlesim's estimate, and gives no standard errors.
 
 import argparse
 import os
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ import arch
 import jax
 import jax.numpy as jnp
 import numpy as np
+from timing import seconds
 
 import mlesim
 
@@ -32,16 +32,6 @@ garch = mlesim.TimeSeriesModel(
     sample=lambda rng, size, state: rng.normal(0, np.sqrt(state), size),
     params={"omega": mlesim.positive, "alpha": mlesim.unit, "beta": mlesim.unit},
 ).restrict(lambda alpha, beta: alpha + beta < 1)
-
-
-def seconds_each(action: Callable[[], Any], replicates: int) -> float:
-    """The best of three runs."""
-    times = []
-    for _ in range(3):
-        began = time.process_time()
-        action()
-        times.append(time.process_time() - began)
-    return min(times) / replicates
 
 
 def jax_scan(theta: Any, series: Any, step: Callable[[Any, Any], tuple[Any, Any]]) -> Any:
@@ -84,7 +74,7 @@ def time_jax(theta: np.ndarray, series: np.ndarray, estimates: np.ndarray) -> tu
     def run() -> None:
         np.asarray(fit(draw(rng.standard_normal(series.shape)), theta, steps))
 
-    return seconds_each(run, len(series)), f"{steps} steps, which fit {reached[steps]:.0%}"
+    return seconds(run) / len(series), f"{steps} steps, which fit {reached[steps]:.0%}"
 
 
 def time_arch(theta: np.ndarray, n: int) -> float:
@@ -93,7 +83,7 @@ def time_arch(theta: np.ndarray, n: int) -> float:
             x = arch.arch_model(None, mean="Zero").simulate(theta, n, burn=0)["data"]
             arch.arch_model(x, mean="Zero", rescale=False).fit(disp="off").std_err  # noqa: B018
 
-    return seconds_each(run, ARCH_REPLICATES)
+    return seconds(run) / ARCH_REPLICATES
 
 
 def main() -> None:
@@ -110,7 +100,7 @@ def main() -> None:
     first = study(JAX_BLOCK)
     series = np.array([first.sample(replicate=k) for k in range(JAX_BLOCK)])
     estimates = first.estimates["estimate"].to_numpy().reshape(JAX_BLOCK, 3)
-    ours = seconds_each(lambda: study(REPLICATES), REPLICATES)
+    ours = seconds(lambda: study(REPLICATES)) / REPLICATES
     print(f"mlesim {ours * 1e6:9,.0f} µs")
     theirs, note = time_jax(theta, series, estimates)
     print(f"JAX    {theirs * 1e6:9,.0f} µs, {theirs / ours:.1f} times ({note})")

@@ -7,7 +7,6 @@ the fewest steps that bring 99% of the samples to the estimate, and gives no sta
 
 import argparse
 import os
-import time
 
 if hasattr(os, "sched_setaffinity"):  # Before any library counts the cores.
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -15,6 +14,7 @@ if hasattr(os, "sched_setaffinity"):  # Before any library counts the cores.
 import jax
 import jax.numpy as jnp
 import numpy as np
+from timing import seconds
 
 import mlesim
 
@@ -57,16 +57,6 @@ def jax_fit(x, steps):
     u = jax.lax.fori_loop(0, steps, step, start)
     scale = jnp.exp(u[2])
     return jnp.array([u[0], u[1], scale**2, scale * u[3], u[3] ** 2 + jnp.exp(2 * u[4])])
-
-
-def seconds(action):
-    """The best of three runs."""
-    times = []
-    for _ in range(3):
-        began = time.process_time()
-        action()
-        times.append(time.process_time() - began)
-    return min(times)
 
 
 def compare(n):

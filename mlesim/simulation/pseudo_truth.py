@@ -63,18 +63,11 @@ class PseudoTruth:
         slopes = self.model.jacobian(self.theta[:, None], self.units[:, None])[:, :, 0]
         return np.asarray(np.linalg.solve(self.sensitivity, slopes.T).T, dtype=float)
 
-    def _sd(self, middle: Floats, n: int) -> Floats:
-        variances: Floats = ((self._loadings @ middle) * self._loadings).sum(axis=1)
-        return np.sqrt(variances / n)
-
     def prediction(self, n: int) -> Prediction:
         """Its `bound` is the sandwich's standard deviation, from A^-1 B A^-1."""
         bias = np.full(len(self.model.names), np.nan)
-        return Prediction(self._sd(self.variability, n), bias, self.units, self._loadings / n)
-
-    def model_based_sd(self, n: int) -> Floats:
-        """What the fitted model's own information claims, from A^-1."""
-        return self._sd(self.sensitivity, n)
+        variances = ((self._loadings @ self.variability) * self._loadings).sum(axis=1)
+        return Prediction(np.sqrt(variances / n), bias, self.units, self._loadings / n)
 
     def scored(self, source: DataSource) -> DataSource:
         """`source`, whose samples get the fitted model's log-likelihood and score at theta*."""

@@ -196,12 +196,13 @@ def test_a_mixture_passes_over_spurious_peaks_though_no_climb_meets_a_spike():
         assert not ((wide[f"weight[{k}]"] < 0.035) & (wide[f"sigma[{k}]"] < 0.05)).any()
 
 
-def test_a_large_sample_does_not_keep_a_saddle_on_an_edge():
-    """A first climb often ends where one component has all the weight."""
+def test_a_large_sample_does_not_keep_a_flat_saddle():
+    """A first climb often ends where the two components coincide."""
     model = mlesim.mixture("normal", "normal").reparameterize(
         {"weight": mlesim.simplex(2), "mu": mlesim.ordered(2), "sd": positive},
         sigma=lambda sd: [sd, sd],
     )
+    model.single_peaked = None  # As for a density of one's own, of which nothing is known.
     rng = np.random.default_rng(0)
     x = rng.normal(size=(128, 1600)) + 3 * (rng.random((128, 1600)) > 0.3)
     at_truth = np.log(0.3 * stats.norm.pdf(x) + 0.7 * stats.norm.pdf(x, 3)).sum(axis=1)

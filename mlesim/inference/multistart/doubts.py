@@ -83,7 +83,10 @@ class Doubts:
 
     def _has_rivals(self, objective: Objective, peaks: Peaks) -> Bools:
         model, rivals, n = self.model, self.modality.rivals, objective.likelihood.total
-        doubtful: Bools = ~peaks.found | (peaks.on_boundary & (rivals is not Rivals.NOWHERE))
+        # A point that is flat in some direction may be a saddle, as where two components coincide.
+        is_flat = np.isnan(np.diagonal(peaks.covariance).T) & ~peaks.nonsmooth & objective.free
+        is_irregular = peaks.on_boundary | is_flat.any(axis=0)
+        doubtful: Bools = ~peaks.found | (is_irregular & (rivals is not Rivals.NOWHERE))
         if rivals in (Rivals.NOWHERE, Rivals.AT_EDGES):
             return doubtful
         is_vague = (self._shapes_beyond(_CLEAR_SHAPE, peaks) & objective.free).any(axis=0)

@@ -57,7 +57,6 @@ class RivalSearch:
         self._rows, self._lengths = rows, starts.lengths[:, rows]
         self._point = starts.ordinary[:, rows] if known is None else known.point
         self._held = np.zeros(self._point.shape, dtype=bool) if held is None else held
-        self._is_on_edge = np.zeros(len(rows), dtype=bool) if known is None else known.on_boundary
         self._to_beat = (
             np.full(len(rows), -np.inf) if known is None else value_to_beat(known, starts)
         )
@@ -149,8 +148,6 @@ class RivalSearch:
         way = objective.space.travel(self._point[:, group], peaks.point)
         halfway = objective.value(objective.space.move(self._point[:, group], way / 2))
         same_peak = (halfway >= np.minimum(value, at_known)) & (value < at_known + _CLEAR_LEAD)
-        # A maximum on an edge may be a saddle, with no valley between it and a higher peak.
-        same_peak &= ~self._is_on_edge[group] | (value < at_known + DISTINCT)
         value[same_peak | (value < at_known - _CLEAR_LEAD)] = -np.inf
         order = np.lexsort((-value, group))
         first = np.diff(group[order], prepend=-1) != 0
