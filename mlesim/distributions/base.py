@@ -40,14 +40,16 @@ class Distribution(FitHints, HasScores):
     # What a kind of model must supply.
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, theta: Floats, replicates: int, n: int) -> Samples: ...
+    def draw(self, rng: np.random.Generator, theta: Floats, replicates: int, n: int) -> Samples:
+        """A batch of data sets of size n. Theta is in the order of `params`."""
 
     @abstractmethod
     def read(self, data: Any) -> Samples:
         """A user's data set, validated, as a batch of one."""
 
     @abstractmethod
-    def likelihood(self, samples: Samples) -> Likelihood: ...
+    def likelihood(self, samples: Samples) -> Likelihood:
+        """The log-likelihood of each data set in a batch, with its derivatives."""
 
     @property
     @abstractmethod

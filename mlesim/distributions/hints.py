@@ -97,4 +97,5 @@ class FitHints(Parameterized):
 
     @property
     def symmetry(self) -> Symmetry:
+        """How the parameters follow a change of the data's unit or origin."""
         return Symmetry()

@@ -218,6 +218,7 @@ class Parameterized(Cached):
         return (*self.params, *self.derived)
 
     def domain(self, name: str) -> Domain:
+        """That of a parameter. A derived quantity has the whole line."""
         return self.params.get(name) or self.implied.get(name, real)
 
     @property
@@ -256,6 +257,7 @@ class Parameterized(Cached):
         return whole_arrays(values)
 
     def require_implied(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        """Refuse a simplex's last entry that does not follow from the other `values`."""
         for name, value in given.items():
             others = wanted_names(self.derived[name], [])
             miss = _number(name, value, self.implied[name]) - call_with(self.derived[name], values)
@@ -291,6 +293,7 @@ class Parameterized(Cached):
         return model, in_order(model, theta[:, None])[:, 0]
 
     def named(self, theta: Floats) -> dict[str, float]:
+        """An array in the order of `params`, as a dict by name."""
         return dict(zip(self.params, map(float, theta), strict=True))
 
     def arguments(self, theta: Floats) -> dict[str, Any]:
@@ -327,6 +330,7 @@ class Parameterized(Cached):
         return jacobian
 
     def require_constants(self) -> None:
+        """Refuse to go on while some constant has no value."""
         for name in self.constants:
             if name not in self.fixed:
                 raise InputError(

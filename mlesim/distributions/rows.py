@@ -107,12 +107,14 @@ class RowDistribution(Distribution):
 
     @property
     @abstractmethod
-    def response_format(self) -> ResponseFormat: ...
+    def response_format(self) -> ResponseFormat:
+        """The columns that hold an observation, and the values that they may take."""
 
     @abstractmethod
     def draw(
         self, rng: np.random.Generator, theta: Floats, replicates: int, n: int
-    ) -> ColumnSamples: ...
+    ) -> ColumnSamples:
+        """A batch of samples of n rows. Theta is in the order of `params`."""
 
     @abstractmethod
     def as_exact(self, samples: Samples) -> ColumnSamples:

@@ -54,7 +54,8 @@ class HasScores(Parameterized, ABC):
         """By quadrature, averaged over the rows of a sample of size n; None if that cannot be."""
 
     @abstractmethod
-    def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution: ...
+    def simulated_scores(self, theta: Floats, n: int) -> ScoreDistribution:
+        """The score's distribution, from data that are drawn with a fixed seed."""
 
 
 def score_distribution(
