@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import mlesim
+from benchmarks.calibration.corpus import cases
 from mlesim import Model, models, positive, real
 from mlesim.checks.exact.higher_maxima import find_higher
 from mlesim.inference.multistart import search
@@ -147,3 +148,15 @@ def test_an_objective_of_the_wrong_sign_is_refused():
 
     with pytest.raises(mlesim.InputError, match="give a loss a minus sign"):
         mlesim.verify(models.normal.fix(sigma=1), {"mu": 1}, estimator=np.mean, objective=loss)
+
+
+def test_level_ground_before_a_limit_is_no_maximum():
+    case = next(case for _, name, case in cases("models") if name == "Crystal Ball")
+    assert maximum(case.model, case.thetas[0], seed=201).verdict == "holds"
+
+
+def test_components_with_equal_true_means_may_be_labelled_by_their_spreads():
+    model = mlesim.mixture("normal", "normal")
+    theta = {"weight": [0.8, 0.2], "mu": [0, 0], "sigma": [1, 5]}
+    options = {"properties": ["maximum", "invariance"], "min_n": 100, "workers": 1}
+    assert mlesim.verify(model, theta, **options).ok

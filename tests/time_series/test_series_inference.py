@@ -208,3 +208,14 @@ def test_the_last_step_to_a_maximum_keeps_a_strict_constraint():
     x = np.random.default_rng(0).binomial(4, 0.5, (24, 20)).astype(float)
     low, high, *_ = fit_samples(model, ColumnSamples({"x": x})).peaks.point
     assert (low < high).all()
+
+
+def test_the_bound_of_a_long_series_counts_its_start_only_once():
+    """From zeros, the way up to the mean tells c from b as well as 7,000 further values do."""
+    model, theta = series.ar2.at({"c": 5, "a": 0, "b": 0.4, "sigma": 0.1})
+    n = 102_400
+    mean = signal.lfilter([5], [1, 0, -0.4], np.ones(n))
+    design = np.column_stack([np.ones(n), np.r_[0, mean[:-1]], np.r_[0, 0, mean[:-2]]])
+    information = design.T @ design / 0.1**2 + np.diag([0, 1, 1]) * n / (1 - 0.4**2)
+    expected = np.sqrt(np.diag(np.linalg.inv(information)))
+    assert cramer_rao(model, theta, n)[:3] == pytest.approx(expected, rel=0.01)

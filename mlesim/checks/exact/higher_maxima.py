@@ -11,6 +11,7 @@ from mlesim.checks.exact.loglik_gap import Gaps, gains, is_member, loglik_at
 from mlesim.distributions import Distribution, Samples
 from mlesim.inference import Fits, Kind, Peaks, climb_from
 from mlesim.inference.multistart.search import Search
+from mlesim.inference.objective import MOST_ROUNDING
 
 #: Up to this n, an estimate that is a local maximum is often not the highest.
 _MANY_PEAKS = 100
@@ -52,6 +53,9 @@ def find_higher(
             more, places = _climbs(search, np.tile(truth[:, None], len(each)), built_in)
             parts, rows = [*parts, more], [*rows, places]
         best = search.best(Peaks.join(parts), np.concatenate(rows), each)
+        # A climb may come to rest on the level ground before a limit, which is no maximum.
+        on_the_way = (built_in.kind == Kind.LIMIT) & (best.value < built_in.value + MOST_ROUNDING)
+        best.put(on_the_way, built_in.take(on_the_way))
         nearest = np.full(len(each), np.nan)
         nearest[own_rows] = np.where(own.kind == Kind.ATTAINED, own.value, np.nan)
         aimed = (best.kind[own_rows] == Kind.SPURIOUS) & (own.kind == Kind.ATTAINED)

@@ -10,7 +10,14 @@ import numpy as np
 from mlesim.arrays import Floats, Ints
 from mlesim.checks.evidence import Refits
 from mlesim.checks.exact.higher_maxima import Comparison
-from mlesim.checks.exact.loglik_gap import GAIN_TOLERANCE, Gaps, gains, is_member, loglik_at
+from mlesim.checks.exact.loglik_gap import (
+    GAIN_TOLERANCE,
+    Gaps,
+    gains,
+    is_implied,
+    is_member,
+    loglik_at,
+)
 from mlesim.distributions import Distribution
 from mlesim.distributions.domains import Domain, choice, positive, real
 from mlesim.distributions.likelihood import FunctionLikelihood
@@ -172,7 +179,9 @@ def refit_afresh(compared: Comparison, truth: Floats | None = None) -> list[Refi
         for j in range(size, len(estimates)):
             if not np.isnan(estimates[j]).all():
                 alone = np.where(np.arange(len(estimates))[:, None] == j, estimates, np.nan)
-                gain = gains(loglik, loglik_at(fits, alone, judged))
+                implied = is_implied(fits, estimates, j)
+                own_value = np.where(implied, claimed, loglik_at(fits, alone, judged & ~implied))
+                gain = gains(loglik, own_value)
                 pair = Refits(model.names[j], estimates[j], model.quantities(theta)[j], gain)
                 found.append(Refitted(model.names[j], Gaps(theta, gain), (pair,)))
     return found

@@ -94,11 +94,18 @@ def loglik_at(fits: Fits, estimates: Floats, wanted: Bools | bool = True) -> Flo
         reported = wanted & np.isfinite(estimates[j]) & fits.peaks.found
         same = np.abs(estimates[j] - fits.estimate[j]) < _SAME_ESTIMATE * fits.se[j]
         values[reported & same] = np.fmin(values, fits.loglik)[reported & same]
-        # What follows from the estimate's own parameters is as likely as they are, or more.
-        implied = fits.model.quantities(estimates[:size])[j] == estimates[j]
-        if len(rows := np.flatnonzero(reported & ~same & ~implied)):
+        if len(rows := np.flatnonzero(reported & ~same & ~is_implied(fits, estimates, j))):
             values[rows] = np.fmin(values[rows], profile_values(fits, j, estimates[j, rows], rows))
     return values
+
+
+def is_implied(fits: Fits, estimates: Floats, j: int) -> Bools:
+    """Where a derived quantity follows from the estimate's parameters, and so is as likely.
+
+    Its profile could say otherwise if the estimate labels a mixture's components in another order.
+    """
+    own = fits.model.quantities(estimates[: len(fits.theta)])[j]
+    return np.asarray(np.abs(own - estimates[j]) <= _SAME_ESTIMATE * np.fmax(fits.se[j], 0))
 
 
 def _off_open_edges(domain: Domain, values: Floats) -> Floats:

@@ -164,7 +164,8 @@ def _probe_n(case: Case) -> int:
         return PROBE_N
     criterion, regular = case.criterion, case.ladder.reference.regular.all()
     is_ours = criterion.is_our_search and regular and not case.model.is_series
-    return PROBE_N // STRIDE if is_ours and case.model.path.compiled else PROBE_N
+    is_joint = case.model.support is None
+    return PROBE_N // STRIDE if is_ours and not is_joint else PROBE_N
 
 
 def _simulate_first(

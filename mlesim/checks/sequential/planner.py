@@ -52,17 +52,20 @@ class Planner:
                 narrow = self.ladder.count(n) * _growth(d, band.above, room)
                 plans.append(self._plan(n, max(narrow, self.rule.replicates_to_hold(d, n))))
         plans = [plan for plan in plans if plan.replicates < math.inf]
+        top, forecast = self.rule.simulated[-1], [plan.n for plan in plans]
         if self._should_climb(d, last_resort=not any(map(self.is_affordable, plans))):
-            plans.append(Plan(4 * self.rule.simulated[-1], FEWEST_REPLICATES))
+            plans.append(Plan(4 * top, FEWEST_REPLICATES))
+        # A forecast from few replicates is too rough a reason to give up.
+        has_few = top in forecast and self.ladder.count(top) < FULL_REPLICATES
+        if has_few and self.rule.regime.has_theory and not any(map(self.is_affordable, plans)):
+            plans += filter(self.is_affordable, [Plan(top, FULL_REPLICATES)])
         return plans
 
     def _should_climb(self, d: Discrepancy, last_resort: bool) -> bool:
         """Whether d still fills half its tolerance at the largest n, but may fall past it."""
         top = self.rule.simulated[-1]
         likely, persistent = d.size(top, Z_PLAN), d.persistent(top, Z_PLAN)
-        # Once there are this many replicates, the next size costs no more than doubling them.
-        by_estimate = last_resort or self.ladder.count(top) >= FULL_REPLICATES
-        if likely is None or (likely.value if by_estimate else likely.lower) <= d.tolerance / 2:
+        if likely is None or (likely.value if last_resort else likely.lower) <= d.tolerance / 2:
             return False
         if not self.rule.regime.has_theory and (d.size(top) or likely).lower <= d.tolerance / 2:
             return False  # Without a control variate, a larger n leaves the band as wide.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -73,6 +74,13 @@ class ScoreDistribution(ABC):
         vectors[chosen] = within
         known = values > _SINGULAR * values.max(initial=0)
         return (vectors[:, known] / values[known]) @ vectors[:, known].T, vectors[:, ~known]
+
+    def restricted(self, regular: Bools) -> Self:
+        """A copy in which only those of these coordinates stay regular."""
+        other = copy.copy(self)
+        other.regular = self.regular & regular
+        vars(other).pop("spectrum", None)
+        return other
 
     @property
     def smooth(self) -> bool:

@@ -1,12 +1,11 @@
 """The distribution of a series' score, from simulated series that are no longer than need be."""
 
-import copy
 from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
-from mlesim.arrays import Bools
+from mlesim.arrays import Bools, Floats
 from mlesim.distributions.information.scores import SimulatedScores
 from mlesim.errors import InputError
 
@@ -27,20 +26,28 @@ def series_scores(simulated: Callable[[int], SimulatedScores], n: int) -> Simula
         settled = _has_settled(simulated(length), simulated(length := length * 4))
     if settled.all() or length == _LONGEST:
         # Longer series would not fit in memory, so what still changes, as a trend does, is unknown.
-        scores = copy.copy(simulated(length))
-        scores.regular = scores.regular & settled
+        scores = simulated(length).restricted(settled)
     else:
-        scores = copy.copy(simulated(n))
+        scores = simulated(n)
     if n >= _SHORTEST:
-        scores.regular = scores.regular & ~_stays_random(simulated, _is_random(scores))
+        scores = scores.restricted(~_stays_random(simulated, _is_random(scores)))
     return scores
 
 
 def _has_settled(shorter: SimulatedScores, longer: SimulatedScores) -> Bools:
-    """The parameters whose information in each value is the same at both lengths."""
-    first, second = (np.diag(s.information) / np.diag(s.basis) ** 2 for s in (shorter, longer))
-    same = np.abs(first / second - 1) < _SAME_INFORMATION + 4 * shorter.noise
-    return np.asarray(same | ~longer.regular)
+    """The parameters whose information in each value, and whose bound, are alike at both lengths.
+
+    A start far from the mean may tell correlated parameters apart, which shows only in the bound.
+    """
+
+    def diagonals(scores: SimulatedScores) -> Floats:
+        squares = np.diag(scores.basis) ** 2
+        return np.array(
+            [np.diag(scores.information) / squares, np.diag(scores.spectrum[0]) * squares]
+        )
+
+    change = np.abs(diagonals(shorter) / diagonals(longer) - 1).max(axis=0)
+    return np.asarray((change < _SAME_INFORMATION + 4 * shorter.noise) | ~longer.regular)
 
 
 def _is_random(scores: SimulatedScores) -> Bools:

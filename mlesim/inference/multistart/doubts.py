@@ -117,21 +117,22 @@ class Doubts:
             return self._with_unconvincing(doubtful, objective, peaks, ~peaks.concave)
         if n >= LARGE_SAMPLE and not has_rivals_in_large_samples(model, self.trial_climbs):
             return doubtful
-        if model.single_peaked is not None or model.structure is not None:
-            # A component that has found one cluster fits well, and knows nothing of a larger one.
-            if self.starts.may_have_components:
-                return np.ones_like(doubtful)
-            return self._with_unconvincing(doubtful, objective, peaks, ~doubtful)
+        suspect = ~doubtful
+        # A component that has found one cluster fits well, and knows nothing of a larger one.
+        if n > SMALL_SAMPLE and model.support is not None and not self.starts.may_have_components:
+            suspect &= self._with_unconvincing(doubtful, objective, peaks, suspect)
         # Nothing is known of a model that is not compiled, and every climb is dear.
-        if len(clear := np.flatnonzero(~doubtful)):
-            doubtful[clear] = has_valleys(objective.take(clear), peaks.take(clear), self.starts)
-        return doubtful
+        is_unknown = model.single_peaked is None and model.structure is None
+        if is_unknown and len(some := np.flatnonzero(suspect)):
+            suspect[some] = has_valleys(objective.take(some), peaks.take(some), self.starts)
+        return doubtful | suspect
 
     def _with_unconvincing(
         self, doubtful: Bools, objective: Objective, peaks: Peaks, suspect: Bools
     ) -> Bools:
         """`doubtful`, and the `suspect` peaks that are not both clear and a good fit."""
-        if objective.likelihood.nonsmooth or not suspect.any():
+        has_kinks = objective.likelihood.nonsmooth and objective.likelihood.analytic
+        if has_kinks or not suspect.any():
             return doubtful | suspect
         judged = (self.starts.shapes[:, None] | objective.space.bounded) & objective.free
         vague = (~(np.diagonal(peaks.covariance).T < _CLEAR_SHAPE**2) & judged).any(axis=0)
