@@ -57,8 +57,10 @@ def test_a_whole_sweep_where_the_support_moves(check):
 
 @parametrize_with_checks(
     zero_inflated(truncated("negative_binomial", low=1, high=30)),
+    theta=st.sampled_from(
+        [{"mean": 4, "size": 2, "zero": 0.3}, {"mean": 1e-5, "size": 1e-6, "zero": 0.3}]
+    ),
     properties=["model"],
-    max_fits=200,
 )
 def test_thetas_at_which_alone_the_information_is_singular_are_passed_over(check):
     check()
