@@ -15,7 +15,8 @@ import pytest
 import threadpoolctl
 
 import mlesim
-from mlesim.simulation.execution import executors, thread_limits
+from mlesim import thread_limits
+from mlesim.simulation.execution import executors
 
 
 def run(estimator="mle", **options):
