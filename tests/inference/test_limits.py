@@ -232,3 +232,14 @@ def test_an_interval_from_an_edge_in_any_units(exposure):
     assert fit.confint()["rate"] == pytest.approx((0, DROP / exposure), rel=1e-6, abs=0)
     counted = mlesim.fit("poisson", [0], weights=[1000 * exposure])
     assert counted.confint()["rate"] == pytest.approx((0, DROP / exposure / 1000), rel=1e-5, abs=0)
+
+
+def test_a_level_limit_leaves_the_other_parameter_its_interval():
+    """The supremum is 0, so at each end the profile is -DROP."""
+    left, right = np.array([[100, 150, 150, 200, 120, 180], [300, 260, 400, 350, 280, 500]])
+    fit = mlesim.fit(mlesim.censored("weibull"), pd.DataFrame({"left": left, "right": right}))
+    shapes = np.geomspace(1, 300, 20_000)[:, None]
+    for scale in fit.confint()["scale"]:
+        with np.errstate(all="ignore"):
+            chances = np.exp(-((left / scale) ** shapes)) - np.exp(-((right / scale) ** shapes))
+            assert np.log(chances).sum(axis=1).max() == pytest.approx(-DROP, abs=1e-5)

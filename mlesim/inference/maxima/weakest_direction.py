@@ -99,8 +99,11 @@ def push(objective: Objective, climbs: OptimizerState) -> Pushes:
     moved = np.abs(objective.space.travel(climbs.theta, path.theta[-1])) > _SLOWEST_RUN * path.t[-1]
     undetermined = (moved | walked) & (course == Course.FLAT)
     remainder = np.where(is_limit & ~was_level, remainder, 0)
-    # On a level ridge to an edge, the other parameters must have followed it there.
-    theta = np.where(is_limit & ~rose & ~was_level, path.theta[-1], walks.best[:, ahead])
+    # On a level ridge to a closed edge, the other parameters must have followed it there.
+    ends = zip(objective.space.domains, objective.space.on_edges(climbs.theta, edge), strict=True)
+    is_closed = np.all([domain.contains(end) for domain, end in ends], axis=0)
+    follows = is_limit & is_closed & ~rose & ~was_level
+    theta = np.where(follows, path.theta[-1], walks.best[:, ahead])
     return Pushes(course, theta, remainder, walked, edge * is_limit, undetermined)
 
 
