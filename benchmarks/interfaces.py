@@ -110,14 +110,14 @@ def features() -> Rows:
             {"c": 3, "scale": 2},
             "mle",
         ),
-        "`from_scipy(genextreme)`, not traced": (
+        "`from_scipy(genextreme)`, not compiled": (
             mlesim.from_scipy(stats.genextreme),
             {"c": -0.2, "loc": 0, "scale": 1},
             "mle",
         ),
         "`JointModel`": (joint, {"mu": 1, "sigma": 2}, "mle"),
         "censored Weibull": (mlesim.censored("weibull", at=2), WEIBULL[1], "mle"),
-        "censored gamma, not traced": (
+        "censored gamma": (
             mlesim.censored("gamma", at=6),
             {"shape": 2, "scale": 3},
             "mle",
