@@ -1,6 +1,8 @@
 """Maxima on sloping edges, on curved ends of the support, on kinks, and beside spikes."""
 
+import gc
 import math
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -207,3 +209,15 @@ def test_a_large_sample_does_not_keep_a_flat_saddle():
     x = rng.normal(size=(128, 1600)) + 3 * (rng.random((128, 1600)) > 0.3)
     at_truth = np.log(0.3 * stats.norm.pdf(x) + 0.7 * stats.norm.pdf(x, 3)).sum(axis=1)
     assert (fit_samples(model, ColumnSamples({"x": x})).loglik >= at_truth).all()
+
+
+def test_a_search_frees_its_samples_without_the_garbage_collector():
+    samples = ColumnSamples({"x": np.random.default_rng(0).weibull(2, (3, 20))})
+    alive = weakref.ref(samples)
+    gc.disable()
+    try:
+        fit_samples(mlesim.models.weibull, samples)
+        del samples
+        assert alive() is None
+    finally:
+        gc.enable()

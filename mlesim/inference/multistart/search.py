@@ -58,8 +58,9 @@ class Search:
     def modality(self) -> Modality:
         return modality_of(self.model, self._trial_climbs)
 
-    @cached_property
+    @property
     def _doubts(self) -> Doubts:
+        # Kept, it would make a cycle, and the samples would outlive their task.
         return Doubts(self.model, self.starts, self.modality, self._trial_climbs)
 
     def _trial_climbs(self, samples: Samples, thorough: bool) -> tuple[Peaks, Ints]:
