@@ -4,7 +4,7 @@ from typing import Any
 
 from . import composed, defects, estimators, held_out, models
 
-#: The held-out cases are written after the last change to the rule, and are reported apart.
+#: Each list is reported apart. New cases stay held out only until they lead to a change in mlesim.
 MODULES: dict[str, list[Any]] = {
     "development": [models, estimators, defects],
     "held_out": [held_out],
