@@ -12,20 +12,14 @@ from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+from calibration.garch import garch
 
 import mlesim
 
 GROUPS = pd.DataFrame({"g": np.arange(10_000) // 10, "x": np.cos(np.arange(10_000))})
-GARCH = mlesim.TimeSeriesModel(
-    initial=lambda omega, alpha, beta: omega / (1 - alpha - beta),
-    logpdf=lambda x, state: -0.5 * (np.log(2 * np.pi * state) + x**2 / state),
-    update=lambda x, state, omega, alpha, beta: omega + alpha * x**2 + beta * state,
-    sample=lambda rng, size, state: rng.normal(0, np.sqrt(state), size),
-    params={"omega": mlesim.positive, "alpha": mlesim.unit, "beta": mlesim.unit},
-).restrict(lambda alpha, beta: alpha + beta < 1)
 MODELS = {
     "Weibull": (mlesim.models.weibull, {"shape": 1.5, "scale": 2}),
-    "GARCH": (GARCH, {"omega": 0.05, "alpha": 0.1, "beta": 0.85}),
+    "GARCH": (garch, {"omega": 0.05, "alpha": 0.1, "beta": 0.85}),
     "linear mixed": (
         mlesim.regression("normal", "y ~ x", GROUPS, groups="g"),
         {"Intercept": 0, "x": 1, "sd[Intercept]": 1, "sigma": 1},

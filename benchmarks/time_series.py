@@ -17,6 +17,7 @@ import arch
 import jax
 import jax.numpy as jnp
 import numpy as np
+from calibration.garch import garch
 from timing import seconds
 
 import mlesim
@@ -24,14 +25,6 @@ import mlesim
 jax.config.update("jax_enable_x64", True)
 
 REPLICATES, JAX_BLOCK, ARCH_REPLICATES = 4096, 256, 12
-
-garch = mlesim.TimeSeriesModel(
-    initial=lambda omega, alpha, beta: omega / (1 - alpha - beta),
-    logpdf=lambda x, state: -0.5 * (np.log(2 * np.pi * state) + x**2 / state),
-    update=lambda x, state, omega, alpha, beta: omega + alpha * x**2 + beta * state,
-    sample=lambda rng, size, state: rng.normal(0, np.sqrt(state), size),
-    params={"omega": mlesim.positive, "alpha": mlesim.unit, "beta": mlesim.unit},
-).restrict(lambda alpha, beta: alpha + beta < 1)
 
 
 def jax_scan(theta: Any, series: Any, step: Callable[[Any, Any], tuple[Any, Any]]) -> Any:

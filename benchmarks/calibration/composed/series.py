@@ -7,6 +7,7 @@ import mlesim
 from mlesim import Estimate, TimeSeriesModel, batched
 
 from ..building import coverage_with, fit_batch
+from ..garch import garch
 from ..records import Defect, Frequency, Kind, ModelCase, thetas
 
 stationary = mlesim.interval(-1, 1)
@@ -65,15 +66,6 @@ arma11 = TimeSeriesModel(
     params={"mean": mlesim.real, "phi": stationary, "theta": stationary, "sigma2": mlesim.positive},
     name="ARMA(1, 1)",
 )
-
-garch = TimeSeriesModel(
-    initial=lambda omega, alpha, beta: omega / (1 - alpha - beta),
-    logpdf=lambda x, state: -0.5 * (np.log(2 * np.pi * state) + x**2 / state),
-    update=lambda x, state, omega, alpha, beta: omega + alpha * x**2 + beta * state,
-    sample=lambda rng, size, state: rng.normal(0, np.sqrt(state), size),
-    params={"omega": mlesim.positive, "alpha": mlesim.unit, "beta": mlesim.unit},
-    name="GARCH(1, 1)",
-).restrict(lambda alpha, beta: alpha + beta < 1)
 
 poisson_ar = TimeSeriesModel(
     initial=lambda omega, alpha, beta: omega / (1 - alpha - beta),
