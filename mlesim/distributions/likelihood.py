@@ -52,6 +52,11 @@ class Likelihood(ABC):
         """The number of observations in a sample."""
         return self.n if self.weights is None else float(self.weights.sum())
 
+    @property
+    def has_kinks(self) -> bool:
+        """Whether its formula shows kinks or jumps, which without a formula are only possible."""
+        return self.nonsmooth and self.analytic
+
     def rows(self, rows: Ints | None) -> Ints:
         return np.arange(self.count) if rows is None else rows
 

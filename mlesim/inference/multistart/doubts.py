@@ -131,8 +131,7 @@ class Doubts:
         self, doubtful: Bools, objective: Objective, peaks: Peaks, suspect: Bools
     ) -> Bools:
         """`doubtful`, and the `suspect` peaks that are not both clear and a good fit."""
-        has_kinks = objective.likelihood.nonsmooth and objective.likelihood.analytic
-        if has_kinks or not suspect.any():
+        if objective.likelihood.has_kinks or not suspect.any():
             return doubtful | suspect
         judged = (self.starts.shapes[:, None] | objective.space.bounded) & objective.free
         vague = (~(np.diagonal(peaks.covariance).T < _CLEAR_SHAPE**2) & judged).any(axis=0)

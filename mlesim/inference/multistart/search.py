@@ -235,8 +235,7 @@ class Search:
         """The objective on a part of each of these samples, if they are large."""
         n, domains = self.likelihood.n, self.likelihood.domains
         least = _WARMED_FROM_OWN_START if self.starts.own is not None else _WARMED
-        has_kinks = self.likelihood.nonsmooth and self.likelihood.analytic
-        if n < least or has_kinks or any(domain.discrete for domain in domains):
+        if n < least or self.likelihood.has_kinks or any(domain.discrete for domain in domains):
             return None
         few = self._thinned(rows, max(n // _WARMING_SHARE, _WARMING_ROWS * len(domains)))
         if few.n > n / 2:

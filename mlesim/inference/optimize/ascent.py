@@ -34,7 +34,7 @@ def ascend_smoothly(
     objective: Objective, start: Floats, iterations: int = MOST_ITERATIONS
 ) -> OptimizerState:
     """As far as Newton's method goes without following rounding error upward."""
-    if objective.likelihood.nonsmooth and objective.likelihood.analytic:
+    if objective.likelihood.has_kinks:
         iterations = min(iterations, _ITERATIONS_AMONG_KINKS)
     climbs = newton(objective, start, iterations)
     if objective.likelihood.nonsmooth:
@@ -55,7 +55,7 @@ def ascend_directly(
 ) -> None:
     """Finish the searches that are blocked."""
     likelihood = objective.likelihood
-    if likelihood.analytic and likelihood.nonsmooth and likelihood.total >= _NEARLY_QUADRATIC:
+    if likelihood.has_kinks and likelihood.total >= _NEARLY_QUADRATIC:
         _try_bisection(objective, climbs, np.flatnonzero((climbs.stop == Stop.BLOCKED) & wanted))
     blocked = np.flatnonzero((climbs.stop == Stop.BLOCKED) & wanted)
     if not len(blocked):
