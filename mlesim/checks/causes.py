@@ -25,16 +25,16 @@ def _after_missed_maximum(findings: dict[str, Finding]) -> dict[str, Finding]:
     An efficient estimator is also unbiased and normal. Standard errors are a matter of their own.
     """
     violated = {name for name, finding in findings.items() if finding.verdict is Verdict.violated}
-    explained = set(AFTER_MAXIMUM) if "maximum" in violated else set()
-    if explained and "efficiency" in violated:
+    if "maximum" not in violated:
+        return {}
+    explained = set(AFTER_MAXIMUM)
+    if "efficiency" in violated:
         explained |= {"unbiasedness", "normality"}
     explained &= violated
     # With the budget to spare, invariance lacks a verdict for want of estimates to compare.
-    unsettled = {
-        k for k, f in findings.items() if f.verdict is Verdict.inconclusive and not f.needs
-    }
-    if "maximum" in violated:
-        explained |= unsettled & {"invariance"}
+    invariance = findings.get("invariance")
+    if invariance and invariance.verdict is Verdict.inconclusive and not invariance.needs:
+        explained.add("invariance")
     return {
         name: replace(findings[name], follows_from=findings[name].follows_from or "maximum")
         for name in explained

@@ -246,7 +246,8 @@ class SimulatedScores(WeightedScores):
             _, score, hessian = batch.derivatives(theta, units)
             curvature = slopes @ score.mean(axis=1) - hessian.mean(axis=2)
             moments = score @ score.T / len(across) / self._size, curvature / self._size
-            found += [moments] * bool(np.isfinite(moments).all())
+            if np.isfinite(moments).all():
+                found.append(moments)
         self.information, self.curvature = np.mean(found, axis=0)
         self.noise /= math.sqrt(len(found))
 
